@@ -1,0 +1,90 @@
+"""What the benchmarks share: seeded data, scratch projects, and timing whole processes."""
+
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+EVERDICT = str(Path(sys.executable).with_name("everdict"))
+REPEATS = int(os.environ.get("REPEATS", "3"))
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    peak_mb: float
+    stdout: str
+
+
+@dataclass(frozen=True)
+class Result:
+    work: str
+    ours: str
+    against: str
+    ratio: str
+
+
+def answers(count: int, size: int = 1500) -> Iterator[dict[str, str]]:
+    """Distinct questions, each with an answer of `size` characters that contains the expected word."""
+    source = random.Random(7)
+    words = ["".join(source.choices("aeioubcdfghlmnprst", k=source.randint(2, 9))) for _ in range(3000)]
+    prose = " ".join(source.choices(words, k=100_000))
+    for number in range(count):
+        start = source.randrange(len(prose) - size)
+        output = f"Parcel {number} is delivered. {prose[start : start + size]}"[:size]
+        yield {"task": f"Where is parcel {number}?", "output": output, "expected": "delivered"}
+
+
+def write_rows(path: Path, rows: Iterator[dict[str, str]]) -> Path:
+    with path.open("w") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+    return path
+
+
+def write_project(
+    folder: Path, judge: dict[str, object], *, suite: dict[str, object] | None = None, **rest: object
+) -> None:
+    config = {
+        "judges": [{"id": "j", "version": "1", **judge}],
+        "suites": [{"id": "s", "judges": ["j"], **(suite or {})}],
+    }
+    (folder / "everdict.yaml").write_text(json.dumps(config | rest))
+
+
+def timed(
+    command: Sequence[object], folder: Path, *, before: Callable[[], None] = lambda: None, repeats: int = REPEATS
+) -> Timing:
+    """The median wall time of a whole process, and its peak memory."""
+    seconds, peak = [], 0.0
+    for _ in range(repeats):
+        before()
+        with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
+            started = time.perf_counter()
+            process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=err)
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds.append(time.perf_counter() - started)
+        peak = max(peak, usage.ru_maxrss / 1024)
+        if status:
+            raise SystemExit(f"{command} failed:\n{(folder / 'stderr').read_text()[-3000:]}")
+    return Timing(statistics.median(seconds), peak, (folder / "stdout").read_text())
+
+
+def empty_store(folder: Path) -> None:
+    shutil.rmtree(folder / ".everdict", ignore_errors=True)
+
+
+def timed_import(folder: Path, rows: Path, count: int, *, repeats: int = REPEATS) -> Timing:
+    """`everdict import` into an empty store. Every run must pass, or the time would mean nothing."""
+    command = [EVERDICT, "import", "s", rows, "--name", "e", "--json"]
+    timing = timed(command, folder, before=lambda: empty_store(folder), repeats=repeats)
+    if (verdict := json.loads(timing.stdout)["verdict"])["passed"] != count:
+        raise SystemExit(f"Expected {count} passes, not {verdict}: {json.loads(timing.stdout)['problems']}")
+    return timing

@@ -1,0 +1,23 @@
+"""Runs the benchmarks that are named, or all, and prints a Markdown table. docs/speed.md has the method."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import sandbox
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (sandbox.code_judges,)}
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - BENCHMARKS.keys():
+        raise SystemExit(f"Unknown: {', '.join(unknown)}. Known: {', '.join(BENCHMARKS)}.")
+    print("| Work | Ours | Against | Ratio |\n|---|---|---|---|")
+    for name in names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder:
+            for result in BENCHMARKS[name](Path(folder)):
+                print(f"| {result.work} | {result.ours} | {result.against} | {result.ratio} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

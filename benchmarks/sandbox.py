@@ -1,0 +1,64 @@
+"""Code judges in Docker, against one container for each case."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import docker
+from harness import Result, answers, timed_import, write_project, write_rows
+
+CASES = 2000
+SAMPLED = 30
+IMAGE = os.environ.get("EVERDICT_TEST_IMAGE", "everdict-judge:1")
+
+PYTHON = """
+import json, sys
+context = json.load(open(sys.argv[1]))
+passed = context["case"]["expected"] in context["output"]
+print(json.dumps({"graderId": "j", "metric": "judge", "value": int(passed), "pass": passed}))
+"""
+NODE = """
+import { readFileSync } from "node:fs";
+const context = JSON.parse(readFileSync(process.argv[2], "utf8"));
+const pass = context.output.includes(context.case.expected);
+console.log(JSON.stringify({ graderId: "j", metric: "judge", value: Number(pass), pass }));
+"""
+
+
+def container_per_case(
+    language: str, script: str, *, network: str = "none", env: dict[str, str] | None = None
+) -> float:
+    """Cases a second, one after another, each in a new container that is then removed."""
+    client = docker.from_env()
+    program = "python3 judge.py" if language == "python" else "node judge.mjs"
+    shell = f'printf %s "$SCRIPT" > {program.split()[1]}; printf %s "$CONTEXT" > c.json; exec {program} c.json'
+    started = time.perf_counter()
+    for row in answers(SAMPLED):
+        given = {"SCRIPT": script, "CONTEXT": json.dumps({"case": row, "output": row["output"]}), **(env or {})}
+        printed = client.containers.run(
+            IMAGE, ["sh", "-c", shell], environment=given, working_dir="/tmp", network_mode=network, remove=True
+        )
+        if not json.loads(printed)["pass"]:
+            raise SystemExit(f"The judge did not pass: {printed}")
+    return SAMPLED / (time.perf_counter() - started)
+
+
+def against_containers(work: str, seconds: float, slow: float) -> Result:
+    rate = CASES / seconds
+    return Result(
+        work,
+        f"{seconds:.2f} s, {rate:.0f} a second",
+        f"a container per case: {slow:.2f} a second",
+        f"{rate / slow:.0f}x",
+    )
+
+
+def code_judges(folder: Path) -> Iterator[Result]:
+    rows = write_rows(folder / "rows.jsonl", answers(CASES))
+    for language, script in (("python", PYTHON), ("node", NODE)):
+        write_project(folder, {"kind": "code", "language": language, "code": script, "image": IMAGE})
+        ours = timed_import(folder, rows, CASES, **({"repeats": 1} if language == "node" else {}))
+        work = f"{CASES:,} {language.title()} judgments in Docker"
+        yield against_containers(work, ours.seconds, container_per_case(language, script))

@@ -1,0 +1,46 @@
+"""Tells a team whether their AI agent got better or worse."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from everdict_dagster.dagster_defs import JudgeResource, StoreResource, build_definitions, docker_judge_op
+    from everdict_dagster.harnesses.recording import record_tool_call, record_usage, tool
+    from everdict_dagster.project import Project, load_project
+    from everdict_dagster.records.cases import Case
+    from everdict_dagster.records.errors import EverdictError
+
+__all__ = [
+    "Case",
+    "EverdictError",
+    "JudgeResource",
+    "Project",
+    "StoreResource",
+    "build_definitions",
+    "docker_judge_op",
+    "load_project",
+    "record_tool_call",
+    "record_usage",
+    "tool",
+]
+
+# Each is imported on first use, so that an agent that only records its tools loads neither Dagster nor DuckDB.
+_HOMES = {
+    "Case": "records.cases",
+    "EverdictError": "records.errors",
+    "JudgeResource": "dagster_defs",
+    "Project": "project",
+    "StoreResource": "dagster_defs",
+    "build_definitions": "dagster_defs",
+    "docker_judge_op": "dagster_defs",
+    "load_project": "project",
+    "record_tool_call": "harnesses.recording",
+    "record_usage": "harnesses.recording",
+    "tool": "harnesses.recording",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,45 @@
+"""The `everdict` command. Commands import the rest of the package when they run, so that `--help` is quick."""
+
+import signal
+import sys
+from typing import NoReturn
+
+import typer
+
+from everdict_dagster.cli import evaluating, reading, setup, shell
+from everdict_dagster.records.errors import EverdictError, StoppedError
+
+app = typer.Typer(
+    help="Tells you whether your AI agent got better or worse.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(shell.before_command)
+for _commands in (setup.commands, evaluating.commands, reading.commands):
+    app.add_typer(_commands)
+app.add_typer(setup.image, name="image")
+
+
+class _Interrupted(BaseException):
+    """Not a KeyboardInterrupt, which Typer would turn into its own exit status."""
+
+
+def _interrupt(*_: object) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait
+    raise _Interrupted
+
+
+def main() -> None:
+    for interruption in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(interruption, _interrupt)
+    try:
+        app(prog_name="everdict")
+    except _Interrupted:
+        shell.say("Interrupted. What was finished is stored; the same command resumes it.")
+        sys.exit(shell.EXIT_STOPPED)
+    except EverdictError as error:
+        stopped = isinstance(error, StoppedError)
+        shell.say(str(error) if stopped else f"Error: {error}")
+        sys.exit(shell.EXIT_STOPPED if stopped else shell.EXIT_BAD_INPUT)

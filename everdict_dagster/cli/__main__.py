@@ -1,0 +1,3 @@
+from everdict_dagster.cli import main
+
+main()

@@ -1,0 +1,141 @@
+"""What the commands share: their common options, opening the project, and printing."""
+
+import json
+import logging
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+import typer
+
+from everdict_dagster.records.errors import InputError
+
+if TYPE_CHECKING:
+    from everdict_dagster.project import Project
+    from everdict_dagster.reports.page import Page
+
+EXIT_GATE, EXIT_BAD_INPUT, EXIT_STOPPED = 1, 2, 3
+_SECONDS_BETWEEN_LINES = 10
+
+ProjectOption = Annotated[
+    Path | None, typer.Option("--project", "-p", help="everdict.yaml, or its folder. Default: the current folder.")
+]
+RuntimeOption = Annotated[
+    str | None, typer.Option(help="Where code runs: docker, local (no container), or a runtime of the project.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+SuiteArgument = Annotated[str, typer.Argument(metavar="SUITE")]
+
+_given_first: dict[str, object] = {}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("everdict-dagster"))
+        raise typer.Exit
+
+
+def before_command(
+    project: ProjectOption = None,
+    runtime: RuntimeOption = None,
+    as_json: JsonOption = False,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    _given_first.update(project=project, runtime=runtime, as_json=as_json)
+    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    logger = logging.getLogger("everdict_dagster")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+
+
+@cache
+def output() -> TextIO:
+    """The real stdout. From here on, whatever an agent or its children print goes to stderr."""
+    sys.stdout.flush()
+    stream = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return stream
+
+
+def open_project(path: Path | None, runtime: str | None = None, *, optional: bool = False) -> "Project":
+    """With `optional`, a folder that has no project file gives an empty project."""
+    from everdict_dagster.project import Project, load_project
+
+    output()
+    path = path or _given_first["project"]  # type: ignore[assignment]
+    runtime = runtime or _given_first["runtime"]  # type: ignore[assignment]
+    if optional and path is None and not Path("everdict.yaml").exists():
+        return Project({}, runtime=runtime)
+    return load_project(path or ".", runtime=runtime, progress=_bar if sys.stderr.isatty() else _lines)
+
+
+@contextmanager
+def _bar(title: str, total: int) -> Iterator[Callable[[], None]]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with progress.Progress(progress.TextColumn(title), *columns, console=Console(stderr=True)) as bars:
+        task = bars.add_task(title, total=total)
+        yield lambda: bars.advance(task)
+
+
+@contextmanager
+def _lines(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """For a log, where a bar would be noise."""
+    done, said = 0, time.monotonic()
+
+    def advance() -> None:
+        nonlocal done, said
+        done += 1
+        if done == total or time.monotonic() - said > _SECONDS_BETWEEN_LINES:
+            said = time.monotonic()
+            print(f"{title}: {done:,} of {total:,}", file=sys.stderr)
+
+    yield advance
+
+
+def say(message: str) -> None:
+    from everdict_dagster.reports.page import printable
+
+    print(printable(message), file=sys.stderr)
+
+
+def show(as_json: bool, value: object, page: Callable[[], "Page"]) -> None:
+    """`value` is a record, a list of records, or JSON."""
+    stream = output()
+    if as_json or _given_first["as_json"]:
+        from pydantic_core import to_jsonable_python
+
+        print(json.dumps(to_jsonable_python(value, inf_nan_mode="null"), indent=2), file=stream)
+    else:
+        from rich.console import Console
+
+        from everdict_dagster.reports.terminal import print_page
+
+        print_page(Console(file=stream, width=None if stream.isatty() else 160), page())
+    stream.flush()
+
+
+def pairs(option: str, given: Sequence[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not (equals and name):
+            raise InputError(f"{option} takes NAME=VALUE, not {text!r}.")
+        if found.setdefault(name, value) != value:
+            raise InputError(f"{option} gives {name!r} twice.")
+    return found

@@ -1,0 +1,98 @@
+"""What one suite's Dagster objects are called, and what they share."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import dagster as dg
+
+from everdict_dagster.dagster_defs.resources import JudgeResource
+from everdict_dagster.project import Project
+from everdict_dagster.records.errors import EverdictError
+
+
+class Names:
+    """Dagster's names allow fewer characters than ids do, so `a-b` and `a_b` must be told apart."""
+
+    def __init__(self) -> None:
+        self._given: dict[tuple[str, ...], str] = {}
+
+    def __call__(self, *parts: str) -> str:
+        if parts not in self._given:
+            name = plain = re.sub(r"\W", "_", "_".join(parts))
+            while name in self._given.values():
+                name = f"{plain}_{len(self._given)}" if name == plain else f"{name}_"
+            self._given[parts] = name
+        return self._given[parts]
+
+
+class Layout:
+    def __init__(self, project: Project, suite: str, names: Names) -> None:
+        self.steps = project.steps(suite)
+        self.suite = self.steps.suite
+        self.judges = self.steps.judge_refs()
+        self._names = names
+        self.partitions = dg.DynamicPartitionsDefinition(name=self.name("evaluations"))
+        self.dataset, self.runs, self.traces, self.scorecard = map(self.key, ("dataset", "runs", "traces", "scorecard"))
+
+    def name(self, *parts: str) -> str:
+        return self._names(self.suite.id, *parts)
+
+    @property
+    def group(self) -> str:
+        return re.sub(r"\W", "_", self.suite.id)
+
+    def key(self, *path: str) -> dg.AssetKey:
+        return dg.AssetKey([part.replace("+", "-plus-") for part in (self.suite.id, *path)])
+
+    def resource_key(self, judge_id: str) -> str:
+        return self.name("judge", judge_id)
+
+    @property
+    def resources(self) -> dict[str, JudgeResource]:
+        return {self.resource_key(judge.id): JudgeResource(id=judge.id, version=judge.version) for judge in self.judges}
+
+    def chosen(self, context: dg.OpExecutionContext | dg.AssetExecutionContext, judge_id: str) -> str:
+        """The reference that this Dagster run's resource gives for the judge."""
+        resource: JudgeResource = getattr(context.resources, self.resource_key(judge_id))
+        return resource.reference
+
+    def evaluations(self, context: dg.OpExecutionContext | dg.AssetExecutionContext) -> list[str]:
+        """The Dagster run's keys that have runs. In a range, a harness that was never run must not fail the rest."""
+        keys, stored = list(context.partition_keys), set(self.steps.evaluation_names())
+        if stored.isdisjoint(keys):
+            raise dg.Failure(
+                f"{', '.join(keys)}: there are no runs yet. Materialize {self.runs.to_user_string()} first."
+            )
+        return [key for key in keys if key in stored]
+
+
+@contextmanager
+def as_failure() -> Iterator[None]:
+    """Our errors name their cause, so the UI shows that sentence first."""
+    try:
+        yield
+    except EverdictError as error:
+        raise dg.Failure(str(error)) from error
+
+
+def fan_in(
+    name: str, shards: Sequence[dg.OpDefinition], join: dg.OpDefinition, *, inputs: Sequence[str]
+) -> dg.GraphDefinition:
+    """Shards that any executor may spread, and one op after them. The store carries the data, so edges are Nothing."""
+    return dg.GraphDefinition(
+        name=name,
+        node_defs=[*shards, join],
+        dependencies={
+            join.name: {"shards": dg.MultiDependencyDefinition([dg.DependencyDefinition(op.name) for op in shards])}
+        },
+        input_mappings=[
+            dg.InputMapping(graph_input_name=given, mapped_node_name=op.name, mapped_node_input_name=given)
+            for op in shards
+            for given in inputs
+        ],
+        output_mappings=[
+            dg.OutputMapping(graph_output_name=out, mapped_node_name=join.name, mapped_node_output_name=out)
+            for out in join.outs
+        ],
+    )

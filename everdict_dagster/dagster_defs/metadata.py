@@ -1,0 +1,73 @@
+"""What a materialization shows in the UI. Numbers are plotted across evaluations."""
+
+from typing import TypeAlias
+
+import dagster as dg
+
+from everdict_dagster.project import RunsSummary
+from everdict_dagster.records.scorecards import Scorecard, Spend
+from everdict_dagster.reports.markdown import page_markdown
+from everdict_dagster.reports.page import Page
+from everdict_dagster.reports.scorecards import metrics_table, problems_table, scorecard_page
+
+Metadata: TypeAlias = dict[str, dg.MetadataValue | str | float | int]
+
+NOT_RUN: Metadata = {"note": "This harness has not been run, so there is nothing to score."}
+
+
+def _known(**figures: str | float | None) -> Metadata:
+    return {name: figure for name, figure in figures.items() if figure is not None}
+
+
+def _spend(spend: Spend) -> Metadata:
+    if not spend.calls:
+        return {}
+    return _known(
+        model_calls=spend.calls, input_tokens=spend.input_tokens, output_tokens=spend.output_tokens, usd=spend.usd
+    )
+
+
+def of_runs(runs: RunsSummary) -> Metadata:
+    evaluation = runs.evaluation
+    return {"dagster/partition_row_count": sum(runs.statuses.values())} | _known(
+        harness=str(evaluation.harness or "imported"),
+        git_revision=evaluation.harness.git_revision if evaluation.harness else None,
+        dataset=str(evaluation.dataset or "imported"),
+        cases=evaluation.cases,
+        trials=evaluation.trials,
+        **{status: runs.statuses.get(status, 0) for status in ("completed", "failed", "infra_failed")},
+    )
+
+
+def of_traces(runs: RunsSummary) -> Metadata:
+    where = f"suite = '{runs.evaluation.suite}' AND evaluation = '{runs.evaluation.name}'"
+    query = dg.MetadataValue.md(f"```sql\nSELECT * FROM events WHERE {where}\n```")
+    return {"tool_calls": runs.tool_calls, **_spend(runs.spend), "query": query}
+
+
+def of_scores(card: Scorecard) -> Metadata:
+    """`card` is of one judge."""
+    [judge] = card.judges
+    overall = next((metric for metric in card.metrics if metric.metric == judge.metric), None)
+    return {
+        **(_known(mean=overall.mean, measured=overall.count, unmeasured=overall.unmeasured) if overall else {}),
+        "scores": dg.MetadataValue.md(page_markdown(Page("", tables=[metrics_table(card), problems_table(card)]))),
+        "judge": str(judge),
+        "digest": judge.digest,
+        **_spend(card.usage.judges),
+    }
+
+
+def of_scorecard(card: Scorecard) -> Metadata:
+    verdict = card.verdict
+    low, high = verdict.ci or (None, None)
+    return {
+        **_known(pass_rate=verdict.pass_rate, pass_rate_low=low, pass_rate_high=high),
+        "scorecard": dg.MetadataValue.md(page_markdown(scorecard_page(card))),
+        "passed": verdict.passed,
+        "failed": verdict.failed,
+        "undecided": verdict.undecided,
+        "pending": card.pending,
+        "judges": ", ".join(map(str, card.judges)),
+        "json": dg.MetadataValue.json(card.to_json()),
+    }

@@ -1,0 +1,92 @@
+"""An agent's source: the entrypoint's module and the modules that it imports from the project."""
+
+import ast
+import importlib
+import importlib.util
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+
+from everdict_dagster.records.canonical import digest, fingerprint
+
+_OUR_PACKAGE = __name__.partition(".")[0]
+_LOADED_AT = time.time()
+_imported: dict[str, tuple[Path, str]] = {}
+"""What each module's file held when we imported it."""
+
+
+def _file_of(module: str, root: Path) -> Path | None:
+    base = root.joinpath(*module.split("."))
+    return next((file for file in (base / "__init__.py", base.with_suffix(".py")) if file.is_file()), None)
+
+
+def _imports(source: bytes, package: str) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError, ImportError):  # importing it will say what is wrong
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+
+
+def source_files(module: str, folder: Path) -> dict[str, tuple[Path, str]]:
+    """Each module's file and fingerprint, found without running any of it."""
+    root = next((root for root in (folder, *map(Path, sys.path)) if _file_of(module, root)), folder)
+    found: dict[str, tuple[Path, str]] = {}
+    waiting = [module]
+    # Among installed packages, follow only the agent's own.
+    within = f"{module.partition('.')[0]}." if root.name in ("site-packages", "dist-packages") else ""
+    while waiting:
+        name = waiting.pop()
+        followed = name.partition(".")[0] not in ("", _OUR_PACKAGE) and f"{name}.".startswith(within)
+        if name in found or not followed or not (file := _file_of(name, root)):
+            continue
+        source = file.read_bytes().replace(b"\r\n", b"\n")
+        found[name] = (file.resolve(), fingerprint(source))
+        parent = name.rpartition(".")[0]
+        waiting += [parent, *_imports(source, name if file.name == "__init__.py" else parent)]
+    return found
+
+
+def source_digest(module: str, folder: Path) -> str:
+    return digest({name: content for name, (_, content) in source_files(module, folder).items()})
+
+
+def _is_stale(name: str, file: Path, content: str) -> bool:
+    loaded = getattr(sys.modules.get(name), "__file__", None)
+    if loaded is None:
+        return False
+    if name in _imported:
+        return _imported[name] != (file, content)
+    return Path(loaded).resolve() != file or file.stat().st_mtime > _LOADED_AT  # the user imported it
+
+
+def import_current(module: str, folder: Path) -> ModuleType:
+    """Import the source as it is now, in a notebook too, where an older edit may be loaded."""
+    if sys.path[:1] != [str(folder)]:
+        sys.path.insert(0, str(folder))
+    files = source_files(module, folder)
+    if any(_is_stale(name, *now) for name, now in files.items()):
+        for name in files.keys() - {"__main__"}:
+            sys.modules.pop(name, None)
+    for file, _ in (now for name, now in files.items() if _imported.get(name, now) != now):
+        # Bytecode is taken as current if the size and the second of the edit match.
+        with suppress(OSError):
+            Path(importlib.util.cache_from_source(str(file))).unlink()
+    importlib.invalidate_caches()
+    _imported.update(files)
+    return importlib.import_module(module)
+
+
+def git_revision(folder: Path) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
+        return subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, check=True, timeout=10
+        ).stdout.strip()
+    return None

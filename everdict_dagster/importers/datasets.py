@@ -1,0 +1,139 @@
+"""Rows to cases."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from everdict_dagster.importers.columns import Columns, is_blank
+from everdict_dagster.importers.tables import Row, read_rows, row_of
+from everdict_dagster.records import chat
+from everdict_dagster.records.canonical import Json, as_text
+from everdict_dagster.records.cases import Case
+from everdict_dagster.records.chat import decoded
+from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.model import first_problem, scalar_text
+from everdict_dagster.records.specs import DatasetSpec
+
+CASE_COLUMNS = {
+    "id": ("id", "case_id"),
+    "task": ("task", "question", "prompt", "query", "instruction", "problem"),
+    "input": ("input", "inputs"),
+    "messages": ("messages",),
+    "expected": (
+        "expected",
+        "expected_output",
+        "expected_answer",
+        "ideal",
+        "target",
+        "reference",
+        "ground_truth",
+        "answer",
+    ),
+    "milestones": ("milestones",),
+    "tags": ("tags",),
+    "metadata": ("metadata",),
+    "timeoutSec": ("timeout_sec",),
+}
+
+
+def read_cases(spec: DatasetSpec, folder: Path) -> Iterator[Case]:
+    mapped = {("id" if field in ("caseId", "case_id") else field): source for field, source in spec.columns.items()}
+    columns = Columns(CASE_COLUMNS, mapped)
+    rows: Iterable[Row]
+    if spec.path is None:
+        values = (case.to_json() if isinstance(case, Case) else case for case in spec.cases or [])
+        rows = (row_of(f"The dataset {spec.id!r}, case {n}", value) for n, value in enumerate(values, 1))
+    else:
+        rows = read_rows(folder / spec.path, columns.names_for("task", "input", "messages"))
+
+    places: dict[str, str] = {}
+    has_ids = None
+    for number, row in enumerate(rows):
+        fields, others = columns.split(row)
+        has_ids = check_id(row, fields.get("id"), has_ids)
+        _settle_task(row, fields, columns)
+        case = build_case(row, fields if has_ids else fields | {"id": number}, others)
+        if case.id in places:
+            raise InputError(f"{row.place}: the case id {case.id!r} is already used at {places[case.id]}.")
+        places[case.id] = row.place.rpartition(", ")[2]
+        yield case
+    columns.check_all_seen()
+    if not places:
+        raise InputError(f"{folder / spec.path if spec.path else f'The dataset {spec.id!r}'} has no cases.")
+
+
+def check_id(row: Row, case_id: Json, others_have_ids: bool | None) -> bool:
+    """All rows have an id or none has: a row number could collide with an id."""
+    has_id = not is_blank(case_id)
+    if others_have_ids not in (None, has_id):
+        mine, theirs = ("a", "none") if has_id else ("no", "one")
+        raise InputError(f"{row.place}: this row has {mine} case id, but earlier rows have {theirs}.")
+    return has_id
+
+
+def _settle_task(row: Row, fields: dict[str, Json], columns: Columns) -> None:
+    """The task may be the last turn of a conversation, or the input."""
+    if "task" in columns.mapped and "task" not in fields:
+        raise columns.missing(row, "task")
+    if not fields.keys() & {"task", "input", "messages"}:
+        raise columns.missing(row, "task")
+    earlier = fields["messages"] = structured_field(row, fields, "messages") or []
+    if is_blank(fields.get("task")) and not earlier:
+        given = fields.get("input")
+        fields["task"] = given if isinstance(decoded(given), dict) else fields.pop("input", None)
+    task = fields.get("task")
+    if chat.is_conversation(turns := decoded(task)) or (is_blank(task) and (turns := earlier)):
+        if chat.role_of(turns[-1]) not in ("user", "system"):
+            raise InputError(f"{row.place}: the last message must be the user's, since it is the task.")
+        fields["messages"], fields["task"] = turns[:-1], chat.text_of(turns[-1].get("content"))
+    if is_blank(fields.get("task")):
+        raise InputError(f"{row.place}: the task is empty.")
+
+
+def structured_field(row: Row, fields: dict[str, Json], name: str) -> Json:
+    """A list or an object, which a table often keeps as JSON text."""
+    value = fields.get(name)
+    if is_blank(value):
+        return None
+    value = decoded(value)
+    expected = dict if name == "metadata" else list
+    if not isinstance(value, expected):
+        wanted = "object" if expected is dict else "list"
+        raise InputError(f"{row.place}: `{name}` must be a JSON {wanted}, not {as_text(value)[:60]!r}.")
+    return value
+
+
+def cell_text(value: Json) -> str:
+    return as_text(scalar_text(value))
+
+
+def id_text(value: Json) -> str:
+    """pandas writes whole numbers as `3.0` once a column has a gap."""
+    return str(int(value)) if type(value) is float and value.is_integer() else cell_text(value).strip()
+
+
+def build_case(row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Case:
+    data = {name: value for name, value in fields.items() if name in CASE_COLUMNS and not is_blank(value)}
+    data["id"], data["task"] = id_text(data["id"]), cell_text(data.get("task", ""))
+    if "expected" in data:
+        data["expected"] = cell_text(data["expected"])
+    if "input" in data and row.all_text:
+        data["input"] = decoded(data["input"])
+    if isinstance(tags := decoded(data.get("tags")), str):
+        tags = [tag.strip() for tag in re.split("[,;]", tags) if tag.strip()]
+    data["tags"] = tags if tags is None or isinstance(tags, list) else [tags]
+    if "milestones" in data:
+        data["milestones"] = structured_field(row, data, "milestones")
+    if metadata := others | (structured_field(row, data, "metadata") or {}):
+        data["metadata"] = dict(sorted(metadata.items()))  # so that the order of columns changes no digest
+    else:
+        data.pop("metadata", None)
+    try:
+        chat.to_events(data.get("messages", []))
+        return Case.model_validate(data, context={"lenient": row.place})
+    except ValidationError as cause:
+        raise InputError(f"{row.place}: {first_problem(cause, data)[1]}") from cause
+    except ValueError as cause:
+        raise InputError(f"{row.place}: {cause}.") from cause

@@ -1,0 +1,200 @@
+"""The rules of the built-in judges. Each takes its config and a run, and gives a value, a pass and a detail."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+from pydantic import TypeAdapter, ValidationError
+
+from everdict_dagster.judges.protocol import CannotJudgeError
+from everdict_dagster.records import builtins, chat
+from everdict_dagster.records.canonical import Json, canonical, dump, load
+from everdict_dagster.records.runs import Run
+from everdict_dagster.records.traces import Event, Usage, of_kind
+
+Finding: TypeAlias = tuple[float, bool | None, str | None]
+Check: TypeAlias = Callable[[Run], Finding]
+
+# A sign counts only where it cannot be a hyphen or a subtraction, as in "3-5" or "COVID-19".
+_NUMBER = re.compile(
+    r"(?P<sign>(?<![\w)])[-\u2212][$€£]?)?"
+    r"(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)(?P<exponent>[eE][-+]?\d{1,3}(?!\w))?"
+    r"(?:/(?P<denominator>[1-9]\d*)(?![\d/]))?"
+)
+_FENCED = re.compile(r"```\w*\s*\n(.*)\n\s*```", re.DOTALL)
+
+
+def _verdict(passed: bool, why_not: str) -> Finding:
+    return float(passed), passed, None if passed else why_not
+
+
+def _brief(text: str) -> str:
+    return repr(text if len(text) <= 200 else f"{text[:100]} ... {text[-100:]}")
+
+
+def _answer(run: Run) -> str:
+    if (answer := run.answer) is None:
+        raise CannotJudgeError("missing_evidence", "The run has no answer.")
+    return answer
+
+
+def last_number(text: str) -> Decimal | None:
+    found = list(_NUMBER.finditer(text))
+    if not found:
+        return None
+    match = found[-1]
+    number = Decimal(match["digits"].replace(",", "") + (match["exponent"] or ""))
+    number = number / Decimal(match["denominator"]) if match["denominator"] else number
+    return number.copy_negate() if match["sign"] else number
+
+
+def answer_match(config: builtins.AnswerMatch) -> Check:
+    def check(run: Run) -> Finding:
+        expected, answer = run.case.expected if config.expect is None else config.expect, _answer(run)
+        if not expected or expected.isspace():
+            raise CannotJudgeError("missing_evidence", "The case has no expected answer.")
+        if config.mode == "numeric":
+            wanted, given = last_number(expected), last_number(answer)
+            if wanted is None:
+                raise CannotJudgeError("missing_evidence", f"The expected answer {_brief(expected)} has no number.")
+            close = given is not None and abs(given - wanted) <= Decimal(str(config.tolerance))
+            return _verdict(close, f"Expected {wanted}; the answer has {'no number' if given is None else given}.")
+        if config.mode == "contains" and expected in answer:
+            return _verdict(True, "")
+        wanted_text, given_text = (" ".join(text.lower().split()) for text in (expected, answer))
+        matches = wanted_text == given_text if config.mode == "exact" else wanted_text in given_text
+        return _verdict(matches, f"Expected {_brief(expected)}; the answer is {_brief(answer)}.")
+
+    return check
+
+
+def regex(config: builtins.Regex) -> Check:
+    pattern = re.compile(config.pattern)
+    why_not = f"The answer {'matches' if config.absent else 'does not match'} {config.pattern}"
+    return lambda run: _verdict((pattern.search(_answer(run)) is None) == config.absent, why_not)
+
+
+def json_schema(config: builtins.JsonSchema) -> Check:
+    import jsonschema
+    import referencing.exceptions
+
+    # With a registry of its own, the validator fetches no `$ref` from the network.
+    kind = jsonschema.validators.validator_for(config.json_schema)
+    validator = kind(config.json_schema, registry=referencing.Registry())
+
+    def check(run: Run) -> Finding:
+        value = run.output
+        if value is None or isinstance(value, str):
+            text = _answer(run).strip()
+            try:
+                value = load(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
+            except ValueError as cause:
+                return _verdict(False, f"The answer is not JSON: {cause}.")
+        try:
+            problem = jsonschema.exceptions.best_match(validator.iter_errors(value))
+        except referencing.exceptions.Unresolvable as cause:
+            raise CannotJudgeError("unsupported", f"The schema refers to one that it does not hold: {cause}") from cause
+        return _verdict(problem is None, f"{problem.json_path}: {problem.message[:300]}" if problem else "")
+
+    return check
+
+
+def tool_calls(config: builtins.ToolCalls) -> Check:
+    adapter = TypeAdapter(builtins.ExpectedCalls)
+
+    def expected_of(run: Run) -> list[builtins.ExpectedCall]:
+        if config.expect is not None:
+            return config.expect
+        given = chat.decoded(run.case.metadata.get("expectedTools", run.case.metadata.get("expected_tools")))
+        if given is None and not config.forbid:
+            raise CannotJudgeError(
+                "missing_evidence", "Neither the judge's `expect` nor the case's `expectedTools` is set."
+            )
+        try:
+            return adapter.validate_python(re.findall(r"[^,;\s]+", given) if isinstance(given, str) else given or [])
+        except ValidationError as cause:
+            raise CannotJudgeError(
+                "missing_evidence", f"`expectedTools` is not a list of calls: {dump(given)[:200]}"
+            ) from cause
+
+    def check(run: Run) -> Finding:
+        expected, calls = expected_of(run), of_kind(run.trace, "tool_call")
+        made = ", ".join(call["name"] for call in calls) or "none"
+        if forbidden := [call["name"] for call in calls if call["name"] in config.forbid]:
+            return _verdict(False, f"It called {forbidden[0]}, which is forbidden.")
+        if config.mode == "any_order":
+            found = _all_matched(expected, calls)
+        else:
+            remaining = iter(calls)
+            found = all(any(_is_call(wanted, call) for call in remaining) for wanted in expected)
+        wanted = ", ".join(call.name + (dump(call.args) if call.args else "") for call in expected) or "none"
+        passed = found and (config.mode != "exact" or len(calls) == len(expected))
+        return _verdict(passed, f"Expected calls: {wanted}. Made: {made[:500]}.")
+
+    return check
+
+
+def _is_call(wanted: builtins.ExpectedCall, call: Event) -> bool:
+    args: Json = call.get("args") if isinstance(call.get("args"), dict) else {}
+    return call["name"] == wanted.name and all(
+        key in args and canonical(args[key]) == canonical(value) for key, value in wanted.args.items()
+    )
+
+
+def _all_matched(expected: list[builtins.ExpectedCall], calls: list[Event]) -> bool:
+    """A call of its own for each expectation. A loose one gives up a call that only a strict one can use."""
+    holder: dict[int, builtins.ExpectedCall] = {}
+
+    def assign(wanted: builtins.ExpectedCall, tried: set[int]) -> bool:
+        for position, call in enumerate(calls):
+            if position not in tried and _is_call(wanted, call):
+                tried.add(position)
+                if position not in holder or assign(holder[position], tried):
+                    holder[position] = wanted
+                    return True
+        return False
+
+    return all(assign(wanted, set()) for wanted in expected)
+
+
+def _measure(read: Callable[[Run], float]) -> Callable[[builtins.Ceiling], Check]:
+    def with_ceiling(config: builtins.Ceiling) -> Check:
+        def check(run: Run) -> Finding:
+            value = read(run)
+            if config.max is None:
+                return value, None, None
+            return (
+                value,
+                value <= config.max,
+                f"{value:g} is over the limit of {config.max:g}." if value > config.max else None,
+            )
+
+        return check
+
+    return with_ceiling
+
+
+def _cost(run: Run) -> float:
+    usage = Usage.of_trace(run.trace)
+    if not usage.calls or usage.usd is None:
+        detail = "A model call has no known price." if usage.calls else "The trace records no model call."
+        raise CannotJudgeError("missing_evidence", detail)
+    return usage.usd
+
+
+def _latency(run: Run) -> float:
+    if run.duration_ms is None:
+        raise CannotJudgeError("missing_evidence", "The trace records no times.")
+    return run.duration_ms
+
+
+CHECKS: dict[str, Callable[[Any], Check]] = {
+    "answer-match": answer_match,
+    "regex": regex,
+    "json-schema": json_schema,
+    "tool-calls": tool_calls,
+    "steps": _measure(lambda run: len(of_kind(run.trace, "tool_call"))),
+    "cost": _measure(_cost),
+    "latency": _measure(_latency),
+}

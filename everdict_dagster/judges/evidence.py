@@ -1,0 +1,44 @@
+"""Whether a run can be judged, and has what a judge requires."""
+
+from everdict_dagster.judges.protocol import CannotJudgeError, Judge
+from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.runs import Run
+from everdict_dagster.records.specs import Requirement
+from everdict_dagster.records.traces import Event, of_kind
+
+
+def shown_to(judge: Judge, run: Run) -> Json:
+    if run.status != "completed":
+        raise CannotJudgeError("policy_skip", f"The run did not complete: {(run.error or '').partition(chr(10))[0]}")
+    if missing := unmet(judge.requires, run):
+        raise CannotJudgeError("missing_evidence", f"The judge requires, and the run lacks: {', '.join(missing)}.")
+    return judge.shown(run)
+
+
+def unmet(requires: list[Requirement], run: Run) -> list[str]:
+    return [str(requirement) for requirement in requires if not _is_met(requirement, run)]
+
+
+def matching_events(requirement: Requirement, run: Run) -> list[Event]:
+    return [
+        event
+        for event in of_kind(run.trace, requirement.kind)
+        if requirement.name in (None, event.get("name")) and requirement.role in (None, event.get("role"))
+    ]
+
+
+def observed(run: Run, key: str) -> Json:
+    """A value of the evidence, else of the snapshot."""
+    return (run.evidence or {}).get(key) or (run.snapshot or {}).get(key)
+
+
+def _is_met(requirement: Requirement, run: Run) -> bool:
+    match requirement.kind:
+        case "final_answer":
+            return bool((run.answer or "").strip())
+        case "dom":
+            return bool(observed(run, "dom"))
+        case "screenshot":
+            return bool(observed(run, "screenshot") or observed(run, "screenshotRef"))
+        case _:
+            return bool(matching_events(requirement, run))

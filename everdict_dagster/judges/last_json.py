@@ -1,0 +1,43 @@
+"""The last complete JSON value in text that also holds logs or prose."""
+
+import json
+import re
+
+from everdict_dagster.records.canonical import Json
+
+_START = re.compile(r'\{\s*["}]|\[\s*(?:\]|\{\s*["}])')
+_MOST_FALSE_STARTS = 2000  # each costs time in proportion to the text
+_decoder = json.JSONDecoder(strict=False)
+
+
+def last_json(text: str) -> Json:
+    """An object or a list of objects. Raises ValueError with a phrase that says why there is none."""
+    text = text.rstrip()
+    last_line = text.rpartition("\n")[2].lstrip()
+    if _START.match(last_line):  # the usual case, whatever came before
+        try:
+            return _decoder.decode(last_line)
+        except (ValueError, RecursionError):
+            pass
+
+    value, end, position, false_starts = None, 0, 0, 0
+    inside_broken = False
+    while start := _START.search(text, position):
+        try:
+            value, end = _decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError) as cause:
+            position, false_starts = start.start() + 1, false_starts + 1
+            if false_starts > _MOST_FALSE_STARTS:
+                raise ValueError("holds too much broken JSON to search") from cause
+        else:
+            position = end
+            before = text[max(0, start.start() - 200) : start.start()].rstrip()
+            inside_broken = false_starts > 0 and (
+                before.endswith(("[", "},")) or text[end : end + 200].lstrip().startswith((",", "]", "}"))
+            )
+    if not end and not false_starts:
+        raise ValueError("holds no JSON object")
+    # A piece of a value that was cut off can look whole, and an earlier value is not the verdict.
+    if not end or inside_broken or _START.search(text, end):
+        raise ValueError("ends in JSON that is cut off or malformed")
+    return value

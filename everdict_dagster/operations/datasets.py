@@ -1,0 +1,88 @@
+"""Reading a dataset, and freezing it in the store under its digest."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from everdict_dagster.importers.datasets import read_cases
+from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.records.cases import Case
+from everdict_dagster.records.config import SuiteSpec
+from everdict_dagster.records.errors import InputError, NotFoundError
+from everdict_dagster.records.evaluations import DatasetRef, Subset
+from everdict_dagster.records.specs import DatasetSpec
+from everdict_dagster.store import Store, tables
+from everdict_dagster.store.parquet import Staged
+from everdict_dagster.store.registry import Entry
+
+
+@dataclass
+class Dataset:
+    """Checked from end to end, but not yet in the store."""
+
+    ref: DatasetRef
+    tags: dict[str, list[str]]
+    staged: Staged | None = None
+
+    @property
+    def entry(self) -> Entry:
+        return Entry("dataset", self.ref.to_json())
+
+    def publish(self, store: Store) -> None:
+        if self.staged:
+            store.publish_dataset(self.ref.digest, self.staged)
+
+
+def cases_of(workspace: Workspace, reference: str) -> Iterator[Case]:
+    found = workspace.find("dataset", reference)
+    if isinstance(found, DatasetSpec):
+        return read_cases(found, workspace.folder)
+    assert isinstance(found, Entry)
+    return workspace.store.cases(found.spec["digest"])
+
+
+@contextmanager
+def read_dataset(workspace: Workspace, suite: SuiteSpec) -> Iterator[Dataset]:
+    if suite.dataset is None:
+        raise InputError(
+            f"The suite {suite.id!r} has no dataset. Give it one, or bring runs in with `everdict import`."
+        )
+    found = workspace.find("dataset", suite.dataset)
+    if isinstance(found, Entry):
+        yield Dataset(DatasetRef(**found.spec), dict(workspace.store.case_tags(found.spec["digest"])))
+        return
+    content, tags = hashlib.sha256(), {}
+    with Staged(tables.CASES) as staged:
+        for case in cases_of(workspace, suite.dataset):
+            staged.add(row := tables.case_row(case))
+            content.update(row["case_json"].encode())
+            tags[case.id] = case.tags
+        digest = content.hexdigest()[:32]
+        ref = DatasetRef(id=found.id, version=found.version or digest[:12], digest=digest, cases=len(tags))
+        yield Dataset(ref, tags, staged)
+
+
+def freeze_dataset(workspace: Workspace, suite: SuiteSpec) -> Dataset:
+    with read_dataset(workspace, suite) as dataset:
+        workspace.store.registry.check([dataset.entry])
+        workspace.store.prepare()
+        dataset.publish(workspace.store)
+        workspace.store.registry.register([dataset.entry])
+    return dataset
+
+
+def select(tags: dict[str, list[str]], subset: Subset) -> list[str]:
+    """The ids of the cases that are named or have one of the tags, up to the limit."""
+    for case_id in subset.cases:
+        if case_id not in tags:
+            raise NotFoundError("case", case_id, tags)
+    known_tags = {tag for case_tags in tags.values() for tag in case_tags}
+    for tag in subset.tags:
+        if tag not in known_tags:
+            raise NotFoundError("tag", tag, known_tags)
+    named, wanted = set(subset.cases), set(subset.tags)
+    chosen = (
+        case_id for case_id, own in tags.items() if not (named or wanted) or case_id in named or wanted & set(own)
+    )
+    return list(chosen)[: subset.limit]

@@ -1,0 +1,48 @@
+"""Reading the store: SQL, and the list of evaluations."""
+
+import json
+from collections.abc import Callable
+from decimal import Decimal
+from typing import TypeVar
+
+import duckdb
+from pydantic_core import to_jsonable_python
+
+from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.scorecards import Listing
+
+T = TypeVar("T")
+
+
+def query(workspace: Workspace, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+    with workspace.store.connect() as connection:
+        try:
+            if not connection.extract_statements(sql):
+                raise InputError("The query is empty.")
+            return fetch(connection.execute(sql))
+        except duckdb.Error as cause:
+            raise InputError(str(cause)) from cause
+
+
+def json_rows(result: duckdb.DuckDBPyConnection) -> tuple[list[str], list[list[Json]]]:
+    columns = [(name, str(kind)) for name, kind, *_ in result.description]
+
+    def cell(value: object, kind: str) -> Json:
+        if kind == "JSON" and isinstance(value, str):
+            return json.loads(value)
+        return float(value) if isinstance(value, Decimal) else value
+
+    rows = [[cell(value, kind) for value, (_, kind) in zip(row, columns, strict=True)] for row in result.fetchall()]
+    return [name for name, _ in columns], to_jsonable_python(rows, serialize_unknown=True, bytes_mode="base64")
+
+
+def listings(workspace: Workspace, suite: str | None) -> list[Listing]:
+    store = workspace.store
+    suites = store.suites() if suite is None else [suite if suite in store.suites() else workspace.suite(suite).id]
+    found = []
+    for name in suites:
+        scorecards = store.scorecards(name)
+        found += [Listing.of(evaluation, scorecards.get(evaluation.name)) for evaluation in store.evaluations(name)]
+    return found

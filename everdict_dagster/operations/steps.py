@@ -1,0 +1,95 @@
+"""An evaluation taken one step at a time, as an orchestrator does. Each step does only what is missing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from everdict_dagster.operations import datasets, judging, running, scoring
+from everdict_dagster.operations.agents import build_agent, default_harness
+from everdict_dagster.operations.panels import build_panel, check_voters, with_overrides
+from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.records.evaluations import DatasetRef, Evaluation
+from everdict_dagster.records.names import check_name
+from everdict_dagster.records.scorecards import Scorecard, Spend
+from everdict_dagster.records.scores import JudgeRef, ScoreRecord
+
+
+@dataclass(frozen=True)
+class RunsSummary:
+    evaluation: Evaluation
+    digest: str
+    statuses: dict[str, int]
+    tool_calls: int
+    spend: Spend
+
+
+class Steps:
+    def __init__(self, workspace: Workspace, suite: str) -> None:
+        self._workspace, self._store = workspace, workspace.store
+        self.suite = workspace.suite(suite)
+
+    def harness_keys(self) -> list[str]:
+        """`ID@VERSION` of each of the suite's harnesses."""
+        return [str(build_agent(self._workspace, reference).ref) for reference in self.suite.harnesses]
+
+    def judge_refs(self, references: Sequence[str] | None = None) -> list[JudgeRef]:
+        return build_panel(self._workspace, references or self.suite.judges).refs
+
+    def evaluation_names(self) -> list[str]:
+        return self._store.evaluation_names(self.suite.id)
+
+    def scorecards_after(self, cursor: int) -> tuple[list[Scorecard], int]:
+        """Those stored since the cursor that an earlier call gave, and the next cursor."""
+        count = self._store.scorecard_count(self.suite.id)
+        return list(self._store.scorecards(self.suite.id, after=cursor if cursor <= count else 0).values()), count
+
+    def freeze_dataset(self) -> tuple[DatasetRef, Counter[str]]:
+        """Returns it, with the number of cases of each tag."""
+        dataset = datasets.freeze_dataset(self._workspace, self.suite)
+        return dataset.ref, Counter(tag for tags in dataset.tags.values() for tag in tags)
+
+    def prepare_judges(self, references: Sequence[str]) -> None:
+        panel = build_panel(self._workspace, references)
+        self._store.registry.check(panel.entries)
+        panel.prepare()
+
+    def run(self, name: str, *, shard: int = 0, shards: int = 1) -> None:
+        stored = self._store.find(self.suite.id, check_name("an evaluation", name))
+        if stored and stored.import_digest:
+            return
+        agent = build_agent(self._workspace, default_harness(self._workspace, self.suite, name))
+        evaluation = running.begin(
+            self._workspace, self.suite, agent, name=name, subset=stored.subset if stored else None
+        )
+        running.run_missing(self._workspace, evaluation, agent, shard=shard, shards=shards)
+
+    def runs(self, name: str) -> RunsSummary:
+        evaluation = self._evaluation(name)
+        with self._store.read(evaluation) as reader:
+            spend = Spend.of(reader.harness_usage())
+            return RunsSummary(evaluation, reader.runs_digest(), reader.run_statuses(), reader.tool_calls(), spend)
+
+    def judge(self, names: Sequence[str], reference: str, *, shard: int = 0, shards: int = 1) -> int:
+        evaluations = [self._evaluation(name) for name in names]
+        panel = build_panel(self._workspace, [reference])
+        self._store.registry.register(panel.entries)
+        return judging.judge_missing(self._workspace, evaluations, panel.judges[0], shard=shard, shards=shards)
+
+    def scores(self, name: str, reference: str) -> Scorecard:
+        """A scorecard of this one judge. It is not stored."""
+        evaluation = self._evaluation(name).replace(recorded=[])
+        return scoring.compute(self._workspace, evaluation, build_panel(self._workspace, [reference]).refs)
+
+    def score_records(self, name: str, reference: str) -> list[ScoreRecord]:
+        with self._store.read(self._evaluation(name), build_panel(self._workspace, [reference]).refs) as reader:
+            return reader.score_records()
+
+    def scorecard(self, name: str, judges: Sequence[str] = ()) -> Scorecard:
+        evaluation = self._evaluation(name)
+        panel = build_panel(self._workspace, with_overrides(self.suite, judges))
+        self._store.registry.check(panel.entries)
+        check_voters(self.suite, [*evaluation.recorded, *panel.refs])
+        return scoring.finish(self._workspace, evaluation, panel.refs)
+
+    def _evaluation(self, name: str) -> Evaluation:
+        return self._store.evaluation(self.suite.id, name)

@@ -1,0 +1,88 @@
+"""What every operation works in: the project's specs and its store."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from pydantic import TypeAdapter
+
+from everdict_dagster.importers.text import read_text
+from everdict_dagster.operations.loop import Progress
+from everdict_dagster.records import names
+from everdict_dagster.records.config import LISTS, ProjectConfig, SuiteSpec
+from everdict_dagster.records.errors import InputError, NotFoundError
+from everdict_dagster.records.specs import CodeJudgeSpec, HarnessSpec, JudgeSpec, Kind, Versioned
+from everdict_dagster.sandbox.runtimes import Runtimes
+from everdict_dagster.store import Store
+from everdict_dagster.store.registry import Entry
+
+
+@cache
+def spec_adapter(kind: Kind) -> TypeAdapter[Any]:
+    return TypeAdapter(ProjectConfig.item_type(LISTS[kind]))
+
+
+@dataclass
+class Workspace:
+    config: ProjectConfig
+    folder: Path
+    store: Store
+    runtimes: Runtimes
+    progress: Progress
+
+    def suite(self, name: str) -> SuiteSpec:
+        for suite in self.config.suites:
+            if suite.id == name:
+                return suite
+        raise NotFoundError("suite", name, (suite.id for suite in self.config.suites))
+
+    def find(self, kind: Kind, reference: str) -> Versioned | Entry:
+        """The project's own spec, else a registered one. `latest` is the project's highest, if it has any."""
+        name, wanted = names.split_reference(reference)
+        declared = {spec.version or names.LATEST: spec for spec in self.config.declared(kind) if spec.id == name}
+        if wanted in declared:
+            return declared[wanted]
+        if declared and wanted == names.LATEST:
+            return declared[names.latest(declared)]
+        entries = self.store.registry.entries(kind)
+        registered = {entry.spec["version"]: entry for entry in entries if entry.spec["id"] == name}
+        if registered and (version := names.latest(registered) if wanted == names.LATEST else wanted) in registered:
+            return registered[version]
+        if declared or registered:
+            raise NotFoundError(f"version of the {kind} {name!r} named", wanted, [*declared, *registered])
+        known = [*(spec.id for spec in self.config.declared(kind)), *(entry.spec["id"] for entry in entries)]
+        raise NotFoundError(kind, name, known)
+
+    @overload
+    def resolve(self, kind: Literal["judge"], reference: str) -> JudgeSpec: ...
+    @overload
+    def resolve(self, kind: Literal["harness"], reference: str) -> HarnessSpec: ...
+    def resolve(self, kind: Kind, reference: str) -> Any:
+        found = self.find(kind, reference)
+        return spec_adapter(kind).validate_python(found.spec) if isinstance(found, Entry) else self.frozen(found)
+
+    def frozen(self, spec: Any) -> Any:
+        """With the text of its file in it, as that is now."""
+        if not (isinstance(spec, CodeJudgeSpec) and spec.path):
+            return spec
+        if not (code := read_text(self.folder / spec.path)).strip():
+            raise InputError(f"{self.folder / spec.path}, the code of the judge {spec.reference}, is empty.")
+        return spec.replace(code=code, path=None)
+
+    def check_references(self, place: Callable[[list[str | int]], str]) -> None:
+        for at, kind, reference in self._references():
+            try:
+                self.find(kind, reference)
+            except NotFoundError as cause:
+                raise InputError(f"{place(at)}: {cause}") from cause
+
+    def _references(self) -> Iterator[tuple[list[str | int], Kind, str]]:
+        for position, suite in enumerate(self.config.suites):
+            if suite.dataset:
+                yield ["suites", position, "dataset"], "dataset", suite.dataset
+            for index, reference in enumerate(suite.harnesses):
+                yield ["suites", position, "harnesses", index], "harness", reference
+            for index, reference in enumerate(suite.judges):
+                yield ["suites", position, "judges", index], "judge", reference

@@ -1,0 +1,144 @@
+"""The Python API. The command line, Dagster and the server all work through it."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import duckdb
+
+from everdict_dagster.importers.documents import Document, read_document
+from everdict_dagster.importers.project_file import find_project_file, read_config
+from everdict_dagster.operations import baking, doctor, evaluate, importing, querying, scoring
+from everdict_dagster.operations.loop import Progress, no_progress
+from everdict_dagster.operations.scaffold import init as init_project
+from everdict_dagster.operations.steps import RunsSummary, Steps
+from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.config import ProjectConfig
+from everdict_dagster.records.evaluations import Subset
+from everdict_dagster.records.scorecards import Finding, Listing, Scorecard
+from everdict_dagster.sandbox.runtimes import Runtimes
+from everdict_dagster.store import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Progress", "Project", "RunsSummary", "Steps", "init_project", "load_project"]
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+RUNTIME_VARIABLE = "EVERDICT_RUNTIME"
+
+
+def load_project(path: PathLike = ".", *, runtime: str | None = None, progress: Progress = no_progress) -> "Project":
+    """Open `everdict.yaml`, given the file or its folder."""
+    file = find_project_file(Path(path))
+    return Project(read_document(file), folder=file.parent, runtime=runtime, progress=progress)
+
+
+class Project:
+    def __init__(
+        self,
+        config: Mapping[str, Any] | Document,
+        *,
+        folder: PathLike = ".",
+        runtime: str | None = None,
+        progress: Progress = no_progress,
+    ) -> None:
+        """`config` has the keys of everdict.yaml, and its paths are relative to `folder`."""
+        self.folder = Path(folder).resolve()
+        document = config if isinstance(config, Document) else Document(Path(folder, "<project>"), dict(config))
+        self.config: ProjectConfig = read_config(document)
+        hosts = {named.id: named.docker_host for named in self.config.runtimes}
+        self._workspace = Workspace(
+            self.config,
+            self.folder,
+            Store(self.config.store, workspace=self.config.workspace, relative_to=self.folder),
+            Runtimes(runtime or os.environ.get(RUNTIME_VARIABLE) or self.config.runtime, hosts),
+            progress,
+        )
+        self._workspace.check_references(document.place)
+
+    @property
+    def store_root(self) -> str:
+        return self._workspace.store.files.root
+
+    @property
+    def runtime(self) -> str:
+        return self._workspace.runtimes.default
+
+    @property
+    def workspace(self) -> str:
+        return self.config.workspace
+
+    def evaluate(
+        self,
+        suite: str,
+        *,
+        harness: str | None = None,
+        name: str | None = None,
+        limit: int | None = None,
+        cases: Sequence[str] = (),
+        tags: Sequence[str] = (),
+    ) -> Scorecard:
+        """Run a harness over the suite's dataset and judge it. A name that exists is resumed."""
+        spec = self._workspace.suite(suite)
+        return evaluate.evaluate(
+            self._workspace, spec, harness=harness, name=name, subset=Subset.of(limit, cases, tags)
+        )
+
+    def import_runs(
+        self,
+        suite: str,
+        *files: PathLike,
+        name: str,
+        mapping: Mapping[str, str] | None = None,
+        where: Mapping[str, str] | None = None,
+    ) -> Scorecard:
+        """Bring in recorded runs and judge them. `mapping` gives a field's column or JSON Pointer."""
+        return importing.import_runs(
+            self._workspace,
+            self._workspace.suite(suite),
+            [Path(file) for file in files],
+            name=name,
+            mapping=mapping or {},
+            where=where or {},
+        )
+
+    def scorecard(self, suite: str, name: str) -> Scorecard:
+        return scoring.read(self._workspace, suite, name)
+
+    def evaluations(self, suite: str | None = None) -> list[Listing]:
+        """Oldest first."""
+        return querying.listings(self._workspace, suite)
+
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        """A DuckDB connection with the views. It sees the store as it is now: connect again for newer results."""
+        return self._workspace.store.connect()
+
+    def sql(self, query: str) -> "pd.DataFrame":
+        return querying.query(self._workspace, query, lambda result: result.df())
+
+    def rows(self, query: str) -> tuple[list[str], list[list[Json]]]:
+        """A query's column names, and its rows as JSON values."""
+        return querying.query(self._workspace, query, querying.json_rows)
+
+    def steps(self, suite: str) -> Steps:
+        return Steps(self._workspace, suite)
+
+    def doctor(self) -> list[Finding]:
+        return doctor.examine(self._workspace)
+
+    def bake_image(
+        self,
+        *,
+        base: str | None = None,
+        tag: str | None = None,
+        pip: Sequence[str] = (),
+        npm: Sequence[str] = (),
+        network: str | None = None,
+        log: Callable[[str], None] = lambda _: None,
+    ) -> str:
+        """Build a judge image and return its tag. Without `tag`, it becomes the default image."""
+        return baking.bake(self._workspace, base=base, tag=tag, pip=pip, npm=npm, network=network, log=log)

@@ -1,0 +1,1 @@
+"""Typed records and specs, canonical JSON and versions. No I/O."""

@@ -1,0 +1,76 @@
+"""The project file: suites, runtimes, and the lists of specs."""
+
+from typing import Any, Self, get_args
+
+from pydantic import Field, model_validator
+
+from everdict_dagster.records.cases import require_distinct
+from everdict_dagster.records.model import Label, Spec
+from everdict_dagster.records.names import Identifier, split_reference
+from everdict_dagster.records.specs import DatasetSpec, HarnessSpec, JudgeSpec, Kind, Versioned
+
+LISTS: dict[Kind, str] = {"dataset": "datasets", "harness": "harnesses", "judge": "judges"}
+
+
+class SuiteSpec(Spec):
+    id: Identifier
+    description: str | None = None
+    dataset: Label | None = None
+    harnesses: list[Label] = Field(default_factory=list)
+    judges: list[Label] = Field(default_factory=list)
+    verdict: list[Label] | None = Field(default=None, min_length=1)
+    trials: int = Field(default=1, ge=1, le=1000)
+    concurrency: int = Field(default=16, ge=1, le=4096)
+    shards: int = Field(default=1, ge=1, le=256)
+
+    @property
+    def judge_ids(self) -> list[str]:
+        return [split_reference(reference)[0] for reference in self.judges]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        require_distinct("judge", self.judge_ids)
+        if self.harnesses and not self.dataset:
+            raise ValueError("A suite with `harnesses` needs a `dataset`")
+        return self
+
+
+class RuntimeSpec(Spec):
+    """Another Docker host."""
+
+    id: Identifier
+    docker_host: Label
+
+    @model_validator(mode="after")
+    def _own_name(self) -> Self:
+        if self.id in ("docker", "local"):
+            raise ValueError(f"The runtime {self.id!r} is built in; choose another id")
+        return self
+
+
+class ProjectConfig(Spec):
+    store: Label = ".everdict"
+    workspace: Identifier = "default"
+    runtime: Label = "docker"
+    runtimes: list[RuntimeSpec] = Field(default_factory=list)
+    datasets: list[DatasetSpec] = Field(default_factory=list)
+    harnesses: list[HarnessSpec] = Field(default_factory=list)
+    judges: list[JudgeSpec] = Field(default_factory=list)
+    suites: list[SuiteSpec] = Field(default_factory=list)
+
+    @classmethod
+    def item_type(cls, list_name: str) -> Any:
+        return get_args(cls.model_fields[list_name].annotation)[0]
+
+    def declared(self, kind: Kind) -> list[Versioned]:
+        specs: list[Versioned] = getattr(self, LISTS[kind])
+        return specs
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        # Suite ids become folders, and some file systems ignore case.
+        require_distinct("suite", (suite.id.lower() for suite in self.suites))
+        require_distinct("runtime", (runtime.id for runtime in self.runtimes))
+        for kind in LISTS:
+            require_distinct(kind, (spec.reference for spec in self.declared(kind)))
+        return self

@@ -1,0 +1,83 @@
+"""An evaluation's header: what it is an evaluation of."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from pydantic import Field
+
+from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.model import Record
+from everdict_dagster.records.scores import JudgeRef
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class DatasetRef(Record):
+    id: str
+    version: str
+    digest: str
+    cases: int
+
+    def __str__(self) -> str:
+        return f"{self.id}@{self.version}"
+
+
+class HarnessRef(Record):
+    id: str
+    version: str
+    digest: str
+    subject: Literal["agent", "flow"] = "agent"
+    source_digest: str | None = None
+    git_revision: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.id}@{self.version}"
+
+
+class Subset(Record):
+    limit: int | None = None
+    cases: list[str] = Field(default_factory=list)
+    tags: list[str] = Field(default_factory=list)
+
+    @classmethod
+    def of(cls, limit: int | None, cases: Sequence[str], tags: Sequence[str]) -> Self | None:
+        if limit is not None and limit < 1:
+            raise InputError(f"The limit must be 1 or more, not {limit}.")
+        return cls(limit=limit, cases=sorted(set(cases)), tags=sorted(set(tags))) if limit or cases or tags else None
+
+
+class Evaluation(Record):
+    suite: str
+    name: str
+    cases: int
+    runs: int
+    """How many runs it has when it is whole."""
+    trials: int = 1
+    dataset: DatasetRef | None = None
+    harness: HarnessRef | None = None
+    subset: Subset | None = None
+    import_digest: str | None = None
+    recorded: list[JudgeRef] = Field(default_factory=list)
+    """The scores that came with an import."""
+    started_by: str | None = None
+    """The process that began it, if nobody named it: the same command resumes it once that process is gone."""
+    created_at: datetime = Field(default_factory=now)
+
+    def differences(self, other: "Evaluation") -> list[str]:
+        """Why `other` could not resume this evaluation."""
+        mine, theirs = self._frozen(), other._frozen()
+        return [what for what in mine if mine[what] != theirs[what]]
+
+    def _frozen(self) -> dict[str, object]:
+        return {
+            "the dataset": self.dataset and self.dataset.digest,
+            "the harness": self.harness and self.harness.digest,
+            "the agent's source": self.harness and self.harness.source_digest,
+            "the git revision": self.harness and self.harness.git_revision,
+            "the number of trials": None if self.import_digest else self.trials,
+            "the subset of cases": self.subset,
+            "the imported content": self.import_digest,
+        }

@@ -1,0 +1,36 @@
+"""A run: one trial of one case."""
+
+import secrets
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.cases import Case
+from everdict_dagster.records.traces import Event, final_answer
+
+RunStatus: TypeAlias = Literal["completed", "failed", "infra_failed"]
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+@dataclass(slots=True)
+class Run:
+    case: Case
+    trace: list[Event]
+    output: Json = None
+    status: RunStatus = "completed"
+    """`failed` is the agent's fault and fails the run. `infra_failed` is not, and is tried again."""
+    error: str | None = None
+    snapshot: dict[str, Json] | None = None
+    evidence: dict[str, Json] | None = None
+    duration_ms: float | None = None
+    trial: int = 0
+    has_fixed_task: bool = True
+    """False if the task was read off a recorded conversation, whose opening may differ from run to run."""
+    id: str = field(default_factory=new_id)
+
+    @property
+    def answer(self) -> str | None:
+        return final_answer(self.trace)

@@ -1,0 +1,126 @@
+"""The versioned things that a project declares: datasets, harnesses and judges."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import Field, ValidationInfo, field_serializer, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from everdict_dagster.records.builtins import CONFIGS
+from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.cases import DEFAULT_TIMEOUT_SEC, Case
+from everdict_dagster.records.errors import suggest
+from everdict_dagster.records.model import Label, Seconds, Spec, Text
+from everdict_dagster.records.names import Identifier, Version
+from everdict_dagster.records.scores import Direction
+
+Kind: TypeAlias = Literal["dataset", "harness", "judge"]
+
+
+class Versioned(Spec):
+    id: Identifier
+    version: Version | None = None
+    description: Text | None = None
+    tags: list[Label] = Field(default_factory=list)
+
+    @property
+    def reference(self) -> str:
+        return f"{self.id}@{self.version}" if self.version else self.id
+
+
+class DatasetSpec(Versioned):
+    path: Label | None = None
+    columns: dict[str, Label] = Field(default_factory=dict)
+    cases: list[dict[str, Json] | SkipJsonSchema[Case]] | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (self.cases is None):
+            raise ValueError("A dataset needs either `path` or `cases`")
+        return self
+
+
+class PythonHarnessSpec(Versioned):
+    kind: Literal["python"]
+    entrypoint: str | SkipJsonSchema[Callable[..., Any]]
+    subject: Literal["agent", "flow"] = "agent"
+    timeout_sec: Seconds = DEFAULT_TIMEOUT_SEC
+
+    @field_validator("entrypoint")
+    @classmethod
+    def _module_and_function(cls, entrypoint: object) -> object:
+        if isinstance(entrypoint, str):
+            module, _, function = entrypoint.partition(":")
+            if not all(part.isidentifier() for part in (*module.split("."), *function.split("."))):
+                raise ValueError(f"Expected `module:function`, such as `my_agent:answer`, not {entrypoint!r}")
+        return entrypoint
+
+    @field_serializer("entrypoint")
+    def _by_name(self, entrypoint: str | Callable[..., Any]) -> str:
+        if isinstance(entrypoint, str):
+            return entrypoint
+        named = entrypoint if hasattr(entrypoint, "__qualname__") else type(entrypoint)
+        return f"{named.__module__}:{named.__qualname__}"
+
+
+HarnessSpec: TypeAlias = PythonHarnessSpec
+
+
+class Requirement(Spec):
+    kind: Literal["final_answer", "tool_call", "artifact", "span", "dom", "screenshot"]
+    name: Label | None = None
+    role: Label | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.kind, self.name, self.role)))
+
+
+class JudgeBase(Versioned):
+    version: Version
+    requires: list[Requirement] = Field(default_factory=list)
+    direction: Direction | None = None
+
+
+class BuiltinJudgeSpec(JudgeBase):
+    kind: Literal["builtin"]
+    grader: str
+    config: dict[str, Json] = Field(default_factory=dict, validate_default=True)
+
+    @field_validator("grader")
+    @classmethod
+    def _known_grader(cls, grader: str) -> str:
+        if grader not in CONFIGS:
+            raise ValueError(f"There is no built-in grader {grader!r}.{suggest(grader, CONFIGS)}")
+        return grader
+
+    @field_validator("config")
+    @classmethod
+    def _fits_grader(cls, config: dict[str, Json], info: ValidationInfo) -> dict[str, Json]:
+        if "grader" not in info.data:
+            return config
+        return CONFIGS[info.data["grader"]].model_validate(config, context=info.context).to_json()
+
+
+class CodeJudgeSpec(JudgeBase):
+    kind: Literal["code"]
+    language: Literal["python", "node"]
+    code: Label | None = None
+    path: Label | None = None
+    """A file of the project. Its text, not its name, is frozen into the version as `code`."""
+    entrypoint: Label | None = None
+    image: Label | None = None
+    runtime: Label | None = None
+    network: bool = False
+    timeout_sec: Seconds = 600
+    memory_mb: int = Field(default=1024, ge=64)
+
+    @model_validator(mode="after")
+    def _has_source(self) -> Self:
+        if not (self.code or self.path or self.entrypoint):
+            raise ValueError("A code judge needs `code`, `path` or `entrypoint`")
+        if self.code and self.path:
+            raise ValueError("Give `code` or `path`, not both")
+        return self
+
+
+JudgeSpec: TypeAlias = Annotated[BuiltinJudgeSpec | CodeJudgeSpec, Field(discriminator="kind")]

@@ -1,0 +1,122 @@
+"""The pages of a scorecard and of a list of evaluations."""
+
+from collections.abc import Iterator, Sequence
+
+from everdict_dagster.records.scorecards import Listing, Scorecard, VerdictSummary
+from everdict_dagster.reports.page import (
+    NOTHING,
+    Page,
+    Table,
+    brief,
+    counted,
+    number,
+    number_range,
+    percent,
+    percent_range,
+    spending,
+)
+
+_MOST_SLICES = 30
+_MOST_TRIALS = 10
+
+
+def headline(verdict: VerdictSummary) -> str:
+    counts = f"{verdict.passed:,} passed, {verdict.failed:,} failed, {verdict.undecided:,} undecided"
+    if verdict.pass_rate is None:
+        return f"No run has a verdict: {counts}"
+    return f"Pass rate {percent(verdict.pass_rate)} (95% interval {percent_range(verdict.ci)}): {counts}"
+
+
+def scorecard_page(card: Scorecard) -> Page:
+    tables = [metrics_table(card), _trials(card), _slices(card), problems_table(card)]
+    return Page(f"{card.suite} / {card.evaluation}", list(_lines(card)), tables)
+
+
+def _lines(card: Scorecard) -> Iterator[str]:
+    yield headline(card.verdict)
+    source = f"{card.harness} on {'a subset of ' if card.subset else ''}{card.dataset}" if card.dataset else "Imported"
+    voters = f"Decided by {', '.join(card.voters)}" if card.voters else "No judge gives a pass or fail"
+    yield f"{source}: {counted(card.cases, 'case')}, {counted(card.runs, 'run')}. {voters}."
+    for who, spend in (("Agent", card.usage.harness), ("Judges", card.usage.judges)):
+        if spend.calls:
+            yield f"{who}: {spending(spend)}."
+    if card.pending:
+        yield f"Pending: {card.pending:,} runs and scores are absent or will be tried again when this is resumed."
+
+
+def metrics_table(card: Scorecard) -> Table:
+    rows = [
+        (
+            metric.metric,
+            number(metric.mean),
+            number_range(metric.ci),
+            percent(metric.pass_rate),
+            f"{metric.count:,}",
+            f"{metric.unmeasured:,}",
+        )
+        for metric in card.metrics
+    ]
+    return Table("Metrics", ("Metric", "Mean", "95% interval", "Passed", "Measured", "Unmeasured"), rows, range(1, 6))
+
+
+def _trials(card: Scorecard) -> Table:
+    trials = card.trials
+    rows = [
+        (
+            k,
+            percent(trials.pass_at_k[k]),
+            percent_range(trials.pass_at_k_ci[k]),
+            percent(trials.pass_pow_k[k]),
+            percent_range(trials.pass_pow_k_ci[k]),
+            f"{cases:,}",
+        )
+        for k, cases in trials.cases_at_k.items()
+    ]
+    return Table(
+        f"Trials: {counted(trials.flaky_cases, 'flaky case')}",
+        ("k", "Any passes (pass@k)", "95% interval", "All pass (pass^k)", "95% interval", "Cases"),
+        rows[:_MOST_TRIALS] if len(rows) > 1 else [],
+        range(6),
+    )
+
+
+def _slices(card: Scorecard) -> Table:
+    largest = sorted(card.slices, key=lambda part: -part.cases)[:_MOST_SLICES]
+    rows = [
+        (
+            part.tag,
+            percent(part.pass_rate),
+            percent_range(part.ci),
+            f"{part.passed:,}",
+            f"{part.failed:,}",
+            f"{part.undecided:,}",
+        )
+        for part in sorted(largest, key=lambda part: part.tag)
+    ]
+    title = "Tags" if len(largest) == len(card.slices) else f"The {len(largest)} largest of {len(card.slices):,} tags"
+    return Table(title, ("Tag", "Pass rate", "95% interval", "Passed", "Failed", "Undecided"), rows, range(1, 6))
+
+
+def problems_table(card: Scorecard) -> Table:
+    rows = [
+        (problem.source, problem.reason, f"{problem.count:,}", f"{problem.case_id}: {brief(problem.detail)}")
+        for problem in card.problems
+    ]
+    return Table("Failed runs and unmeasured scores", ("Source", "Reason", "Runs", "Example"), rows, (2,))
+
+
+def listing_page(listings: Sequence[Listing]) -> Page:
+    rows = [
+        (
+            item.suite,
+            item.evaluation,
+            percent(item.verdict.pass_rate) if item.verdict else NOTHING,
+            percent_range(item.verdict.ci) if item.verdict else NOTHING,
+            f"{item.runs:,}",
+            item.status,
+            f"{item.created_at:%Y-%m-%d %H:%M}",
+        )
+        for item in listings
+    ]
+    columns = ("Suite", "Evaluation", "Pass rate", "95% interval", "Runs", "Status", "Began (UTC)")
+    return Page("", [] if rows else ["There are no evaluations yet."], [Table("", columns, rows, (2, 3, 4))])

@@ -1,0 +1,207 @@
+"""The host's end of a box: requests to its worker, and their results."""
+
+import asyncio
+import json
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+from everdict_dagster.records.errors import SetupError
+from everdict_dagster.sandbox import worker
+
+MAX_OUTPUT_BYTES = 8 << 20
+KEPT_STDERR_BYTES = 16_000
+_START_SECONDS = 120
+_GRACE_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class BoxSpec:
+    image: str | None = None
+    network: bool = False
+    memory_mb: int = 1024
+    preload: tuple[str, ...] = ()
+    """Modules that the worker imports once, for all the scripts that it forks."""
+    shared: bool = False
+    """It runs several commands at a time."""
+
+    def worker_arguments(self, *, root: str, contained: bool) -> list[str]:
+        """What follows `python3`. The commands' folders are made under `root`."""
+        settings = {
+            "contained": contained,
+            "root": root,
+            "shared": self.shared,
+            "memory": self.memory_mb << 20,
+            "preload": self.preload,
+        }
+        return ["-c", _worker_source(), json.dumps(settings)]
+
+
+@cache
+def _worker_source() -> str:
+    return Path(worker.__file__).read_text(encoding="utf-8")
+
+
+class Channel(Protocol):
+    """The streams of a running worker. All of these block."""
+
+    def chunks(self) -> Iterator[bytes]: ...
+    def write(self, data: bytes) -> None: ...
+    def last_words(self) -> str: ...
+    def close(self, process_groups: list[int]) -> None: ...
+
+
+class Runtime(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def prepare(self, spec: BoxSpec) -> None:
+        """Raise SetupError unless such a box can be opened."""
+
+    def start(self, spec: BoxSpec) -> Channel: ...
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    timeout: float
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    fork: bool = False
+    """`argv` is `python3 SCRIPT ...`, and the worker may run it in a fork of itself."""
+    on_stderr: Callable[[str], None] | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    """Negative for a signal."""
+    stdout: str = ""
+    stderr: str = ""
+    stopped: str | None = None
+    """`timeout`, `flood`, or `lost` if the worker died."""
+
+    def failure(self, command: Command, spec: BoxSpec) -> str | None:
+        """What went wrong, to follow the subject of a sentence."""
+        if self.stopped:
+            return {
+                "timeout": f"did not finish in {command.timeout:g} s",
+                "flood": f"printed more than {MAX_OUTPUT_BYTES >> 20} MiB",
+                "lost": "lost its sandbox: the worker was killed",
+            }[self.stopped]
+        if self.code == -signal.SIGKILL:
+            return f"was killed, as happens when it runs out of memory (the limit is {spec.memory_mb} MB)"
+        if self.code < 0:
+            return f"was ended by signal {-self.code}"
+        return f"exited with status {self.code}" if self.code else None
+
+
+@dataclass
+class _Request:
+    command: Command
+    outcome: asyncio.Future[Outcome]
+    process_group: int | None = None
+
+
+class Box:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._loop = asyncio.get_running_loop()
+        self._ready: asyncio.Future[bool] = self._loop.create_future()
+        self._requests: dict[int, _Request] = {}
+        self._count = 0
+        self._writer = ThreadPoolExecutor(1)  # in order, and never blocking the loop
+        self._closing: asyncio.Future[None] | None = None
+        self.usable = True
+        threading.Thread(target=self._read, daemon=True).start()
+
+    @classmethod
+    async def open(cls, runtime: Runtime, spec: BoxSpec) -> Self:
+        box = cls(await asyncio.to_thread(runtime.start, spec))
+        await asyncio.wait([box._ready], timeout=_START_SECONDS)
+        if not (box._ready.done() and box._ready.result()):
+            await box.close()
+            raise SetupError(f"The sandbox did not start: {box._channel.last_words() or 'it said nothing'}")
+        return box
+
+    async def run(self, command: Command) -> Outcome:
+        self._count += 1
+        request = self._requests[self._count] = _Request(command, self._loop.create_future())
+        header = {
+            "op": "exec",
+            "id": self._count,
+            "argv": command.argv,
+            "fork": command.fork,
+            "files": [(name, len(content)) for name, content in command.files.items()],
+            "env": command.env,
+            "timeout": command.timeout,
+            "live": command.on_stderr is not None,
+            "max_output": MAX_OUTPUT_BYTES,
+            "keep_stderr": KEPT_STDERR_BYTES,
+        }
+        if not self.usable:
+            return Outcome(-1, stopped="lost")
+        self._send(header, b"".join(command.files.values()))
+        try:
+            # The worker keeps the time limit. This one is for a worker that has itself been stopped.
+            return await asyncio.wait_for(request.outcome, command.timeout + _GRACE_SECONDS)
+        except TimeoutError:
+            self.usable = False
+            return Outcome(-1, stopped="timeout")
+
+    async def close(self) -> None:
+        if self._closing is None:
+            self.usable = False
+            groups = [request.process_group for request in self._requests.values() if request.process_group]
+            self._closing = self._loop.run_in_executor(None, self._channel.close, groups)
+            self._writer.shutdown(wait=False, cancel_futures=True)
+        await asyncio.shield(self._closing)
+
+    def _send(self, header: dict[str, Any], body: bytes = b"") -> None:
+        if self._closing is None:
+            self._writer.submit(self._channel.write, worker.pack(header, body))  # a failure shows as a lost worker
+
+    def _read(self) -> None:
+        buffer = bytearray()
+        with suppress(RuntimeError):  # the loop has closed
+            try:
+                for chunk in self._channel.chunks():
+                    buffer += chunk
+                    for header, body in worker.unpack(buffer):
+                        self._loop.call_soon_threadsafe(self._receive, header, body)
+            except (OSError, ValueError):
+                pass
+            finally:
+                self._loop.call_soon_threadsafe(self._lose)
+
+    def _receive(self, header: dict[str, Any], body: bytes) -> None:
+        if header["op"] == "ready":
+            self._ready.set_result(True)
+        elif (request := self._requests.get(header["id"])) is None:
+            return
+        elif header["op"] == "started":
+            request.process_group = header["pid"]
+        elif header["op"] == "stderr" and request.command.on_stderr:
+            request.command.on_stderr(body.decode(errors="replace"))
+        elif header["op"] == "done":
+            del self._requests[header["id"]]
+            self.usable = self.usable and header["clean"]
+            stdout, stderr = (
+                part.decode(errors="replace") for part in (body[: header["stdout"]], body[header["stdout"] :])
+            )
+            if not request.outcome.done():
+                request.outcome.set_result(Outcome(header["code"], stdout, stderr, header["stopped"]))
+
+    def _lose(self) -> None:
+        self.usable = False
+        if not self._ready.done():
+            self._ready.set_result(False)
+        for request in self._requests.values():
+            if not request.outcome.done():
+                request.outcome.set_result(Outcome(-1, stderr=self._channel.last_words(), stopped="lost"))

@@ -1,0 +1,1 @@
+"""Statistics, the gate and calibration. No I/O."""

@@ -1,0 +1,107 @@
+"""Ordered facts: numbered commits that are never renumbered, changed or removed."""
+
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+import pyarrow as pa
+
+from everdict_dagster.records.errors import StoreError
+from everdict_dagster.records.evaluations import now
+from everdict_dagster.store import parquet
+from everdict_dagster.store.files import Files
+from everdict_dagster.store.parquet import Row
+
+T = TypeVar("T")
+
+SNAPSHOT_SPAN = 32
+"""Every 32nd commit also writes a snapshot of the last 32, every 1,024th of the last 1,024, and so on."""
+
+
+class Log:
+    """Of two writers that want the same number one wins, and the other decides again on what the first wrote."""
+
+    def __init__(self, files: Files, folder: str, schema: pa.Schema) -> None:
+        self._files, self._folder, self._schema = files, folder, schema
+        self._lock = threading.RLock()
+        self._pieces: list[tuple[int, pa.Table]] = []  # (first commit, rows)
+        self._head = 0
+
+    def table(self) -> pa.Table:
+        """Every row so far, oldest first. Only what is new since the last call is read."""
+        with self._lock:
+            self._catch_up()
+            return self._rows_from(1)
+
+    def rows(self) -> list[Row]:
+        rows: list[Row] = self.table().to_pylist()
+        return rows
+
+    def commit(self, decide: Callable[[pa.Table], tuple[list[Row], T]]) -> T:
+        """Append the rows that `decide` gives for the log as it stands, and return its other value."""
+        with self._lock:
+            while True:
+                rows, result = decide(self.table())
+                if not rows:
+                    return result
+                stamp = {"commit": self._head + 1, "created_at": now()}
+                table = parquet.table_of([parquet.encode(row | stamp) for row in rows], self._schema)
+                if parquet.write(self._files, self._commit_path(self._head + 1), table):
+                    self._take(self._head + 1, table)
+                    self._snapshot()
+                    return result
+
+    def append(self, row: Row) -> None:
+        self.commit(lambda _: ([row], None))
+
+    def _rows_from(self, first: int) -> pa.Table:
+        tables = [table for start, table in self._pieces if start >= first]
+        return pa.concat_tables(tables) if tables else pa.Table.from_batches([], self._schema)
+
+    def _commit_path(self, number: int) -> str:
+        return f"{self._folder}/commits/{number:012}.parquet"
+
+    def _snapshots(self) -> dict[tuple[int, int], str]:
+        folder = f"{self._folder}/snapshots"
+        return {(int(name[:12]), int(name[13:25])): f"{folder}/{name}" for name in self._files.names(folder)}
+
+    def _take(self, last: int, table: pa.Table) -> None:
+        self._pieces.append((self._head + 1, table.cast(self._schema) if table.schema != self._schema else table))
+        self._head = last
+        if last % SNAPSHOT_SPAN == 0:  # keep as few pieces in memory as there are files to read
+            first = last - _span(last) + 1
+            merged = self._rows_from(first).combine_chunks()
+            self._pieces = [piece for piece in self._pieces if piece[0] < first] + [(first, merged)]
+
+    def _catch_up(self) -> None:
+        """The folder of commits is never listed: it can hold a great many."""
+        if self._head == 0:
+            self._read_snapshots()
+        while self._files.exists(path := self._commit_path(self._head + 1)):
+            self._take(self._head + 1, parquet.read(self._files, path))
+        if self._files.exists(self._commit_path(self._head + 2)) and not self._files.exists(path):
+            raise StoreError(f"{self._files.locate(path)} is missing, though later commits are there.")
+
+    def _read_snapshots(self) -> None:
+        for (first, last), path in sorted(self._snapshots().items(), key=lambda item: (item[0][0], -item[0][1])):
+            if first == self._head + 1:
+                try:
+                    self._take(last, parquet.read(self._files, path))
+                except FileNotFoundError:  # a larger one has just replaced it, and the commits are still there
+                    return
+
+    def _snapshot(self) -> None:
+        if self._head % SNAPSHOT_SPAN:
+            return
+        first, table = self._pieces[-1]
+        parquet.write(self._files, f"{self._folder}/snapshots/{first:012}-{self._head:012}.parquet", table)
+        self._files.remove(
+            [path for (start, end), path in self._snapshots().items() if first <= start and end < self._head]
+        )
+
+
+def _span(number: int) -> int:
+    span = 1
+    while number % (span * SNAPSHOT_SPAN) == 0:
+        span *= SNAPSHOT_SPAN
+    return span

@@ -1,0 +1,97 @@
+"""Rows to Parquet and back."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import SpooledTemporaryFile
+from typing import Any, Self, TypeAlias
+
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet as pq
+from pydantic_core import to_json
+
+from everdict_dagster.records.errors import StoreError
+from everdict_dagster.store.files import Files
+
+Row: TypeAlias = dict[str, Any]
+
+BATCH_BYTES = 4 << 20
+
+
+def encode(row: Row) -> bytes:
+    return to_json(row, inf_nan_mode="null")
+
+
+def table_of(encoded_rows: list[bytes], schema: pa.Schema) -> pa.Table:
+    """Through JSON lines, since `Table.from_pylist` imports pandas: a fifth of a second on each command."""
+    data = b"\n".join(encoded_rows)
+    return pyarrow.json.read_json(
+        pa.BufferReader(data),
+        read_options=pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        parse_options=pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+    )
+
+
+def write(files: Files, path: str, table: pa.Table) -> bool:
+    content = io.BytesIO()
+    pq.write_table(table, content, compression="zstd", write_page_checksum=True)
+    return files.create(path, content)
+
+
+@contextmanager
+def reading(files: Files, path: str) -> Iterator[pq.ParquetFile]:
+    try:
+        with files.open(path) as file:
+            yield pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+    except FileNotFoundError:
+        raise
+    except (pa.ArrowException, OSError) as cause:
+        raise StoreError(f"{files.locate(path)} is damaged or unreadable: {cause}") from cause
+
+
+def read(files: Files, path: str) -> pa.Table:
+    with reading(files, path) as file:
+        return file.read(use_threads=False)
+
+
+def row_groups(files: Files, path: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    with reading(files, path) as file:
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group, columns, use_threads=False)
+
+
+class Staged:
+    """A Parquet file built outside the store in bounded memory, then published whole or not at all."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self._schema = schema
+        self._content = SpooledTemporaryFile(max_size=2 * BATCH_BYTES)  # noqa: SIM115
+        self._writer = pq.ParquetWriter(self._content, schema, compression="zstd", write_page_checksum=True)
+        self._pending: list[bytes] = []
+        self._pending_bytes = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.close()
+        self._content.close()
+
+    def add(self, row: Row) -> None:
+        self._pending.append(encoded := encode(row))
+        self._pending_bytes += len(encoded)
+        if self._pending_bytes >= BATCH_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._pending:
+            self._writer.write_table(table_of(self._pending, self._schema))
+        self._pending, self._pending_bytes = [], 0
+
+    def publish(self, files: Files, path: str) -> None:
+        """`path` stands for the content, so a file that is already there will do."""
+        self._flush()
+        self._writer.close()
+        if not files.exists(path):
+            files.create(path, self._content)

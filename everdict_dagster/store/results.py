@@ -1,0 +1,138 @@
+"""Results: uniquely named files from any number of writers.
+
+A writer saves a small `checkpoint-*` file about once a second. A seal merges checkpoints into a `part-*` file and
+then deletes them. Parts are permanent. A reader may therefore meet a row twice, or a checkpoint that has gone.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Self
+
+import pyarrow as pa
+
+from everdict_dagster.records.runs import new_id
+from everdict_dagster.store import parquet
+from everdict_dagster.store.files import Files
+from everdict_dagster.store.parquet import BATCH_BYTES, Row
+
+CHECKPOINT_SECONDS = 0.5
+CHECKPOINTS_PER_SEAL = 64
+LARGEST_CHECKPOINT_BYTES = BATCH_BYTES // 16
+
+
+def is_checkpoint(path: str) -> bool:
+    return path.rpartition("/")[2].startswith("checkpoint-")
+
+
+class Results:
+    def __init__(self, files: Files, folder: str, schema: pa.Schema, depth: int) -> None:
+        """`depth` is the number of folder levels between `folder` and the files."""
+        self.files, self.folder, self.schema, self._depth = files, folder, schema, depth
+
+    def path(self, *key: str) -> str:
+        return "/".join((self.folder, *key))
+
+    def paths(self, *key: str) -> list[str]:
+        """The files under a key, or under the start of one."""
+        folder = self.path(*key)
+        names = self.files.names(folder)
+        if len(key) < self._depth:
+            return [path for name in names for path in self.paths(*key, name)]
+        # A listing is not atomic: during a seal it can miss both a checkpoint and the part that took it in.
+        names = sorted({*names, *self.files.names(folder)}) if self.files.filesystem is None else names
+        return [f"{folder}/{name}" for name in names if name.endswith(".parquet")]
+
+    def rows(self, key: tuple[str, ...], column: str, wanted: set[str]) -> Iterator[Row]:
+        """Stream, once each, the rows whose `column` is in `wanted`. Empties `wanted` as it goes."""
+        done: set[str] = set()
+        while wanted and (paths := [path for path in self.paths(*key) if path not in done]):
+            for path in paths:
+                done.add(path)
+                with suppress(FileNotFoundError):  # sealed meanwhile, so the next listing has its rows
+                    yield from self._rows_in(path, column, wanted)
+
+    def _rows_in(self, path: str, column: str, wanted: set[str]) -> Iterator[Row]:
+        for group in parquet.row_groups(self.files, path):
+            if not wanted:
+                return
+            if wanted.isdisjoint(group[column].to_pylist()):
+                continue
+            for row in group.drop_columns(["created_at"]).to_pylist():
+                if row[column] in wanted:
+                    wanted.remove(row[column])
+                    yield row
+
+    def save(self, key: tuple[str, ...], encoded_rows: list[bytes]) -> None:
+        kind = "part" if sum(map(len, encoded_rows)) > LARGEST_CHECKPOINT_BYTES else "checkpoint"
+        self._write(key, kind, parquet.table_of(encoded_rows, self.schema))
+
+    def seal(self, key: tuple[str, ...], encoded_rows: list[bytes]) -> None:
+        """Merge these rows and the checkpoints that are there now, whoever wrote them."""
+        tables = [parquet.table_of(encoded_rows, self.schema)] if encoded_rows else []
+        merged = []
+        for path in filter(is_checkpoint, self.paths(*key)):
+            with suppress(FileNotFoundError):
+                tables.append(parquet.read(self.files, path).cast(self.schema))
+                merged.append(path)
+        if tables:
+            self._write(key, "part", pa.concat_tables(tables))
+            self.files.remove(merged)
+
+    def _write(self, key: tuple[str, ...], kind: str, table: pa.Table) -> None:
+        parquet.write(self.files, self.path(*key, f"{kind}-{new_id()}.parquet"), table)
+
+
+class Writer:
+    """Checkpoints from a thread of its own, so that an agent that blocks the event loop cannot delay it."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self._pending: dict[tuple[str, ...], list[bytes]] = defaultdict(list)
+        self._pending_bytes = 0
+        self._saves: dict[tuple[str, ...], int] = defaultdict(int)
+        self._adding, self._saving = threading.Lock(), threading.Lock()
+        self._closed = threading.Event()
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._checkpoint_until_closed, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._thread.join()
+        for key in self._saves.keys() | self._pending.keys():
+            self._results.seal(key, self._pending.get(key, []))
+
+    def add(self, key: tuple[str, ...], row: Row) -> None:
+        encoded = parquet.encode(row)
+        with self._adding:
+            self._pending[key].append(encoded)
+            self._pending_bytes += len(encoded)
+        if self._failure:
+            raise self._failure
+        if self._pending_bytes >= BATCH_BYTES:
+            self._checkpoint()
+
+    def _checkpoint_until_closed(self) -> None:
+        try:
+            while not self._closed.wait(CHECKPOINT_SECONDS):
+                self._checkpoint()
+        except Exception as failure:
+            self._failure = failure
+
+    def _checkpoint(self) -> None:
+        """Rows stay pending until they are saved, so that closing tries again after a failed write."""
+        with self._saving:
+            with self._adding:
+                batches = {key: list(rows) for key, rows in self._pending.items() if rows}
+                self._pending_bytes = 0
+            for key, rows in batches.items():
+                self._saves[key] += 1
+                save = self._results.save if self._saves[key] % CHECKPOINTS_PER_SEAL else self._results.seal
+                save(key, rows)
+                with self._adding:
+                    del self._pending[key][: len(rows)]

@@ -1,0 +1,118 @@
+"""DuckDB over the store's files, and the rules that every reader shares: which row wins, and how runs are decided."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import duckdb
+import pyarrow as pa
+
+from everdict_dagster.records.runs import new_id
+from everdict_dagster.store import parquet
+from everdict_dagster.store.files import Files
+from everdict_dagster.store.results import Results, is_checkpoint
+
+_TYPES = {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE", "bool": "BOOLEAN"}
+
+
+def connect(files: Files) -> duckdb.DuckDBPyConnection:
+    """In memory: a database file would bring a lock that lets only one process in."""
+    # An empty temp_directory stops DuckDB from spilling into the user's current folder.
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    if files.filesystem is not None:
+        connection.register_filesystem(files.filesystem)
+    return connection
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(literal, texts))}]::VARCHAR[]"
+
+
+def scan(
+    connection: duckdb.DuckDBPyConnection, results: Results, keys: list[tuple[str, ...]], schema: str = "stored"
+) -> str:
+    """A relation of the rows under these keys, which stays readable whatever writers do next.
+
+    Parts are permanent and are read in place. Checkpoints are small and may go, so they are read now.
+    """
+    while True:
+        paths = [path for key in keys for path in results.paths(*key)]
+        with suppress(FileNotFoundError):
+            held = [parquet.read(results.files, path).cast(results.schema) for path in paths if is_checkpoint(path)]
+            break
+    parts = [results.files.for_duckdb(path) for path in paths if not is_checkpoint(path)]
+    selects = []
+    if parts:
+        selects.append(f"FROM read_parquet([{', '.join(map(literal, parts))}], hive_partitioning = false)")
+    if held:
+        selects.append(f"FROM {hold(connection, pa.concat_tables(held), schema)}")
+    return f"({' UNION ALL '.join(selects)})" if selects else empty(results.schema)
+
+
+def hold(connection: duckdb.DuckDBPyConnection, table: pa.Table, schema: str = "stored") -> str:
+    """A relation of rows that are in memory. In the schema `temp` it goes when the cursor closes."""
+    if not table.num_rows:
+        return empty(table.schema)
+    name = f"{schema}.held_{new_id()}"
+    connection.register("incoming", _Stream(table))
+    connection.execute(f"CREATE {'TEMP ' * (schema == 'temp')}TABLE {name} AS FROM incoming")
+    connection.unregister("incoming")
+    return name
+
+
+class _Stream:
+    """Handed a Table itself, DuckDB imports pyarrow.dataset and with it pandas."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.__arrow_c_stream__ = table.__arrow_c_stream__
+
+
+def empty(schema: pa.Schema) -> str:
+    columns = ", ".join(f'NULL::{_sql_type(field.type)} AS "{field.name}"' for field in schema)
+    return f"(SELECT {columns} WHERE false)"
+
+
+def _sql_type(kind: pa.DataType) -> str:
+    if pa.types.is_list(kind):
+        return f"{_sql_type(kind.value_type)}[]"
+    if pa.types.is_struct(kind):
+        return "STRUCT(" + ", ".join(f'"{field.name}" {_sql_type(field.type)}' for field in kind) + ")"
+    return "TIMESTAMPTZ" if pa.types.is_timestamp(kind) else _TYPES[str(kind)]
+
+
+def winning_runs(stored: str) -> str:
+    """One run for each case and trial: the earliest that the infrastructure did not spoil."""
+    return f"""(FROM {stored} QUALIFY 1 = row_number() OVER (
+        PARTITION BY suite, evaluation, case_id, trial ORDER BY status = 'infra_failed', created_at, run_id))"""
+
+
+def winning_executions(stored: str) -> str:
+    """One for each run and judge: the earliest that is measured, else settled, else the latest failure."""
+    return f"""(FROM {stored} QUALIFY 1 = row_number() OVER (
+        PARTITION BY suite, evaluation, run_id, judge_digest
+        ORDER BY measured DESC, settled DESC, epoch_us(created_at) * if(settled, 1, -1), execution_id))"""
+
+
+def each_once(stored: str, key: str) -> str:
+    return f"(FROM {stored} QUALIFY 1 = row_number() OVER (PARTITION BY suite, evaluation, {key}))"
+
+
+def verdicts(runs: str, executions: str, voters: str) -> str:
+    """Each run with `passed`: true, false, or NULL if undecided. `voters` has suite, evaluation, voter_digests."""
+    return f"""(
+        SELECT r.*, CASE
+            WHEN r.status = 'failed' OR t.fails > 0 THEN false
+            WHEN r.status = 'completed' AND t.passes > 0 AND t.heard = t.voters THEN true
+        END AS passed
+        FROM {runs} r LEFT JOIN (
+            SELECT suite, evaluation, run_id, any_value(len(voter_digests)) AS voters,
+                count_if(vote = 'fail') AS fails, count_if(vote = 'pass') AS passes,
+                count_if(vote != 'unknown') AS heard
+            FROM {executions} JOIN {voters} USING (suite, evaluation)
+            WHERE list_contains(voter_digests, judge_digest)
+            GROUP BY ALL
+        ) t USING (suite, evaluation, run_id))"""

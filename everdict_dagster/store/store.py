@@ -1,0 +1,202 @@
+"""One workspace's part of a store."""
+
+import io
+import json
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from everdict_dagster.records.cases import Case
+from everdict_dagster.records.errors import ConflictError, NotFoundError, StoreError
+from everdict_dagster.records.evaluations import Evaluation
+from everdict_dagster.records.names import check_name
+from everdict_dagster.records.runs import Run
+from everdict_dagster.records.scorecards import Scorecard
+from everdict_dagster.records.scores import JudgeRef
+from everdict_dagster.store import parquet, sql, tables
+from everdict_dagster.store.files import open_root
+from everdict_dagster.store.log import Log
+from everdict_dagster.store.parquet import Row, Staged
+from everdict_dagster.store.reader import Reader, naming_damage
+from everdict_dagster.store.registry import Registry
+from everdict_dagster.store.results import Results
+from everdict_dagster.store.views import VIEWS
+
+_FORMAT_FILE = "format.json"
+_SUITE_LOGS = {"evaluations": tables.EVALUATIONS, "scorecards": tables.SCORECARDS}
+
+
+class Store:
+    """Opening and reading write nothing. Call `prepare` before the first write."""
+
+    def __init__(self, root: str, *, workspace: str = "default", relative_to: Path = Path()) -> None:
+        self.files = open_root(root, relative_to)
+        self.workspace = workspace
+        self._check_format()
+        self._logs: dict[str, Log] = {}
+        self._lock = threading.Lock()
+        self.registry = Registry(self.log("versions", tables.VERSIONS))
+        self.runs = Results(self.files, f"{workspace}/runs", tables.RUNS, depth=2)
+        self.scores = Results(self.files, f"{workspace}/scores", tables.EXECUTIONS, depth=3)
+
+    def _check_format(self) -> None:
+        if not self.files.exists(_FORMAT_FILE):
+            return
+        try:
+            with self.files.open(_FORMAT_FILE) as file:
+                found = int(json.load(file)["format"])
+        except (ValueError, KeyError, TypeError) as cause:
+            raise StoreError(f"{self.files.locate(_FORMAT_FILE)} is damaged: {cause!r}.") from cause
+        if found > tables.FORMAT:
+            raise StoreError(
+                f"The store {self.files.root} has format {found}, and this release reads up to format "
+                f"{tables.FORMAT}. Upgrade everdict-dagster."
+            )
+
+    def prepare(self) -> None:
+        if not self.files.exists(_FORMAT_FILE):
+            self.files.create(_FORMAT_FILE, io.BytesIO(json.dumps({"format": tables.FORMAT}).encode()))
+
+    def log(self, folder: str, schema: pa.Schema) -> Log:
+        with self._lock:
+            return self._logs.setdefault(folder, Log(self.files, f"{self.workspace}/{folder}", schema))
+
+    def _suite_log(self, table: str, suite: str) -> Log:
+        return self.log(f"{table}/{check_name('a suite', suite)}", _SUITE_LOGS[table])
+
+    def _headers(self, suite: str) -> Log:
+        return self._suite_log("evaluations", suite)
+
+    def _across_suites(self, table: str) -> pa.Table:
+        logs = [self._suite_log(table, suite).table() for suite in self.suites()]
+        return pa.concat_tables([pa.Table.from_batches([], _SUITE_LOGS[table]), *logs])
+
+    def suites(self) -> list[str]:
+        return self.files.names(f"{self.workspace}/evaluations")
+
+    def evaluation_names(self, suite: str) -> list[str]:
+        """Oldest first."""
+        names: list[str] = self._headers(suite).table()["evaluation"].to_pylist()
+        return names
+
+    def evaluations(self, suite: str, last: int | None = None) -> list[Evaluation]:
+        headers = self._headers(suite).table()["header"].to_pylist()
+        return [Evaluation.model_validate_json(header) for header in headers[-last if last else 0 :]]
+
+    def find(self, suite: str, name: str) -> Evaluation | None:
+        return _header(self._headers(suite).table(), name)
+
+    def evaluation(self, suite: str, name: str) -> Evaluation:
+        if found := self.find(suite, name):
+            return found
+        raise NotFoundError(f"evaluation in the suite {suite!r} named", name, self.evaluation_names(suite))
+
+    def check_resumes(self, header: Evaluation) -> Evaluation | None:
+        """The stored evaluation that `header` would resume. Raises if its name is taken by another."""
+        return _resumed(self._headers(header.suite).table(), header)
+
+    def begin(self, header: Evaluation) -> Evaluation:
+        def decide(headers: pa.Table) -> tuple[list[Row], Evaluation]:
+            if stored := _resumed(headers, header):
+                return [], stored
+            return [{"suite": header.suite, "evaluation": header.name, "header": header.model_dump_json()}], header
+
+        return self._headers(header.suite).commit(decide)
+
+    def publish_dataset(self, digest: str, staged: Staged) -> None:
+        staged.publish(self.files, self._dataset_path(digest))
+
+    def case_tags(self, digest: str) -> Iterator[tuple[str, list[str]]]:
+        for group in parquet.row_groups(self.files, self._dataset_path(digest), ["case_id", "tags"]):
+            yield from zip(group["case_id"].to_pylist(), group["tags"].to_pylist(), strict=True)
+
+    def cases(self, digest: str) -> Iterator[Case]:
+        for group in parquet.row_groups(self.files, self._dataset_path(digest), ["case_json"]):
+            yield from map(tables.case_of, group["case_json"].to_pylist())
+
+    def _dataset_path(self, digest: str) -> str:
+        return f"{self.workspace}/datasets/{digest}.parquet"
+
+    def stream_runs(self, evaluation: Evaluation, run_ids: set[str]) -> Iterator[Run]:
+        return map(tables.run_of, self.runs.rows((evaluation.suite, evaluation.name), "run_id", set(run_ids)))
+
+    @cached_property
+    def _database(self) -> duckdb.DuckDBPyConnection:
+        return sql.connect(self.files)
+
+    @contextmanager
+    def read(self, evaluation: Evaluation, judges: Sequence[JudgeRef] = ()) -> Iterator[Reader]:
+        with naming_damage(), self._database.cursor() as cursor:
+            yield Reader(cursor, self.runs, self.scores, evaluation, judges)
+
+    def save_scorecard(self, scorecard: Scorecard) -> Scorecard:
+        """Returns the stored one instead, if that says the same."""
+        stored = self.scorecard(scorecard.suite, scorecard.evaluation)
+        if stored and stored.replace(created_at=scorecard.created_at).to_json() == scorecard.to_json():
+            return stored
+        self._suite_log("scorecards", scorecard.suite).append(
+            {
+                "suite": scorecard.suite,
+                "evaluation": scorecard.evaluation,
+                "voter_digests": [judge.digest for judge in scorecard.judges if judge.metric in scorecard.voters],
+                "scorecard": scorecard.model_dump_json(),
+            }
+        )
+        return scorecard
+
+    def scorecards(self, suite: str, names: Collection[str] | None = None, *, after: int = 0) -> dict[str, Scorecard]:
+        """Each evaluation's newest, leaving out the first `after` that the suite ever had."""
+        table = self._suite_log("scorecards", suite).table().slice(after)
+        newest = {
+            name: row for row, name in enumerate(table["evaluation"].to_pylist()) if names is None or name in names
+        }
+        return {name: Scorecard.model_validate_json(table["scorecard"][row].as_py()) for name, row in newest.items()}
+
+    def scorecard(self, suite: str, name: str) -> Scorecard | None:
+        return self.scorecards(suite, {name}).get(name)
+
+    def scorecard_count(self, suite: str) -> int:
+        return int(self._suite_log("scorecards", suite).table().num_rows)
+
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        """A connection with the views, which sees the store as it is now and never meets a writer."""
+        connection = sql.connect(self.files)
+        with naming_damage():
+            connection.execute("CREATE SCHEMA stored")
+            stored = {
+                # Scores before runs, and runs before headers: what a row refers to was written before it.
+                "scorecards": sql.hold(connection, self._across_suites("scorecards")),
+                "scores": sql.scan(connection, self.scores, [()]),
+                "runs": sql.scan(connection, self.runs, [()]),
+                "evaluations": sql.hold(connection, self._across_suites("evaluations")),
+                "versions": sql.hold(connection, self.registry.log.table()),
+            }
+            for name, relation in stored.items():
+                connection.execute(f"CREATE VIEW stored.{name} AS FROM {relation}")
+            for name, query in VIEWS.items():
+                connection.execute(f"CREATE VIEW {name} AS {query}")
+        return connection
+
+
+def _header(headers: pa.Table, name: str) -> Evaluation | None:
+    names = headers["evaluation"].to_pylist()
+    return Evaluation.model_validate_json(headers["header"][names.index(name)].as_py()) if name in names else None
+
+
+def _resumed(headers: pa.Table, header: Evaluation) -> Evaluation | None:
+    check_name("an evaluation", header.name)
+    for taken in headers["evaluation"].to_pylist():
+        if taken != header.name and taken.lower() == header.name.lower():
+            raise ConflictError(f"The name {header.name!r} differs from the evaluation {taken!r} only in case.")
+    stored = _header(headers, header.name)
+    if stored and (differences := stored.differences(header)):
+        raise ConflictError(
+            f"The evaluation {header.name!r} cannot be resumed: {', '.join(differences)} changed since it began. "
+            f"Use a new name, such as {header.name + '@2' if header.name.count('@') == 1 else header.name + '-2'!r}."
+        )
+    return stored

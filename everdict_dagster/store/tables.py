@@ -1,0 +1,190 @@
+"""The columns of each table, and how records become rows. This is the store format: see docs/store.md."""
+
+from json import loads  # reads deeper nesting than `canonical.load` lets in
+
+import pyarrow as pa
+
+from everdict_dagster.records.canonical import Json, dump
+from everdict_dagster.records.cases import Case, case_digest
+from everdict_dagster.records.evaluations import Evaluation, now
+from everdict_dagster.records.runs import Run, new_id
+from everdict_dagster.records.scores import Execution, JudgeRef, Score
+from everdict_dagster.records.traces import Usage, of_kind
+from everdict_dagster.store.parquet import Row
+
+FORMAT = 1
+
+TEXT, INTEGER, NUMBER, FLAG, TIME = (pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us", "UTC"))
+TEXTS = pa.list_(TEXT)
+
+_RUN_KEY = {"suite": TEXT, "evaluation": TEXT, "case_id": TEXT, "trial": INTEGER, "run_id": TEXT}
+_USAGE = {
+    "calls": INTEGER,
+    "input_tokens": INTEGER,
+    "output_tokens": INTEGER,
+    "known_usd": NUMBER,
+    "unpriced_calls": INTEGER,
+}
+
+
+def _log(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema({"commit": INTEGER, "created_at": TIME, **columns})
+
+
+VERSIONS = _log(kind=TEXT, id=TEXT, version=TEXT, digest=TEXT, spec=TEXT)
+EVALUATIONS = _log(suite=TEXT, evaluation=TEXT, header=TEXT)
+SCORECARDS = _log(suite=TEXT, evaluation=TEXT, voter_digests=TEXTS, scorecard=TEXT)
+
+CASES = pa.schema({"case_id": TEXT, "tags": TEXTS, "case_json": TEXT})
+
+RUNS = pa.schema(
+    {
+        **_RUN_KEY,
+        "position": INTEGER,
+        "status": TEXT,
+        "error": TEXT,
+        "case_digest": TEXT,
+        "tags": TEXTS,
+        "case_json": TEXT,
+        "output": TEXT,
+        "trace": TEXT,
+        "snapshot": TEXT,
+        "evidence": TEXT,
+        "duration_ms": NUMBER,
+        "tool_calls": INTEGER,
+        **_USAGE,
+        "created_at": TIME,
+    }
+)
+
+_SCORE = pa.struct(
+    {
+        "metric": TEXT,
+        "value": NUMBER,
+        "passed": FLAG,
+        "label": TEXT,
+        "weight": NUMBER,
+        "detail": TEXT,
+        "status": TEXT,
+        "reason": TEXT,
+        "retryable": FLAG,
+    }
+)
+
+EXECUTIONS = pa.schema(
+    {
+        **_RUN_KEY,
+        "execution_id": TEXT,
+        "judge_id": TEXT,
+        "judge_version": TEXT,
+        "judge_digest": TEXT,
+        "scores": pa.list_(_SCORE),
+        "vote": TEXT,
+        "settled": FLAG,
+        "measured": FLAG,
+        "skipped": FLAG,
+        "raw": TEXT,
+        "stderr": TEXT,
+        "model": TEXT,
+        "latency_ms": NUMBER,
+        **_USAGE,
+        "created_at": TIME,
+    }
+)
+
+
+def _usage_columns(usage: Usage) -> Row:
+    return {column: getattr(usage, column) for column in _USAGE}
+
+
+def _optional_json(value: Json) -> str | None:
+    return None if value is None else dump(value)
+
+
+def case_row(case: Case) -> Row:
+    return {"case_id": case.id, "tags": case.tags, "case_json": dump(case.to_json())}
+
+
+def case_of(case_json: str) -> Case:
+    return Case.model_validate(loads(case_json))
+
+
+def run_key(evaluation: Evaluation, run: Run) -> Row:
+    return {
+        "suite": evaluation.suite,
+        "evaluation": evaluation.name,
+        "case_id": run.case.id,
+        "trial": run.trial,
+        "run_id": run.id,
+    }
+
+
+def run_row(evaluation: Evaluation, run: Run, position: int) -> Row:
+    """A run holds its case, so that judging reads one stream and joins nothing."""
+    case = run.case.to_json()
+    return {
+        **run_key(evaluation, run),
+        "position": position,
+        "status": run.status,
+        "error": run.error,
+        "case_digest": case_digest(case) if run.has_fixed_task else "",
+        "tags": run.case.tags,
+        "case_json": dump(case),
+        "output": _optional_json(run.output),
+        "trace": dump(run.trace),
+        "snapshot": _optional_json(run.snapshot),
+        "evidence": _optional_json(run.evidence),
+        "duration_ms": run.duration_ms,
+        "tool_calls": len(of_kind(run.trace, "tool_call")),
+        **_usage_columns(Usage.of_trace(run.trace)),
+        "created_at": now(),
+    }
+
+
+def run_of(row: Row) -> Run:
+    return Run(
+        case=case_of(row["case_json"]),
+        trace=loads(row["trace"]),
+        output=row["output"] and loads(row["output"]),
+        status=row["status"],
+        error=row["error"],
+        snapshot=row["snapshot"] and loads(row["snapshot"]),
+        evidence=row["evidence"] and loads(row["evidence"]),
+        duration_ms=row["duration_ms"],
+        trial=row["trial"],
+        id=row["run_id"],
+    )
+
+
+def execution_row(key: Row, judge: JudgeRef, execution: Execution) -> Row:
+    """All of an execution's scores are one row, so that they are stored, and win, together."""
+    return {
+        **key,
+        "execution_id": new_id(),
+        "judge_id": judge.id,
+        "judge_version": judge.version,
+        "judge_digest": judge.digest,
+        "scores": execution.scores,
+        "vote": execution.vote(judge),
+        "settled": execution.settled,
+        "measured": all(score.status == "measured" for score in execution.scores),
+        "skipped": execution.skipped,
+        "raw": execution.raw,
+        "stderr": execution.stderr,
+        "model": execution.model,
+        "latency_ms": execution.latency_ms,
+        **_usage_columns(execution.usage),
+        "created_at": now(),
+    }
+
+
+def execution_of(row: Row) -> Execution:
+    return Execution(
+        scores=[Score(**score) for score in row["scores"]],
+        raw=row["raw"],
+        stderr=row["stderr"],
+        latency_ms=row["latency_ms"],
+        model=row["model"],
+        usage=Usage(**{column: row[column] for column in _USAGE}),
+        skipped=row["skipped"],
+    )

@@ -1,0 +1,73 @@
+"""The views that users query. docs/views.md lists their columns."""
+
+from everdict_dagster.store import sql
+
+_RUN = "suite, evaluation, case_id, trial, run_id"
+_JUDGE = "judge_id, judge_version, judge_digest"
+_COST = "calls, input_tokens, output_tokens, if(unpriced_calls = 0, known_usd, NULL) AS usd"
+_SCORE = "s.metric, s.status, s.value, s.passed, s.label, s.reason, s.detail, s.weight, s.retryable"
+
+_EVENT = """[{"kind": "VARCHAR", "t": "DOUBLE", "role": "VARCHAR", "text": "VARCHAR", "output": "VARCHAR",
+    "message": "VARCHAR", "id": "VARCHAR", "name": "VARCHAR", "action": "VARCHAR", "args": "JSON", "ok": "BOOLEAN",
+    "model": "VARCHAR", "attributes": "JSON",
+    "cost": {"inputTokens": "BIGINT", "outputTokens": "BIGINT", "usd": "DOUBLE"}}]"""
+
+_RUNS = sql.winning_runs("stored.runs")
+_EXECUTIONS = f"(FROM {sql.winning_executions('stored.scores')} SEMI JOIN {_RUNS} USING (suite, evaluation, run_id))"
+_CALLS = sql.each_once("stored.scores", "execution_id")
+_LATEST_SCORECARDS = """(FROM stored.scorecards
+    QUALIFY 1 = row_number() OVER (PARTITION BY suite, evaluation ORDER BY commit DESC))"""
+
+VIEWS = {
+    "versions": "SELECT kind, id, version, spec::JSON AS spec, created_at FROM stored.versions",
+    "evaluations": """
+        SELECT suite, evaluation, header->>'$.harness.id' AS harness_id,
+            header->>'$.harness.version' AS harness_version, header->>'$.harness.gitRevision' AS git_revision,
+            header->>'$.dataset.id' AS dataset_id, header->>'$.dataset.version' AS dataset_version,
+            (header->>'cases')::BIGINT AS cases, (header->>'runs')::BIGINT AS runs,
+            (header->>'trials')::BIGINT AS trials, (header->>'subset') IS NOT NULL AS subset,
+            (header->>'importDigest') IS NOT NULL AS imported, created_at
+        FROM stored.evaluations""",
+    "cases": f"""
+        SELECT suite, evaluation, case_id, case_json->>'task' AS task, case_json->>'expected' AS expected, tags,
+            case_json->'messages' AS messages, case_json->'input' AS input,
+            case_json->'milestones' AS milestones, case_json->'metadata' AS metadata
+        FROM {sql.each_once("stored.runs", "case_id")}""",
+    "runs": f"""
+        SELECT {_RUN}, status, error, output::JSON AS output, output->>'$' AS answer, tags, duration_ms,
+            tool_calls, calls, input_tokens, output_tokens,
+            if(calls > 0 AND unpriced_calls = 0, known_usd, NULL) AS usd, trace::JSON AS trace,
+            snapshot::JSON AS snapshot, evidence::JSON AS evidence, created_at
+        FROM {_RUNS}""",
+    "events": f"""
+        SELECT {_RUN}, seq, e.kind, e.role, coalesce(e.text, e.output, e.message) AS text,
+            coalesce(e.name, e.action) AS name, e.ok, e.model, e.cost.inputTokens AS input_tokens,
+            e.cost.outputTokens AS output_tokens, e.cost.usd, e.t, e.id AS call_id, e.args, e.attributes
+        FROM (
+            SELECT {_RUN}, unnest(parsed) AS e, unnest(range(len(parsed))) AS seq
+            FROM (SELECT {_RUN}, from_json(trace, '{_EVENT}') AS parsed FROM {_RUNS}))""",
+    # A judge version has more than one digest if its rubric or model is `latest` and has moved on.
+    "scores": f"""
+        SELECT {_RUN}, {_JUDGE}, {_SCORE}, created_at
+        FROM (
+            SELECT *, unnest(scores) AS s FROM (FROM {_EXECUTIONS} QUALIFY 1 = row_number() OVER (
+                PARTITION BY suite, evaluation, run_id, judge_id, judge_version ORDER BY created_at DESC)))""",
+    "score_history": f"""
+        SELECT {_RUN}, {_JUDGE}, {_SCORE}, execution_id, created_at
+        FROM (SELECT *, unnest(scores) AS s FROM {_CALLS})""",
+    "judge_calls": f"""
+        SELECT {_RUN}, {_JUDGE}, execution_id, measured, model, raw, stderr, latency_ms, {_COST}, created_at
+        FROM {_CALLS} WHERE NOT skipped AND judge_version != 'recorded'""",
+    "verdicts": f"""
+        SELECT {_RUN}, passed
+        FROM {sql.verdicts(_RUNS, sql.winning_executions("stored.scores"), _LATEST_SCORECARDS)}""",
+    "scorecards": """
+        SELECT suite, evaluation, (scorecard->>'cases')::BIGINT AS cases, (scorecard->>'runs')::BIGINT AS runs,
+            (scorecard->>'$.verdict.passed')::BIGINT AS passed, (scorecard->>'$.verdict.failed')::BIGINT AS failed,
+            (scorecard->>'$.verdict.undecided')::BIGINT AS undecided,
+            (scorecard->>'$.verdict.passRate')::DOUBLE AS pass_rate,
+            (scorecard->>'$.verdict.stderr')::DOUBLE AS stderr, (scorecard->>'$.verdict.ci[0]')::DOUBLE AS ci_low,
+            (scorecard->>'$.verdict.ci[1]')::DOUBLE AS ci_high, scorecard::JSON AS scorecard, created_at,
+            commit = max(commit) OVER (PARTITION BY suite, evaluation) AS latest
+        FROM stored.scorecards""",
+}

@@ -1,0 +1,158 @@
+import asyncio
+
+import pytest
+from conftest import ECHO, MATCH, builtin, metric, numbered_cases
+
+from everdict_dagster import Project, record_tool_call
+from everdict_dagster.records.errors import ConflictError, InputError
+
+
+@pytest.mark.parametrize(("keyword", "pause"), [("def", "time.sleep"), ("async def", "await asyncio.sleep")])
+def test_concurrent_cases_keep_their_own_traces(folder, keyword, pause):
+    source = f"""
+        import asyncio, time
+        from everdict_dagster import record_usage, tool
+        running = []
+
+        @tool
+        def double(n): return 2 * n
+
+        {keyword} answer(case):
+            running.append(case.id)
+            while len(running) < 8:
+                {pause}(0.01)
+            record_usage("gpt-4o-mini", 1000, 100)
+            return double(int(case.task)) // 2
+    """
+    card = folder.agent(source, numbered_cases(24), timeoutSec=20).suite(MATCH, concurrency=8).open().evaluate("s")
+    assert card.verdict.passed == 24
+    assert card.usage.harness.usd == pytest.approx(24 * (1000 * 0.15 + 100 * 0.6) / 1e6)
+    assert folder.rows("SELECT count(*) FROM events WHERE kind = 'tool_call' AND 'c' || (args->>'n') = case_id") == [
+        (24,)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keyword", "fault", "told"),
+    [
+        ("def", "raise KeyError('lost')", "KeyError: 'lost'"),
+        ("def", "raise SystemExit(3)", "SystemExit: 3"),
+        ("def", "next(iter([]))", "StopIteration"),
+        ("def", "time.sleep(60)", "did not finish in 0.5 s"),
+        ("async def", "raise SystemExit(3)", "SystemExit: 3"),
+        ("async def", "raise asyncio.CancelledError", "CancelledError"),
+        ("async def", "raise TimeoutError('its own')", "TimeoutError: its own"),
+        ("async def", "await asyncio.sleep(60)", "did not finish in 0.5 s"),
+    ],
+)
+def test_an_agent_that_breaks_fails_that_run_only(folder, keyword, fault, told):
+    source = f"import asyncio, time\n{keyword} answer(case):\n    if case.id == 'c1': {fault}\n    return case.task"
+    card = folder.agent(source, numbered_cases(3), timeoutSec=0.5).suite(MATCH).open().evaluate("s")
+    assert (card.verdict.passed, card.verdict.failed, card.pending) == (2, 1, 0)
+    assert told in folder.rows("SELECT error FROM runs WHERE case_id = 'c1'")[0][0]
+    assert folder.rows("SELECT status, reason FROM scores WHERE case_id = 'c1'") == [("unmeasured", "policy_skip")]
+
+
+def test_a_multi_turn_agent_may_return_the_whole_conversation(folder):
+    source = """
+        def answer(case):
+            call = {"id": "1", "function": {"name": "recall", "arguments": "{}"}}
+            return case.conversation + [
+                {"role": "assistant", "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": "1", "content": "found"},
+                {"role": "assistant", "content": case.messages[0]["content"][-3:]},
+            ]
+    """
+    turns = [{"role": "user", "content": "I am Ada"}, {"role": "assistant", "content": "Hello"}]
+    card = (
+        folder.agent(source, [{"messages": turns, "task": "Who?", "expected": "Ada"}]).suite(MATCH).open().evaluate("s")
+    )
+    assert card.verdict.passed == 1
+    assert folder.rows("SELECT coalesce(text, name) FROM events ORDER BY seq") == [
+        (text,) for text in ("I am Ada", "Hello", "Who?", "recall", "found", "Ada")
+    ]
+
+
+def test_an_earlier_turn_is_never_taken_for_the_answer(folder):
+    case = {"messages": [{"role": "assistant", "content": "yes"}], "task": "Sure?", "expected": "yes"}
+    assert folder.agent("def answer(case): pass", [case]).suite(MATCH).open().evaluate("s").verdict.failed == 1
+
+
+def test_an_unknown_price_is_not_zero(folder):
+    source = "from everdict_dagster import record_usage\ndef answer(case): record_usage('home-made', 5, 5)"
+    card = folder.agent(source, numbered_cases(1)).suite(builtin("cost")).open().evaluate("s")
+    assert (card.usage.harness.usd, card.usage.harness.input_tokens) == (None, 5)
+    assert (metric(card, "judge:cost").mean, metric(card, "judge:cost").unmeasured) == (None, 1)
+
+
+def test_subsets_and_trials(folder):
+    cases = [case | {"tags": ["odd"] * (n % 2)} for n, case in enumerate(numbered_cases(10))]
+    project = folder.agent(ECHO, cases).suite(MATCH, trials=2).open()
+    card = project.evaluate("s", name="e", tags=["odd"], cases=["c0"], limit=3)
+    assert (card.cases, card.runs, card.slices[0].cases) == (3, 6, 2)
+    assert folder.rows("SELECT list(DISTINCT case_id ORDER BY case_id) FROM runs") == [(["c0", "c1", "c3"],)]
+    with pytest.raises(InputError, match="no tag 'od'. Did you mean 'odd'"):
+        project.evaluate("s", tags=["od"])
+
+
+def test_an_edit_to_a_module_that_the_agent_imports_needs_a_new_name_and_takes_effect(folder):
+    folder.write("helper.py", "SUFFIX = ''  ")
+    source = "from helper import SUFFIX\ndef answer(case): return case.task + SUFFIX"
+    project = folder.agent(source, numbered_cases(2)).suite(MATCH).open()
+    assert project.evaluate("s", name="e").verdict.passed == 2
+    folder.write("helper.py", "SUFFIX = '!' ")
+    with pytest.raises(ConflictError, match="the agent's source changed.*new name"):
+        project.evaluate("s", name="e")
+    assert project.evaluate("s", name="f").verdict.failed == 2
+
+
+def test_an_unversioned_harness_is_versioned_by_its_content(folder):
+    project = folder.agent(ECHO, numbered_cases(1), version=None).suite(MATCH).open()
+    [first] = project.steps("s").harness_keys()
+    assert str(project.evaluate("s", name=first).harness) == first
+    folder.write("agent.py", "def answer(case): return 'other'")
+    assert project.steps("s").harness_keys() != [first]
+    with pytest.raises(InputError, match="has changed since"):
+        project.evaluate("s", name=f"{first}@again")
+
+
+def test_a_changed_dataset_cannot_resume(folder):
+    project = folder.agent(ECHO, numbered_cases(2)).suite(MATCH).open()
+    project.evaluate("s", name="e")
+    folder.write("cases.jsonl", numbered_cases(3))
+    with pytest.raises(ConflictError, match="the dataset changed"):
+        project.evaluate("s", name="e")
+
+
+def test_an_agent_that_cannot_load_is_named_and_nothing_is_written(folder):
+    folder.agent("import os\nimport not_installed", numbered_cases(1)).suite(MATCH)
+    assert "agent.py, line 2: No module named 'not_installed'" in folder.cli("eval", "s", status=2).err
+    assert not folder.has_store
+
+
+def test_what_an_agent_prints_stays_out_of_the_json(folder):
+    source = "import os\nprint('loading')\ndef answer(case):\n    os.system('echo child')\n    return case.task"
+    assert folder.agent(source, numbered_cases(1)).suite(MATCH).json("eval", "s")["verdict"]["passed"] == 1
+
+
+def test_a_project_built_in_python_works_inside_a_running_loop(tmp_path):
+    def flow(case):
+        record_tool_call("sum", case.input, ok=True)
+        return {"total": sum(case.input["numbers"])}
+
+    schema = {"properties": {"total": {"const": 3}}}
+    project = Project(
+        {
+            "datasets": [{"id": "d", "cases": [{"input": {"numbers": [1, 2]}}, {"input": {"numbers": [5]}}]}],
+            "harnesses": [{"id": "flow", "kind": "python", "subject": "flow", "entrypoint": flow}],
+            "judges": [builtin("json-schema", schema=schema) | {"version": "1"}],
+            "suites": [{"id": "s", "dataset": "d", "harnesses": ["flow"], "judges": ["json-schema"]}],
+        },
+        folder=tmp_path,
+    )
+
+    async def notebook_cell():
+        return project.evaluate("s")
+
+    assert asyncio.run(notebook_cell()).verdict.passed == 1
+    assert project.sql("SELECT output->>'total' AS total FROM runs ORDER BY case_id")["total"].tolist() == ["3", "5"]

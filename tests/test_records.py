@@ -1,0 +1,87 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from everdict_dagster.records import chat, names, traces
+from everdict_dagster.records.canonical import canonical, plain
+from everdict_dagster.records.cases import Case
+from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.runs import Run
+from everdict_dagster.records.wire import judge_context
+
+
+@pytest.mark.parametrize(
+    ("versions", "highest"),
+    [
+        (["1.9.0", "1.10.0", "1.2.0"], "1.10.0"),
+        (["1.0.0", "1.0.0-rc.1"], "1.0.0"),
+        (["2.0.0-rc.10", "2.0.0-rc.2", "1.0.0"], "2.0.0-rc.10"),
+        (["v2", "10", "9.1"], "10"),
+        (["0.0.1", "beta"], "0.0.1"),
+        (["beta", "alpha"], "alpha"),
+    ],
+)
+def test_latest_follows_semver(versions, highest):
+    assert names.latest(versions) == highest
+
+
+@pytest.mark.parametrize("name", ["../x", "a/b", "a\\b", "", ".hidden", "a..b", "a b", "x\n", "a*", "x" * 201])
+def test_a_name_that_is_no_safe_folder_is_refused(name):
+    with pytest.raises(InputError, match="cannot name"):
+        names.check_name("an evaluation", name)
+
+
+def test_canonical_json_compares_as_javascript_does_but_keeps_big_integers():
+    assert canonical({"b": 1.0, "a": [2]}) == canonical({"a": [2.0], "b": 1})
+    assert canonical(True) != canonical(1)
+    assert len({canonical(2**53), canonical(2**53 + 1), canonical(str(2**53))}) == 3
+
+
+@given(st.text(st.characters(min_codepoint=0xD7F0, max_codepoint=0xE010, categories=["Cs", "Co"])))
+def test_any_text_can_be_stored(text):
+    assert len(plain({"text": text})["text"].encode()) >= len(text)
+
+
+def test_openai_and_anthropic_messages_give_the_same_events():
+    call = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
+    openai = [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "2"},
+        {"role": "assistant", "content": [{"type": "text", "text": "Two"}]},
+    ]
+    anthropic = [
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "add", "input": {"a": 1}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "2"}]},
+        {"role": "assistant", "content": "Two"},
+    ]
+    expected = [
+        traces.tool_call("1", "add", {"a": 1}),
+        traces.tool_result("1", "2"),
+        traces.message("assistant", "Two"),
+    ]
+    assert chat.to_events(openai) == chat.to_events(anthropic) == expected
+
+
+def test_people_with_roles_are_not_a_conversation():
+    assert not chat.is_conversation([{"name": "Ada", "role": "user"}])
+
+
+def test_the_wire_context_has_defaults_and_no_made_up_price():
+    trace = [
+        traces.message("system", "Be brief"),
+        {"t": 0, "kind": "infra", "scope": "service", "message": "up"},
+        traces.llm_call("m", 1, 2),
+    ]
+    context = judge_context(Run(Case(id="a", task="t"), trace))
+    assert context["case"] == {
+        "id": "a",
+        "task": "t",
+        "env": {"kind": "prompt"},
+        "graders": [],
+        "timeoutSec": 1800,
+        "tags": [],
+    }
+    assert "evidence" not in context
+    assert [event["kind"] for event in context["trace"]] == ["span", "llm_call"]
+    assert "cost" not in context["trace"][1]
+    assert context["trace"][1]["usage"] == {"inputTokens": 1, "outputTokens": 2}

@@ -1,0 +1,4 @@
+load_from:
+  - python_module:
+      module_name: example_agent.definitions
+      working_directory: .

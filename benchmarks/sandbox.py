@@ -45,8 +45,8 @@ def container_per_case(
     return SAMPLED / (time.perf_counter() - started)
 
 
-def against_containers(work: str, seconds: float, slow: float) -> Result:
-    rate = CASES / seconds
+def against_containers(work: str, cases: int, seconds: float, slow: float) -> Result:
+    rate = cases / seconds
     return Result(
         work,
         f"{seconds:.2f} s, {rate:.0f} a second",
@@ -56,9 +56,9 @@ def against_containers(work: str, seconds: float, slow: float) -> Result:
 
 
 def code_judges(folder: Path) -> Iterator[Result]:
-    rows = write_rows(folder / "rows.jsonl", answers(CASES))
-    for language, script in (("python", PYTHON), ("node", NODE)):
+    for language, script, cases in (("python", PYTHON, CASES), ("node", NODE, CASES // 10)):
+        rows = write_rows(folder / "rows.jsonl", answers(cases))
         write_project(folder, {"kind": "code", "language": language, "code": script, "image": IMAGE})
-        ours = timed_import(folder, rows, CASES, **({"repeats": 1} if language == "node" else {}))
-        work = f"{CASES:,} {language.title()} judgments in Docker"
-        yield against_containers(work, ours.seconds, container_per_case(language, script))
+        ours = timed_import(folder, rows, cases)
+        work = f"{cases:,} {language.title()} judgments in Docker"
+        yield against_containers(work, cases, ours.seconds, container_per_case(language, script))

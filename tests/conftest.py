@@ -1,9 +1,14 @@
 import json
 import os
+import shutil
+import signal
+import socket
 import subprocess
 import sys
 import textwrap
 import time
+import urllib.request
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import docker
@@ -146,3 +151,55 @@ def metric(card, name):
 
 MATCH = builtin("answer-match", "match", mode="exact")
 ECHO = "def answer(case): return case.task"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def answers(url):
+    try:
+        return bool(urllib.request.urlopen(url, timeout=5))
+    except OSError:
+        return False
+
+
+@contextmanager
+def running(*command, **options):
+    """A server in a process group of its own, which ends with the block."""
+    process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, signal.SIGTERM)
+            process.wait(20)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@pytest.fixture
+def page():
+    """Headless Chromium, which can reach only this machine."""
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        absent("chromium is not on PATH")
+    expect.set_options(timeout=60_000)
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=offline)
+        opened = browser.new_page(viewport={"width": 1440, "height": 900})
+        opened.set_default_timeout(40_000)
+        yield opened
+        screenshot(opened, "last")
+        browser.close()
+
+
+def screenshot(page, name):
+    if target := os.environ.get("EVERDICT_TEST_SCREENSHOTS"):
+        page.wait_for_timeout(1500)
+        page.screenshot(path=Path(target, f"{name}.png"))

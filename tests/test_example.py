@@ -12,7 +12,7 @@ def copy_example(path):
     for name in ("everdict.yaml", "workspace.yaml", "pyproject.toml"):
         shutil.copy(ROOT / name, path)
     (path / "home").mkdir()
-    (path / "home/dagster.yaml").write_text("telemetry: {enabled: false}")
+    (path / "home/dagster.yaml").write_text("telemetry: {enabled: false}\nnux: {enabled: false}")
     return Folder(path)
 
 

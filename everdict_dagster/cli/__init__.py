@@ -1,5 +1,7 @@
 """The `everdict` command. Commands import the rest of the package when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import NoReturn
@@ -32,6 +34,9 @@ def _interrupt(*_: object) -> NoReturn:
 
 
 def main() -> None:
+    # Importing makes many objects and little garbage, and nothing needs collecting at exit: a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for interruption in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interruption, _interrupt)
     try:

@@ -1,6 +1,7 @@
 """A run: one trial of one case."""
 
-import secrets
+import os
+import random
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -11,8 +12,13 @@ from everdict_dagster.records.traces import Event, final_answer
 RunStatus: TypeAlias = Literal["completed", "failed", "infra_failed"]
 
 
+_random = random.Random()  # our own, since agents seed the shared one; and no system call for each id
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
+
 def new_id() -> str:
-    return secrets.token_hex(12)
+    return _random.randbytes(12).hex()
 
 
 @dataclass(slots=True)

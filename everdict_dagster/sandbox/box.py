@@ -19,6 +19,8 @@ MAX_OUTPUT_BYTES = 8 << 20
 KEPT_STDERR_BYTES = 16_000
 _START_SECONDS = 120
 _GRACE_SECONDS = 15
+_NEVER_BLOCKS_BYTES = 16_000
+"""What any pipe or socket takes at once from an idle box."""
 
 
 @dataclass(frozen=True)
@@ -164,8 +166,14 @@ class Box:
         await asyncio.shield(self._closing)
 
     def _send(self, header: dict[str, Any], body: bytes = b"") -> None:
-        if self._closing is None:
-            self._writer.submit(self._channel.write, worker.pack(header, body))  # a failure shows as a lost worker
+        if self._closing is not None:
+            return
+        frame = worker.pack(header, body)
+        if len(frame) <= _NEVER_BLOCKS_BYTES and len(self._requests) == 1 and header["op"] == "exec":
+            with suppress(OSError):  # a failure shows as a lost worker
+                self._channel.write(frame)
+        else:
+            self._writer.submit(self._channel.write, frame)
 
     def _read(self) -> None:
         buffer = bytearray()

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -9,7 +10,6 @@ from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
-from docker.utils.socket import STDOUT, SocketError, frames_iter
 
 from everdict_dagster.records.errors import SetupError
 from everdict_dagster.sandbox import images, owners
@@ -18,6 +18,8 @@ from everdict_dagster.sandbox.box import BoxSpec, Channel
 OWNER_LABEL = "everdict.owner"
 NOBODY = "65534:65534"
 MAX_PROCESSES = 256
+_FRAME = struct.Struct(">BxxxL")  # the attach stream's header: which stream, and how many bytes
+_STDOUT = 1
 
 logger = logging.getLogger(__name__)
 
@@ -120,12 +122,20 @@ class _Container:
         api.start(container)
 
     def chunks(self) -> Iterator[bytes]:
-        with suppress(SocketError):
-            for stream, data in frames_iter(self._stream, tty=False):
-                if stream == STDOUT:
-                    yield data
+        """The SDK's own reader makes three system calls for each of the engine's frames."""
+        buffer = bytearray()
+        while data := self._socket.recv(1 << 16):
+            buffer += data
+            while len(buffer) >= _FRAME.size:
+                stream, size = _FRAME.unpack_from(buffer)
+                if len(buffer) < _FRAME.size + size:
+                    break
+                content = bytes(buffer[_FRAME.size : _FRAME.size + size])
+                del buffer[: _FRAME.size + size]
+                if stream == _STDOUT:
+                    yield content
                 else:
-                    self._stderr = (self._stderr + data)[-4000:]
+                    self._stderr = (self._stderr + content)[-4000:]
 
     def write(self, data: bytes) -> None:
         self._socket.sendall(data)

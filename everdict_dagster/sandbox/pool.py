@@ -6,12 +6,12 @@ import os
 from everdict_dagster.sandbox.box import Box, BoxSpec, Command, Outcome, Runtime
 
 MAX_BOXES = 16
-_CORES = os.cpu_count() or 1
+_USUAL_BOXES = (os.cpu_count() or 1) + 1  # the extra one works while a result travels
 _PATIENCE_SECONDS = 0.5
 
 
 class Pool:
-    """One box a core. More are opened, up to a limit, only while commands queue behind slow ones."""
+    """About one box a core. More are opened, up to a limit, only while commands queue behind slow ones."""
 
     def __init__(self, runtime: Runtime, spec: BoxSpec, *, slots: int = 1) -> None:
         """Each box runs `slots` commands at a time."""
@@ -37,6 +37,7 @@ class Pool:
         self._busy[box] -= 1
         if box.usable:
             self._free.put_nowait(box)
+            await asyncio.sleep(0)  # whoever has waited longest takes it, not this task again
         elif not self._busy[box]:
             await box.close()
         return outcome
@@ -46,7 +47,7 @@ class Pool:
         while True:
             count = len(self._opening) + sum(box.usable for box in self._boxes)
             stuck = waited and not self._opening
-            if count < min(MAX_BOXES, count + 1 if stuck else _CORES) and count * self._slots < self._wanted:
+            if count < min(MAX_BOXES, count + 1 if stuck else _USUAL_BOXES) and count * self._slots < self._wanted:
                 self._opening.add(task := asyncio.create_task(self._open()))
                 task.add_done_callback(self._opening.discard)
             starting = bool(self._opening)

@@ -1,29 +1,36 @@
 """The program inside a box. It starts a fresh process in a fresh folder for each request.
 
-It is sent as source and runs on the image's own Python, so it uses the standard library alone. It has one
-thread, because it forks. A frame on stdin or stdout is two lengths, a JSON header and a body.
+It is sent as source and runs on the image's own Python, so it uses the standard library alone. It has one thread,
+because it forks. After a fork, each memory page that either side touches costs a fault, and those faults are most
+of what a case costs: hence few imports, and system calls in place of their friendlier wrappers.
+
+A frame on stdin or stdout is two lengths, a JSON header and a body.
 """
 
 from __future__ import annotations
 
+import _signal as signal  # type: ignore[import-not-found]
 import atexit
 import builtins
-import contextlib
-import functools
 import gc
 import json
 import os
-import selectors
-import shutil
-import signal
+import select
 import struct
 import sys
-import tempfile
 import time
-import types
-from typing import Any, NoReturn
+from contextlib import suppress
+from functools import lru_cache, partial
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType
+    from typing import Any, NoReturn
 
 LENGTHS = struct.Struct("!II")
+QUIET_SECONDS = 0.02
+"""A command's pipes are not watched until it is this old. Most have ended by then, and wake the worker only once."""
 
 
 def pack(header: dict[str, Any], body: bytes = b"") -> bytes:
@@ -39,19 +46,47 @@ def unpack(buffer: bytearray) -> list[tuple[dict[str, Any], bytes]]:
         split, end = LENGTHS.size + head, LENGTHS.size + head + body
         if len(buffer) < end:
             break
-        frames.append((json.loads(buffer[LENGTHS.size : split]), bytes(buffer[split:end])))
+        frames.append((json.loads(buffer[LENGTHS.size : split].decode()), bytes(buffer[split:end])))
         del buffer[:end]
     return frames
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
 
 
 class Job:
     def __init__(self, request: dict[str, Any], folder: str) -> None:
         self.request, self.folder = request, folder
+        self.work, self.temporary = folder + "/work", folder + "/tmp"
+        self.wake_at = time.monotonic() + QUIET_SECONDS
         self.deadline = time.monotonic() + request["timeout"]
         self.pid = 0
         self.pipes: dict[int, str] = {}
         self.output = {"stdout": bytearray(), "stderr": bytearray()}
         self.stopped: str | None = None
+
+    def make_folder(self, body: bytes) -> dict[str, bytes]:
+        for folder in (self.folder, self.work, self.temporary):
+            os.mkdir(folder)
+        files, offset = {}, 0
+        for name, size in self.request["files"]:
+            files[name], offset = body[offset : offset + size], offset + size
+            file = os.open(f"{self.work}/{name}", os.O_WRONLY | os.O_CREAT, 0o644)
+            write_all(file, files[name])
+            os.close(file)
+        return files
+
+    def remove_folder(self) -> bool:
+        try:
+            for name, _ in self.request["files"]:
+                os.unlink(f"{self.work}/{name}")
+            for folder in (self.work, self.temporary, self.folder):
+                os.rmdir(folder)
+        except OSError:
+            return remove(self.folder)
+        return True
 
 
 class Worker:
@@ -59,10 +94,10 @@ class Worker:
         self.settings = settings
         # kill(-1) is right only where every other process is the judge's.
         self.alone_in_container = settings["contained"] and not settings["shared"] and os.getpid() == 1
-        self.root = settings["root"]
         self.jobs: dict[int, Job] = {}
         self.inbox = bytearray()
-        self.selector = selectors.DefaultSelector()
+        self.poller = select.poll()
+        self.watched: dict[int, Callable[[], object]] = {}
         # Off 0 and 1, so that nothing that is imported or run can touch the frames.
         self.input, self.output = os.dup(0), os.dup(1)
         nothing = os.open(os.devnull, os.O_RDWR)
@@ -70,9 +105,16 @@ class Worker:
         os.dup2(nothing, 1)
 
     def send(self, header: dict[str, Any], body: bytes = b"") -> None:
-        data = memoryview(pack(header, body))
-        while data:
-            data = data[os.write(self.output, data) :]
+        write_all(self.output, pack(header, body))
+
+    def watch(self, descriptor: int, when_readable: Callable[[], object]) -> None:
+        self.watched[descriptor] = when_readable
+        self.poller.register(descriptor, select.POLLIN)
+
+    def close(self, descriptor: int) -> None:
+        if self.watched.pop(descriptor, None):
+            self.poller.unregister(descriptor)
+        os.close(descriptor)
 
     def serve(self) -> None:
         woken, wake = os.pipe()
@@ -80,27 +122,29 @@ class Worker:
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # which process 1 ignores
-        self.selector.register(woken, selectors.EVENT_READ, lambda: os.read(woken, 4096))
-        self.selector.register(self.input, selectors.EVENT_READ, self.read_requests)
+        self.watch(woken, partial(os.read, woken, 256))
+        self.watch(self.input, self.read_requests)
         self.send({"op": "ready"})
         try:
             while True:
-                deadlines = [job.deadline for job in self.jobs.values() if not job.stopped]
-                wait = max(0, min(deadlines) - time.monotonic()) if deadlines else None
-                for key, _ in self.selector.select(wait):
-                    if self.selector.get_map().get(key.fd) is key:
-                        key.data()
+                soonest = min([job.wake_at for job in self.jobs.values()], default=time.monotonic() + 3600)
+                ready = self.poller.poll(min(max(0, soonest - time.monotonic()), 3600) * 1000)
+                # Looked up first, since a number that one handler closes may be opened again by the next.
+                for descriptor, handler in [(descriptor, self.watched[descriptor]) for descriptor, _ in ready]:
+                    if self.watched.get(descriptor) is handler:
+                        handler()
                 self.reap()
+                self.keep_time()
         except (EOFError, BrokenPipeError):
             pass  # the host has gone
         finally:
             for job in self.jobs.values():
                 kill_group(job.pid)
             if not self.settings["contained"]:
-                remove(self.root)
+                remove(self.settings["root"])
 
     def read_requests(self) -> None:
-        data = os.read(self.input, 1 << 20)
+        data = os.read(self.input, 1 << 16)
         if not data:
             raise EOFError
         self.inbox += data
@@ -108,62 +152,59 @@ class Worker:
             getattr(self, "on_" + header["op"])(header, body)
 
     def on_exec(self, request: dict[str, Any], body: bytes) -> None:
-        job = Job(request, os.path.join(self.root, f"case-{request['id']}"))
-        work, temporary = os.path.join(job.folder, "work"), os.path.join(job.folder, "tmp")
-        os.makedirs(work)
-        os.mkdir(temporary)
-        files, offset = {}, 0
-        for name, size in request["files"]:
-            files[name], offset = body[offset : offset + size], offset + size
-            with open(os.path.join(work, name), "wb") as file:
-                file.write(files[name])
-        environment = {"HOME": temporary, "TMPDIR": temporary, **request["env"]}
-        script = os.path.join(work, request["argv"][1]) if request["fork"] else ""
-        code = compiled(files[request["argv"][1]]) if script and request["argv"][1] in files else None
-
-        pipes = os.pipe(), os.pipe()
+        job = Job(request, f"{self.settings['root']}/case-{request['id']}")
+        files = job.make_folder(body)
+        code = compiled(files[request["argv"][1]]) if request["fork"] and request["argv"][1] in files else None
+        stdout, stderr = os.pipe(), os.pipe()
+        job.pipes = {stdout[0]: "stdout", stderr[0]: "stderr"}
+        for pipe in job.pipes:
+            os.set_blocking(pipe, False)
         job.pid = os.fork()
         if job.pid == 0:
-            self.become(request, work, environment, (pipes[0][1], pipes[1][1]), script, code)
+            self.become(job, stdout[1], stderr[1], code)
         self.jobs[job.pid] = job
-        for name, (ours, theirs) in zip(job.output, pipes):  # noqa: B905 (older Pythons have no `strict`)
-            os.close(theirs)
-            os.set_blocking(ours, False)
-            job.pipes[ours] = name
-            self.selector.register(ours, selectors.EVENT_READ, functools.partial(self.collect, job, ours))
+        os.close(stdout[1])
+        os.close(stderr[1])
 
-    def become(
-        self,
-        request: dict[str, Any],
-        work: str,
-        environment: dict[str, str],
-        pipes: tuple[int, int],
-        script: str,
-        code: types.CodeType | None,
-    ) -> NoReturn:
-        status = 127
+    def become(self, job: Job, stdout: int, stderr: int, code: CodeType | None) -> NoReturn:
+        status, argv = 127, job.request["argv"]
         try:
             os.setpgid(0, 0)
-            if not self.settings["contained"]:  # so that the host can end it if this worker is killed
-                self.send({"op": "started", "id": request["id"], "pid": os.getpid()})
+            if self.settings["contained"]:
+                set_dumpable(True)
+            else:  # the host ends it if this worker is killed
+                self.send({"op": "started", "id": job.request["id"], "pid": os.getpid()})
+                limit_memory(self.settings["memory"])
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             signal.signal(signal.SIGINT, signal.default_int_handler)
-            os.dup2(pipes[0], 1)
-            os.dup2(pipes[1], 2)
+            os.dup2(stdout, 1)
+            os.dup2(stderr, 2)
             os.closerange(3, 4096)
-            os.chdir(work)
-            os.environ.update(environment)
-            limit_memory(self.settings)
-            if script:
-                status = run_as_main(request["argv"][1:], script, code)
+            os.chdir(job.work)
+            os.environ["HOME"] = os.environ["TMPDIR"] = job.temporary
+            for name, value in job.request["env"].items():
+                os.environ[name] = value
+            if job.request["fork"]:
+                status = run_as_main(argv[1:], argv[1] if argv[1][0] == "/" else f"{job.work}/{argv[1]}", code)
             else:
                 signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-                os.execvp(request["argv"][0], request["argv"])
+                os.execvp(argv[0], argv)
         except OSError as cause:
-            os.write(2, f"Cannot start {request['argv'][0]}: {cause}\n".encode())
+            os.write(2, f"Cannot start {argv[0]}: {cause}\n".encode())
         finally:
             os._exit(status)
+
+    def keep_time(self) -> None:
+        now = time.monotonic()
+        for job in self.jobs.values():
+            if now >= job.deadline:
+                self.stop(job, "timeout")
+                job.wake_at = job.deadline = float("inf")
+            elif now >= job.wake_at:
+                job.wake_at = job.deadline
+                for pipe in job.pipes:
+                    self.watch(pipe, partial(self.collect, job, pipe))
 
     def collect(self, job: Job, pipe: int) -> bool:
         """Read what is waiting. Returns whether there may be more."""
@@ -179,89 +220,77 @@ class Worker:
         if flooded:
             self.stop(job, "flood")
         if flooded or not data:
-            self.close_pipe(job, pipe)
+            self.close(pipe)
+            del job.pipes[pipe]
         return bool(data) and not flooded
-
-    def close_pipe(self, job: Job, pipe: int) -> None:
-        self.selector.unregister(pipe)
-        os.close(pipe)
-        del job.pipes[pipe]
 
     def stop(self, job: Job, why: str) -> None:
         job.stopped = job.stopped or why
-        kill_group(job.pid)
         if job.pid in self.jobs:  # not yet reaped, so the id is still its own
             os.kill(job.pid, signal.SIGKILL)
 
     def reap(self) -> None:
-        for job in self.jobs.values():
-            if not job.stopped and time.monotonic() >= job.deadline:
-                self.stop(job, "timeout")
-        with contextlib.suppress(ChildProcessError):
-            while True:
-                pid, status = os.waitpid(-1, os.WNOHANG)
-                if pid == 0:
-                    return
-                if pid in self.jobs:
-                    self.finish(self.jobs.pop(pid), status)
+        while self.jobs:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                return
+            if pid in self.jobs:
+                self.finish(self.jobs.pop(pid), status)
 
     def finish(self, job: Job, status: int) -> None:
-        kill_group(job.pid)
         if self.alone_in_container:
             kill_everything_else()
+        else:
+            kill_group(job.pid)
         for pipe in list(job.pipes):
             while self.collect(job, pipe):
                 pass
-            if pipe in job.pipes:
-                self.close_pipe(job, pipe)
-        leftovers = [job.folder]
+        for pipe in job.pipes:
+            self.close(pipe)
+        clean = job.remove_folder()
         if self.alone_in_container:
-            leftovers = [entry.path for folder in ("/tmp", "/dev/shm") for entry in os.scandir(folder)]
-        clean = all([remove(path) for path in leftovers])  # noqa: C419 (go on after a failure)
-        stdout = bytes(job.output["stdout"])
-        stderr = bytes(job.output["stderr"][-job.request["keep_stderr"] :])
+            for folder in ("/tmp", "/dev/shm"):
+                clean = clean and all(remove(f"{folder}/{name}") for name in os.listdir(folder))
+        stdout, stderr = job.output["stdout"], job.output["stderr"][-job.request["keep_stderr"] :]
         code = os.WEXITSTATUS(status) if os.WIFEXITED(status) else -os.WTERMSIG(status)
         header = {"op": "done", "id": job.request["id"], "code": code, "stopped": job.stopped, "clean": clean}
-        self.send({**header, "stdout": len(stdout)}, stdout + stderr)
+        self.send({**header, "stdout": len(stdout)}, bytes(stdout + stderr))
 
 
 def kill_group(pid: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
+    with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
 
 
 def kill_everything_else() -> None:
-    with contextlib.suppress(ProcessLookupError, ChildProcessError):
+    with suppress(ProcessLookupError, ChildProcessError):
         while True:
             os.kill(-1, signal.SIGKILL)
             os.wait()
 
 
 def remove(path: str) -> bool:
+    import shutil
+
     try:
         if os.path.isdir(path) and not os.path.islink(path):
             shutil.rmtree(path)
         else:
             os.unlink(path)
     except (OSError, RecursionError):
-        return False
+        return not os.path.lexists(path)
     return True
 
 
-def limit_memory(settings: dict[str, Any]) -> None:
-    with contextlib.suppress(OSError, ValueError):
-        if settings["contained"]:  # the container has the limit: let it end the judge, not the worker
-            set_dumpable(True)
-            with open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
-                file.write(b"1000")
-        else:
-            import resource
+def limit_memory(limit: int) -> None:
+    import resource
 
-            resource.setrlimit(resource.RLIMIT_DATA, (settings["memory"], settings["memory"]))
+    with suppress(OSError, ValueError):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
 
 
-@functools.lru_cache(maxsize=4)
-def compiled(source: bytes) -> types.CodeType | None:
+@lru_cache(maxsize=4)
+def compiled(source: bytes) -> CodeType | None:
     """None if it does not compile; the child then compiles it again, and reports why."""
     try:
         return compile(source, "judge.py", "exec", dont_inherit=True)
@@ -269,13 +298,12 @@ def compiled(source: bytes) -> types.CodeType | None:
         return None
 
 
-def run_as_main(argv: list[str], script: str, code: types.CodeType | None) -> int:
+def run_as_main(argv: list[str], script: str, code: CodeType | None) -> int:
     """What `python3 SCRIPT` does, without the cost of starting and ending an interpreter."""
-    main = types.ModuleType("__main__")
+    main = type(sys)("__main__")
     main.__dict__.update(__file__=script, __builtins__=builtins)
     sys.modules["__worker__"], sys.modules["__main__"] = sys.modules["__main__"], main
-    sys.argv, sys.path[0] = argv, os.path.dirname(script)
-    tempfile.tempdir = None
+    sys.argv, sys.path[0] = argv, script.rpartition("/")[0]
     status = 0
     try:
         if code is None:
@@ -293,19 +321,14 @@ def run_as_main(argv: list[str], script: str, code: types.CodeType | None) -> in
     if "threading" in sys.modules:
         sys.modules["threading"]._shutdown()
     atexit._run_exitfuncs()
-    flush_streams()
     main.__dict__.clear()  # closes the files that it left open
-    flush_streams()
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()  # type: ignore[union-attr]
     return status & 0xFF
 
 
-def flush_streams() -> None:
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        with contextlib.suppress(OSError, ValueError, AttributeError):
-            stream.flush()  # type: ignore[union-attr]
-
-
-@functools.lru_cache(maxsize=1)
+@lru_cache(maxsize=1)
 def prctl() -> Any:
     import ctypes
 
@@ -323,9 +346,10 @@ def main() -> None:
     if worker.settings["contained"]:
         set_dumpable(False)
     for module in worker.settings["preload"]:
-        with contextlib.suppress(Exception):  # the judge's own import will report it
+        with suppress(Exception):  # the judge's own import will report it
             __import__(module)
-    flush_streams()
+    sys.stdout.flush()
+    gc.collect()
     gc.freeze()  # children then share these pages instead of copying them
     worker.serve()
 

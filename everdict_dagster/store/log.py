@@ -66,7 +66,7 @@ class Log:
         return {(int(name[:12]), int(name[13:25])): f"{folder}/{name}" for name in self._files.names(folder)}
 
     def _take(self, last: int, table: pa.Table) -> None:
-        self._pieces.append((self._head + 1, table.cast(self._schema) if table.schema != self._schema else table))
+        self._pieces.append((self._head + 1, table))
         self._head = last
         if last % SNAPSHOT_SPAN == 0:  # keep as few pieces in memory as there are files to read
             first = last - _span(last) + 1

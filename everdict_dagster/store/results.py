@@ -74,7 +74,7 @@ class Results:
         merged = []
         for path in filter(is_checkpoint, self.paths(*key)):
             with suppress(FileNotFoundError):
-                tables.append(parquet.read(self.files, path).cast(self.schema))
+                tables.append(parquet.read(self.files, path))
                 merged.append(path)
         if tables:
             self._write(key, "part", pa.concat_tables(tables))

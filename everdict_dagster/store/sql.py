@@ -42,7 +42,7 @@ def scan(
     while True:
         paths = [path for key in keys for path in results.paths(*key)]
         with suppress(FileNotFoundError):
-            held = [parquet.read(results.files, path).cast(results.schema) for path in paths if is_checkpoint(path)]
+            held = [parquet.read(results.files, path) for path in paths if is_checkpoint(path)]
             break
     parts = [results.files.for_duckdb(path) for path in paths if not is_checkpoint(path)]
     selects = []

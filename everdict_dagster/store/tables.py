@@ -15,7 +15,13 @@ from everdict_dagster.store.parquet import Row
 FORMAT = 1
 
 TEXT, INTEGER, NUMBER, FLAG, TIME = (pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us", "UTC"))
-TEXTS = pa.list_(TEXT)
+
+
+def list_of(kind: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.field("element", kind))  # Parquet's own name, so a table reads back with an equal schema
+
+
+TEXTS = list_of(TEXT)
 
 _RUN_KEY = {"suite": TEXT, "evaluation": TEXT, "case_id": TEXT, "trial": INTEGER, "run_id": TEXT}
 _USAGE = {
@@ -78,7 +84,7 @@ EXECUTIONS = pa.schema(
         "judge_id": TEXT,
         "judge_version": TEXT,
         "judge_digest": TEXT,
-        "scores": pa.list_(_SCORE),
+        "scores": list_of(_SCORE),
         "vote": TEXT,
         "settled": FLAG,
         "measured": FLAG,

@@ -5,6 +5,9 @@ harnesses:
   - {id: support-agent, version: 1.0.0, kind: python, entrypoint: "example_agent.agent:version_1"}
   - {id: support-agent, version: 2.0.0, kind: python, entrypoint: "example_agent.agent:version_2"}
 
+models:
+  - {id: judge-model, version: 1.0.0, provider: openai, model: gpt-4o-mini, apiKeySecret: OPENAI_API_KEY}
+
 judges:
   - {id: answer, version: 1.0.0, kind: builtin, grader: answer-match}
   - {id: steps, version: 1.0.0, kind: builtin, grader: steps}
@@ -15,6 +18,13 @@ judges:
     language: node
     path: judge_code/grounded.mjs
     requires: [{kind: final_answer}]
+  # These two call a model, so the suite leaves them out. With a key set: everdict judge try helpful
+  - {id: polite, version: 1.0.0, kind: code, language: python, path: judge_code/polite.py, model: {ref: judge-model}}
+  - id: helpful
+    version: 1.0.0
+    kind: model
+    model: {ref: judge-model}
+    rubric: The agent does what the customer asks where the shop's policy allows it, and says clearly what it did.
 
 suites:
   - id: support

@@ -15,6 +15,9 @@ from pathlib import Path
 HERE = Path(__file__).parent
 EVERDICT = str(Path(sys.executable).with_name("everdict"))
 REPEATS = int(os.environ.get("REPEATS", "3"))
+PEERS = {"Phoenix": "arize-phoenix-evals==3.9.4", "DeepEval": "deepeval==4.3.1", "Inspect": "inspect-ai==0.3.299"}
+
+os.environ.update(DO_NOT_TRACK="1", PHOENIX_TELEMETRY_ENABLED="false", DEEPEVAL_TELEMETRY_OPT_OUT="1")
 
 
 @dataclass(frozen=True)
@@ -88,3 +91,21 @@ def timed_import(folder: Path, rows: Path, count: int, *, repeats: int = REPEATS
     if (verdict := json.loads(timing.stdout)["verdict"])["passed"] != count:
         raise SystemExit(f"Expected {count} passes, not {verdict}: {json.loads(timing.stdout)['problems']}")
     return timing
+
+
+def peer_python(name: str) -> Path:
+    """Each peer gets an environment of its own, made on first use."""
+    environment = HERE / ".peers" / name.lower()
+    if not environment.exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run(
+            [environment / "bin/pip", "install", "-q", PEERS[name], "openai", "pandas", "pyarrow"], check=True
+        )
+    return environment / "bin/python"
+
+
+def peer(name: str, folder: Path, count: int, *arguments: object, repeats: int = REPEATS) -> float:
+    timing = timed([peer_python(name), HERE / f"peers/with_{name.lower()}.py", *arguments], folder, repeats=repeats)
+    if timing.stdout.split()[-1] != str(count):
+        raise SystemExit(f"Expected {count} passes from {name}, not {timing.stdout[-200:]}")
+    return timing.seconds

@@ -4,9 +4,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import models
 import sandbox
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (sandbox.code_judges,)}
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (models.model_judges, models.builtin_judges, sandbox.code_judges, sandbox.relayed_judges)
+}
 
 
 def main(names: list[str]) -> None:

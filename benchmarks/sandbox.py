@@ -8,15 +8,24 @@ from pathlib import Path
 
 import docker
 from harness import Result, answers, timed_import, write_project, write_rows
+from models import binding, mock_provider
 
 CASES = 2000
-SAMPLED = 30
+SAMPLED = 20
 IMAGE = os.environ.get("EVERDICT_TEST_IMAGE", "everdict-judge:1")
 
 PYTHON = """
 import json, sys
 context = json.load(open(sys.argv[1]))
 passed = context["case"]["expected"] in context["output"]
+print(json.dumps({"graderId": "j", "metric": "judge", "value": int(passed), "pass": passed}))
+"""
+WITH_SDK = """
+import json, os, sys
+from openai import OpenAI
+messages = [{"role": "user", "content": json.load(open(sys.argv[1]))["output"]}]
+reply = OpenAI().chat.completions.create(model=os.environ["EVERDICT_JUDGE_MODEL"], messages=messages)
+passed = json.loads(reply.choices[0].message.content)["pass"]
 print(json.dumps({"graderId": "j", "metric": "judge", "value": int(passed), "pass": passed}))
 """
 NODE = """
@@ -62,3 +71,14 @@ def code_judges(folder: Path) -> Iterator[Result]:
         ours = timed_import(folder, rows, cases)
         work = f"{cases:,} {language.title()} judgments in Docker"
         yield against_containers(work, cases, ours.seconds, container_per_case(language, script))
+
+
+def relayed_judges(folder: Path) -> Iterator[Result]:
+    rows = write_rows(folder / "rows.jsonl", answers(CASES))
+    with mock_provider(0) as url:
+        judge = {"kind": "code", "language": "python", "code": WITH_SDK, "image": IMAGE, "model": {"ref": "m"}}
+        write_project(folder, judge, suite={"concurrency": 64}, models=[binding(url)])
+        ours = timed_import(folder, rows, CASES, repeats=1)
+        direct = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "EVERDICT_JUDGE_MODEL": "gpt-4o-mini"}
+        slow = container_per_case("python", WITH_SDK, network="host", env=direct)
+    yield against_containers(f"{CASES:,} Python judgments that call a model through its SDK", CASES, ours.seconds, slow)

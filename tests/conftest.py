@@ -15,6 +15,7 @@ import docker
 import pytest
 import yaml
 from hypothesis import settings
+from provider import KEY, Provider
 
 from everdict_dagster import load_project
 
@@ -203,3 +204,22 @@ def screenshot(page, name):
     if target := os.environ.get("EVERDICT_TEST_SCREENSHOTS"):
         page.wait_for_timeout(1500)
         page.screenshot(path=Path(target, f"{name}.png"))
+
+
+@pytest.fixture
+def provider(folder, monkeypatch):
+    """A mock provider, bound in the project as the model `m`."""
+    monkeypatch.setenv("TEST_KEY", KEY)
+    monkeypatch.setattr("everdict_dagster.providers.model.FIRST_WAIT_SECONDS", 0.005)
+    with Provider() as server:
+        folder.configure(models=[server.binding()])
+        yield server
+        server.shutdown()
+
+
+def model_judge(**spec):
+    return {"id": "q", "kind": "model", "model": {"ref": "m"}, "rubric": "Is it helpful?", **spec}
+
+
+def outputs(count):
+    return [{"id": f"c{n}", "task": f"task {n}", "output": f"answer {n}"} for n in range(count)]

@@ -7,6 +7,7 @@ from everdict_dagster.operations.judging import execute
 from everdict_dagster.records import traces
 from everdict_dagster.records.cases import Case
 from everdict_dagster.records.runs import Run
+from everdict_dagster.records.scores import JudgeRef
 from everdict_dagster.records.specs import BuiltinJudgeSpec
 
 
@@ -14,7 +15,9 @@ def score(grader, config, answer="", calls=(), duration_ms=None, requires=(), **
     spec = BuiltinJudgeSpec(id="j", version="1", kind="builtin", grader=grader, config=config, requires=requires)
     trace = [*(traces.tool_call("1", name, args) for name, args in calls), traces.message("assistant", answer)]
     run = Run(Case(id="c", task="t", **case), trace, answer, duration_ms=duration_ms)
-    [result] = asyncio.run(execute(BuiltinJudge(spec), run)).scores
+    [result] = asyncio.run(
+        execute(BuiltinJudge(JudgeRef(id="j", version="1", digest="", kind="builtin"), spec), run)
+    ).scores
     return result
 
 

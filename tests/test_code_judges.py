@@ -6,7 +6,7 @@ from pathlib import Path
 
 import docker
 import pytest
-from conftest import ECHO, code_judge, containers_of, metric, numbered_cases, wait_until
+from conftest import ECHO, code_judge, containers_of, metric, numbered_cases, outputs, wait_until
 
 PRELUDE = """
 import json, os, sys, time
@@ -18,10 +18,6 @@ def verdict(passed=True, detail=None):
 
 def script(body):
     return PRELUDE + textwrap.dedent(body)
-
-
-def outputs(count):
-    return [{"id": f"c{n}", "task": "t", "output": "o"} for n in range(count)]
 
 
 @pytest.fixture(params=["docker", "local"])

@@ -1,5 +1,6 @@
 """Commands that make scorecards."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,11 +21,24 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Ask the judges anew where an equal run has their verdict.")]
+
 
 def show_scorecard(card: "Scorecard", as_json: bool) -> None:
     from everdict_dagster.reports.scorecards import scorecard_page
 
     show(as_json, card, lambda: scorecard_page(card))
+
+
+def _finish(make: Callable[[], "Scorecard"], as_json: bool) -> None:
+    from everdict_dagster.project import RefusedError
+
+    try:
+        show_scorecard(make(), as_json)
+    except RefusedError as refusal:
+        if refusal.scorecard and as_json:
+            show_scorecard(refusal.scorecard, as_json)
+        raise
 
 
 @commands.command("eval")
@@ -35,15 +49,19 @@ def evaluate(
     limit: Annotated[int | None, typer.Option(help="Run only the first N cases.")] = None,
     case: Annotated[list[str] | None, typer.Option(help="Run this case. Repeatable.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="Run the cases with this tag. Repeatable.")] = None,
+    fresh: FreshOption = False,
     project: ProjectOption = None,
     runtime: RuntimeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run a harness over the suite's dataset, and judge it."""
-    card = open_project(project, runtime).evaluate(
-        suite, harness=harness, name=name, limit=limit, cases=case or (), tags=tag or ()
+    opened = open_project(project, runtime)
+    _finish(
+        lambda: opened.evaluate(
+            suite, harness=harness, name=name, limit=limit, cases=case or (), tags=tag or (), fresh=fresh
+        ),
+        as_json,
     )
-    show_scorecard(card, as_json)
 
 
 @commands.command("import")
@@ -60,12 +78,11 @@ def import_runs(
         ),
     ] = None,
     where: Annotated[list[str] | None, typer.Option(metavar="SOURCE=VALUE", help="Keep only such rows.")] = None,
+    fresh: FreshOption = False,
     project: ProjectOption = None,
     runtime: RuntimeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Bring in recorded runs, and judge them."""
-    card = open_project(project, runtime).import_runs(
-        suite, *files, name=name, mapping=pairs("--map", mapping), where=pairs("--where", where)
-    )
-    show_scorecard(card, as_json)
+    opened, fields, filters = open_project(project, runtime), pairs("--map", mapping), pairs("--where", where)
+    _finish(lambda: opened.import_runs(suite, *files, name=name, mapping=fields, where=filters, fresh=fresh), as_json)

@@ -8,7 +8,7 @@ from everdict_dagster.project import Project
 from everdict_dagster.records.errors import InputError
 from everdict_dagster.records.scores import JudgeRef, ScoreRecord
 
-_KINDS = {"code": "docker"}
+_KINDS = {"code": "docker", "model": "llm"}
 
 
 def _shard_op(layout: Layout, judge: JudgeRef, shard: int) -> dg.OpDefinition:

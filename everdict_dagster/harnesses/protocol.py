@@ -2,8 +2,10 @@
 
 from typing import Protocol
 
+from everdict_dagster.records import chat
 from everdict_dagster.records.cases import Case
 from everdict_dagster.records.runs import Run
+from everdict_dagster.records.traces import Event, of_kind
 
 
 class Harness(Protocol):
@@ -14,3 +16,8 @@ class Harness(Protocol):
         """What goes wrong in one case is recorded in its run, not raised."""
 
     async def close(self) -> None: ...
+
+
+def opening(case: Case) -> list[Event]:
+    """The start of a trace: the conversation up to the task. Tool calls of earlier turns are not this run's."""
+    return of_kind(chat.to_events(case.conversation), "message")

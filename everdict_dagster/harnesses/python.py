@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from everdict_dagster.harnesses import recording, sources
+from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.records import chat, traces
 from everdict_dagster.records.canonical import Json, as_text, digest, plain
 from everdict_dagster.records.cases import Case
@@ -105,11 +106,6 @@ class PythonHarness:
 
     async def close(self) -> None:
         pass
-
-
-def opening(case: Case) -> list[Event]:
-    """The conversation up to the task. Tool calls of earlier turns are not this run's."""
-    return traces.of_kind(chat.to_events(case.conversation), "message")
 
 
 def _new_turns(case: Case, messages: list[Json]) -> list[Json]:

@@ -12,10 +12,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
+from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.prices import list_price
 from everdict_dagster.records import traces
 from everdict_dagster.records.canonical import as_text, plain
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.traces import Event, Usage
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -53,6 +54,7 @@ def record_usage(model: str, input_tokens: int, output_tokens: int, usd: float |
     if recorder := current.get():
         tokens = int(input_tokens), int(output_tokens)
         price = list_price(model, *tokens) if usd is None else float(usd)
+        current_budget().charge(Usage.of_call(*tokens, price))
         recorder.events.append(traces.llm_call(str(model), *tokens, price, recorder.elapsed_ms))
 
 

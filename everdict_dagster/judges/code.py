@@ -3,91 +3,125 @@
 import ast
 import sys
 import time
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from everdict_dagster.judges.printed import read_scores
-from everdict_dagster.judges.protocol import CannotJudgeError
-from everdict_dagster.records.canonical import Json, digest, dump
-from everdict_dagster.records.errors import NotFoundError
+from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.providers.model import Model
+from everdict_dagster.records.canonical import Json, dump
+from everdict_dagster.records.models import ModelRef
 from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Execution, JudgeRef, Reason, Score
+from everdict_dagster.records.scores import Exchange, Execution, JudgeRef, Reason, Score
 from everdict_dagster.records.specs import CodeJudgeSpec
 from everdict_dagster.records.wire import judge_context
 from everdict_dagster.sandbox.box import BoxSpec, Command, Outcome, Runtime
 from everdict_dagster.sandbox.pool import Pool
-from everdict_dagster.sandbox.runtimes import Runtimes
+from everdict_dagster.sandbox.relay import Relay
 
 CONTEXT_FILE = "judge-context.json"
+SHARED_SLOTS = 32
 _PROGRAMS = {"python": ("python3", "judge.py"), "node": ("node", "judge.mjs")}
 _KEPT_STDOUT_CHARS = 16_000
+_MEGABYTES_A_SLOT = 32
 
 
-class CodeJudge:
-    def __init__(self, spec: CodeJudgeSpec, runtimes: Runtimes, folder: Path) -> None:
+class CodeJudge(Judge):
+    def __init__(self, ref: JudgeRef, spec: CodeJudgeSpec, runtime: Runtime, model: Model | None, folder: Path) -> None:
         """`spec.path` has been read into `spec.code`."""
-        self._spec, self._folder = spec, folder
-        self.requires = spec.requires
-        self.ref = JudgeRef(
-            id=spec.id,
-            version=spec.version,
-            digest=digest(spec.to_json()),
-            kind=spec.kind,
-            direction=spec.direction or "higher_is_better",
-        )
+        self.ref, self.requires, self.model = ref, spec.requires, model
+        self._spec, self._runtime, self._folder = spec, runtime, folder
         self.on_stderr: Callable[[str], None] | None = None
-        self._box = BoxSpec(spec.image, spec.network, spec.memory_mb, _standard_imports(spec))
-        self._runtime: Runtime | NotFoundError
-        try:
-            self._runtime = runtimes.choose(spec.runtime)
-        except NotFoundError as unknown:
-            self._runtime = unknown
-        self._pool: Pool | None = None
+        self._recorded: Mapping[str, Exchange] = {}
+        imports = _imports(spec)
+        sdk = model.spec.provider if model and spec.language == "python" else None
+        box = BoxSpec(
+            spec.image,
+            spec.network,
+            spec.memory_mb,
+            # Other packages may not survive a fork, and multiprocessing notes its process when it is imported.
+            preload=tuple(
+                name for name in imports if name.partition(".")[0] in sys.stdlib_module_names - {"multiprocessing"}
+            ),
+            warm_sdk=sdk if not spec.code or sdk in {name.partition(".")[0] for name in imports} else None,
+        )
+        self._alone = Pool(runtime, box)
+        # A judge that waits on a model leaves its box idle, so many share one.
+        shared = replace(box, shared=True, memory_mb=spec.memory_mb + SHARED_SLOTS * _MEGABYTES_A_SLOT)
+        self._usual = Pool(runtime, shared, slots=SHARED_SLOTS) if model else self._alone
 
     def prepare(self) -> None:
-        if not isinstance(self._runtime, NotFoundError):
-            self._runtime.prepare(self._box)
+        self._runtime.prepare(self._alone.spec)
 
     def concurrency(self, asked: int) -> int:
-        return min(asked, Pool.capacity())
+        return min(asked, self._usual.capacity)
+
+    def remember(self, exchanges: Mapping[str, Exchange]) -> None:
+        self._recorded = exchanges
 
     def shown(self, run: Run) -> Json:
-        if isinstance(self._runtime, NotFoundError):
-            raise CannotJudgeError("unsupported", str(self._runtime))
         return judge_context(run)
 
     async def score(self, shown: Json) -> Execution:
-        assert not isinstance(self._runtime, NotFoundError)
-        self._pool = self._pool or Pool(self._runtime, self._box)
-        command = self._command(shown, self._runtime)
-        started = time.perf_counter()
-        outcome = await self._pool.run(command)
-        return Execution(
-            self._scores(command, outcome),
+        first = await self._execute(shown, self._usual, self._recorded)
+        if self._usual is self._alone or not first.retryable or first.tried_enough:
+            return first
+        # Its neighbours may be to blame, so it gets a box to itself, and the replies that are already paid for.
+        paid = {exchange.key: exchange for exchange in first.exchanges}
+        second = await self._execute(shown, self._alone, ChainMap(paid, self._recorded))  # type: ignore[arg-type]
+        second.usage.add(first.usage)
+        second.saved = first.saved
+        return second
+
+    async def _execute(self, context: Json, pool: Pool, recorded: Mapping[str, Exchange]) -> Execution:
+        relay = Relay(self.model, recorded, network=self._spec.network) if self.model else None
+        command, started = self._command(context, relay), time.perf_counter()
+        try:
+            outcome = await pool.run(command)
+            if relay:
+                await relay.finish()
+        finally:
+            if relay:
+                relay.cancel()
+        execution = Execution(
+            self._scores(command, outcome, pool.spec),
             raw=outcome.stdout[-_KEPT_STDOUT_CHARS:],
             stderr=outcome.stderr or None,
             latency_ms=(time.perf_counter() - started) * 1000,
         )
+        if relay and self.model:
+            execution.model, execution.usage, execution.exchanges = self.model.spec.model, relay.usage, relay.exchanges
+            execution.saved = execution.cost_of(relay.replayed)
+            if relay.outage:
+                # A judge that catches the error and prints 0 would turn an outage into a failing grade.
+                execution.scores = [Score.unmeasured(self.ref.metric, "grader_error", str(relay.outage))]
+                execution.tried_enough = True
+        return execution
 
-    def _command(self, context: Json, runtime: Runtime) -> Command:
-        program, script = _PROGRAMS[self._spec.language]
+    def _command(self, context: Json, relay: Relay | None) -> Command:
+        spec = self._spec
+        program, script = _PROGRAMS[spec.language]
         files = {CONTEXT_FILE: dump(context).encode()}
-        if self._spec.code:
-            files[script] = self._spec.code.encode()
-        elif self._spec.entrypoint:
+        if spec.code:
+            files[script] = spec.code.encode()
+        elif spec.entrypoint:
             # With no image to hold the file, it is in the project. In an image, a relative path starts at /.
-            script = str((self._folder if runtime.name == "local" else Path("/")) / self._spec.entrypoint)
+            script = ((self._folder if self._runtime.name == "local" else Path("/")) / spec.entrypoint).as_posix()
         return Command(
             [program, script, CONTEXT_FILE],
-            self._spec.timeout_sec,
+            spec.timeout_sec,
             files,
-            fork=self._spec.language == "python",
+            env=relay.environment(spec.model.env if isinstance(spec.model, ModelRef) else None) if relay else {},
+            fork=spec.language == "python",
             on_stderr=self.on_stderr,
+            tunnel=relay.receive if relay else None,
         )
 
-    def _scores(self, command: Command, outcome: Outcome) -> list[Score]:
-        if failure := outcome.failure(command, self._box):
+    def _scores(self, command: Command, outcome: Outcome, box: BoxSpec) -> list[Score]:
+        if failure := outcome.failure(command, box):
             reason: Reason = "grader_timeout" if outcome.stopped == "timeout" else "grader_error"
             scores = [Score.unmeasured(self.ref.metric, reason, f"The judge {failure}.")]
         else:
@@ -102,23 +136,22 @@ class CodeJudge:
         return scores
 
     async def close(self) -> None:
-        if pool := self._pool:
-            self._pool = None
+        for pool in {self._alone, self._usual}:
             await pool.close()
+        if self.model:
+            await self.model.close()
 
 
 def _quoted(stream: str, text: str, last_chars: int) -> str:
     return f"\n{stream}: {text.strip()[-last_chars:]}" if text.strip() else ""
 
 
-def _standard_imports(spec: CodeJudgeSpec) -> tuple[str, ...]:
-    """The script's imports from the standard library. Other packages may not survive a fork."""
+def _imports(spec: CodeJudgeSpec) -> list[str]:
     names: list[str] = []
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        for node in ast.parse(spec.code if spec.code and spec.language == "python" else "").body:
+        for node in ast.walk(ast.parse(spec.code if spec.code and spec.language == "python" else "")):
             if isinstance(node, ast.Import):
                 names += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom) and node.module:
                 names.append(node.module)
-    # multiprocessing notes its process and folder when it is imported.
-    return tuple(name for name in names if name.partition(".")[0] in sys.stdlib_module_names - {"multiprocessing"})
+    return names

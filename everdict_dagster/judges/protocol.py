@@ -1,15 +1,16 @@
 """What the evaluation loop needs of a judge."""
 
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
-from everdict_dagster.records.canonical import Json
+from everdict_dagster.providers.model import Model
 from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Execution, JudgeRef, Reason
+from everdict_dagster.records.scores import Exchange, Execution, JudgeRef, Reason
 from everdict_dagster.records.specs import Requirement
 
 
 class CannotJudgeError(Exception):
-    """Raised by `shown`: the run gets a visible skip, and the judge is not called."""
+    """The run gets a visible skip, and the judge is not called."""
 
     def __init__(self, reason: Reason, detail: str) -> None:
         self.reason, self.detail = reason, detail
@@ -18,17 +19,26 @@ class CannotJudgeError(Exception):
 class Judge(Protocol):
     ref: JudgeRef
     requires: list[Requirement]
+    model: Model | None = None
+    """The one that it calls, directly or not."""
+
+    def shown(self, run: Run) -> Any:
+        """All that its scores may depend on: what a preview shows, and what an earlier verdict is found by."""
+
+    async def score(self, shown: Any) -> Execution:
+        """What goes wrong in one run is recorded in its execution, not raised."""
 
     def prepare(self) -> None:
         """Raise SetupError if it cannot run at all, before any agent does."""
+        return
 
     def concurrency(self, asked: int) -> int:
         """How many runs it is worth giving it at once."""
+        return asked
 
-    def shown(self, run: Run) -> Json:
-        """All that its scores may depend on."""
+    def remember(self, exchanges: Mapping[str, Exchange]) -> None:
+        """Offer it the replies that its own model calls got before."""
+        return
 
-    async def score(self, shown: Json) -> Execution:
-        """What goes wrong in one run is recorded in its execution, not raised."""
-
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        return

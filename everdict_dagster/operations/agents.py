@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 from everdict_dagster.harnesses import python, sources
+from everdict_dagster.harnesses.model import ModelHarness
 from everdict_dagster.harnesses.protocol import Harness
+from everdict_dagster.operations.bindings import Resolved, bind_model
 from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.providers.model import Model
 from everdict_dagster.records import names
 from everdict_dagster.records.canonical import digest
 from everdict_dagster.records.config import SuiteSpec
@@ -17,32 +20,39 @@ from everdict_dagster.store.registry import Entry
 class Agent:
     ref: HarnessRef
     harness: Harness
+    model: Model | None
     entries: list[Entry]
     """The versions to register when it is used."""
 
 
-def build_agent(workspace: Workspace, reference: str) -> Agent:
+def build_agent(workspace: Workspace, reference: str, *, runtime: str | None = None) -> Agent:
     name, version = names.split_reference(reference)
-    unversioned = any(spec.id == name and not spec.version for spec in workspace.config.harnesses)
-    if unversioned and version != names.LATEST and (agent := build_agent(workspace, name)).ref.version == version:
+    declared = [spec.version for spec in workspace.config.harnesses if spec.id == name]
+    if None in declared and version not in (names.LATEST, *declared):
+        agent = build_agent(workspace, name, runtime=runtime)
+        if agent.ref.version != version:
+            raise InputError(f"The harness {name!r} has changed since it was {reference}. It is now {agent.ref}.")
         return agent
 
-    spec = workspace.resolve("harness", reference)
-    source = python.source_digest(spec, workspace.folder)
-    content = digest([spec.replace(version=None).to_json(), source])[:12]
-    if unversioned and spec.version == version and all(own.version != version for own in workspace.config.harnesses):
-        raise InputError(f"The harness {name!r} has changed since it was {reference}. It is now {name}@{content}.")
-    harness = python.PythonHarness(spec, workspace.folder)
-    spec = spec.replace(version=spec.version or content)
+    spec, resolved, model = workspace.resolve("harness", reference), Resolved(), None
+    harness: Harness
+    if spec.kind == "python":
+        harness = python.PythonHarness(spec, workspace.folder)
+        source, revision = python.source_digest(spec, workspace.folder), sources.git_revision(workspace.folder)
+    else:
+        model = bind_model(workspace, spec.model, spec.provider, resolved)
+        harness, source, revision = ModelHarness(spec, model), None, None
+    version = spec.version or digest([spec.to_json(), resolved.parts, source])[:12]
+    resolved.add("harness", spec.replace(version=version))
     ref = HarnessRef(
         id=spec.id,
-        version=spec.version or content,
-        digest=digest(spec.to_json()),
+        version=version,
+        digest=digest(resolved.parts),
         subject=spec.subject,
         source_digest=source,
-        git_revision=sources.git_revision(workspace.folder),
+        git_revision=revision,
     )
-    return Agent(ref, harness, [Entry("harness", spec.to_json())])
+    return Agent(ref, harness, model, resolved.entries)
 
 
 def default_harness(workspace: Workspace, suite: SuiteSpec, name: str | None) -> str:

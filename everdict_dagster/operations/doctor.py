@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from everdict_dagster.operations import datasets
+from everdict_dagster.operations import authoring, datasets
 from everdict_dagster.operations.agents import build_agent
-from everdict_dagster.operations.panels import build_panel
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.config import SuiteSpec
 from everdict_dagster.records.errors import EverdictError, SetupError
@@ -67,8 +66,13 @@ def _harness(workspace: Workspace, reference: str) -> str:
 
 
 def _judge(workspace: Workspace, reference: str) -> str:
-    workspace.store.registry.check(build_panel(workspace, [reference]).entries)
     spec = workspace.resolve("judge", reference)
+    checked = authoring.validate(workspace, spec)
+    used = any(spec.id in suite.judge_ids for suite in workspace.config.suites)
+    if checked.problems or (checked.notes and used):
+        raise SetupError(" ".join(checked.problems + checked.notes))
+    if checked.notes:
+        return f"No suite uses it. {' '.join(checked.notes)}"
     if not isinstance(spec, CodeJudgeSpec) or workspace.runtimes.choose(spec.runtime).name == "local":
         return "ready"
     image = spec.image or images.DEFAULT_IMAGE

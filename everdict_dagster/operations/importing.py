@@ -8,7 +8,8 @@ from pathlib import Path
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.run_tables import RunTable
 from everdict_dagster.importers.tables import read_rows
-from everdict_dagster.operations import judging, scoring
+from everdict_dagster.operations import spending
+from everdict_dagster.operations.evaluate import judge_and_score
 from everdict_dagster.operations.panels import build_panel, check_voters
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.canonical import digest, dump, fingerprint
@@ -32,10 +33,12 @@ def import_runs(
     name: str,
     mapping: Mapping[str, str],
     where: Mapping[str, str],
+    fresh: bool,
 ) -> Scorecard:
     store = workspace.store
     panel = build_panel(workspace, suite.judges)
     store.registry.check(panel.entries)
+    spending.check_priced(suite, panel.models)
     panel.prepare()
     with Staged(tables.RUNS) as staged:
         batch = _Batch(suite.id, check_name("an evaluation", name), staged)
@@ -55,9 +58,7 @@ def import_runs(
             for row in batch.score_rows(judge):
                 staged.add(row)
             staged.publish(store.files, store.scores.path(suite.id, name, judge.digest, "part-import.parquet"))
-    for member in panel.judges:
-        judging.judge_missing(workspace, [evaluation], member)
-    return scoring.finish(workspace, evaluation, panel.refs)
+    return judge_and_score(workspace, evaluation, panel, fresh=fresh)
 
 
 def _read(files: Iterable[Path], mapping: Mapping[str, str], where: Mapping[str, str]) -> Iterator[Recorded]:

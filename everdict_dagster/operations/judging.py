@@ -1,53 +1,103 @@
 """Scoring the stored runs that a judge has not yet scored."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from everdict_dagster.judges.evidence import shown_to
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
-from everdict_dagster.operations import loop
+from everdict_dagster.operations import loop, reuse, spending
 from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.providers.budget import Budget, current_budget, spend_from
 from everdict_dagster.records.evaluations import Evaluation
 from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Execution
+from everdict_dagster.records.scores import Execution, JudgeRef
 from everdict_dagster.store import tables
 
 
-async def execute(judge: Judge, run: Run) -> Execution:
+@dataclass
+class _Work:
+    evaluation: Evaluation
+    run_ids: set[str]
+    budget: Budget
+
+
+async def execute(judge: Judge, run: Run, verdicts: reuse.Verdicts | None = None) -> Execution:
     try:
         shown = shown_to(judge, run)
     except CannotJudgeError as skip:
         return Execution.skip(judge.ref, skip.reason, skip.detail)
-    return await judge.score(shown)
+    if judge.ref.kind == "builtin":  # quicker to work out than to look up
+        return await judge.score(shown)
+    key = reuse.key_of(shown)
+
+    async def score() -> Execution:
+        if judge.model and judge.model.missing_key:
+            return Execution.skip(judge.ref, "missing_secret", judge.model.missing_key)
+        if (judge.model or judge.ref.kind == "harness") and not current_budget().admit():
+            return Execution.skip(judge.ref, "unsupported", f"{current_budget()}.")
+        execution = await judge.score(shown)
+        execution.shown_key = key
+        return execution
+
+    return await (verdicts.get(key, score) if verdicts else score())
+
+
+def earlier_verdicts(workspace: Workspace, evaluations: Sequence[Evaluation], judge: JudgeRef) -> reuse.Verdicts:
+    suite = evaluations[0].suite
+    recent = workspace.store.evaluation_names(suite)[-reuse.RECENT_EVALUATIONS - 1 :]
+    names = dict.fromkeys([*recent, *(evaluation.name for evaluation in evaluations)])
+    return reuse.Verdicts(workspace.store.reusable(suite, list(names), judge) if judge.kind != "builtin" else [])
 
 
 def judge_missing(
-    workspace: Workspace, evaluations: Sequence[Evaluation], judge: Judge, *, shard: int = 0, shards: int = 1
+    workspace: Workspace,
+    evaluations: Sequence[Evaluation],
+    judge: Judge,
+    *,
+    panel: Sequence[JudgeRef],
+    fresh: bool = False,
+    shard: int = 0,
+    shards: int = 1,
 ) -> int:
-    """All the evaluations are one stream, so the judge warms up once. Returns how many runs it was given."""
+    """All the evaluations are one stream, so the judge warms up once. Returns how many runs it was given.
+
+    What the judges of `panel` have spent counts against each evaluation's budget.
+    """
     store = workspace.store
     missing = []
     for evaluation in evaluations:
         with store.read(evaluation, [judge.ref]) as reader:
-            missing.append((evaluation, reader.unjudged(judge.ref, shard, shards)))
-    total = sum(len(run_ids) for _, run_ids in missing)
-    if not total:
+            run_ids = reader.unjudged(judge.ref, shard, shards)
+        if run_ids:
+            missing.append(_Work(evaluation, run_ids, spending.budget_of(workspace, evaluation, panel, shards)))
+    if not missing:
         return 0
+    suite, total = workspace.suite(evaluations[0].suite), sum(len(work.run_ids) for work in missing)
+    spending.check_priced(suite, [judge.model])
+    judge.prepare()
+    verdicts = None if fresh else earlier_verdicts(workspace, evaluations, judge.ref)
+    judge.remember(verdicts.exchanges if verdicts else {})
 
-    async def attempt(item: tuple[Evaluation, Run]) -> loop.Attempt:
-        evaluation, run = item
-        execution = await execute(judge, run)
-        row = tables.execution_row(tables.run_key(evaluation, run), judge.ref, execution)
-        return loop.Attempt((evaluation.suite, evaluation.name, judge.ref.digest), row, execution.retryable)
+    async def attempt(item: tuple[_Work, Run]) -> loop.Attempt | None:
+        work, run = item
+        spend_from(work.budget)
+        execution = await execute(judge, run, verdicts)
+        if work.budget.refused and not execution.settled and not execution.usage.calls:
+            return None  # it was never tried, so it stays missing
+        row = tables.execution_row(tables.run_key(work.evaluation, run), judge.ref, execution)
+        retry = execution.retryable and not execution.tried_enough
+        return loop.Attempt((suite.id, work.evaluation.name, judge.ref.digest), row, retry)
 
     async def fill() -> None:
-        items = ((evaluation, run) for evaluation, run_ids in missing for run in store.stream_runs(evaluation, run_ids))
-        concurrency = min(total, judge.concurrency(workspace.suite(evaluations[0].suite).concurrency))
+        items = ((work, run) for work in missing for run in store.stream_runs(work.evaluation, work.run_ids))
+        concurrency = min(total, judge.concurrency(suite.concurrency))
         try:
             await loop.fill(items, attempt, into=store.scores, concurrency=concurrency, advance=advance)
         finally:
             await judge.close()
 
-    judge.prepare()
     with workspace.progress(f"Judging with {judge.ref}", total) as advance:
         loop.wait_for(fill())
+    for work in missing:
+        spending.stop_if_refused(work.budget, work.evaluation)
     return total

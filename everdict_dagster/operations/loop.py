@@ -37,7 +37,7 @@ class Attempt:
 
 async def fill(
     items: Iterable[Item],
-    attempt: Callable[[Item], Awaitable[Attempt]],
+    attempt: Callable[[Item], Awaitable[Attempt | None]],
     *,
     into: Results,
     concurrency: int,
@@ -49,7 +49,8 @@ async def fill(
     async def work() -> None:
         for number, item in remaining:
             for _ in range(ATTEMPTS):
-                made = await attempt(item)
+                if (made := await attempt(item)) is None:  # there is no budget for it
+                    break
                 writer.add(made.key, made.row)
                 if not made.retry:
                     break

@@ -5,13 +5,20 @@ from dataclasses import dataclass
 
 from everdict_dagster.judges.builtin import BuiltinJudge
 from everdict_dagster.judges.code import CodeJudge
+from everdict_dagster.judges.prompt import Prompter
+from everdict_dagster.judges.prompted import AgentRespondent, ModelRespondent, PromptedJudge, UnavailableJudge
 from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.operations.agents import build_agent
+from everdict_dagster.operations.bindings import Resolved, bind_model
 from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.providers.model import Model
+from everdict_dagster.records.canonical import digest
 from everdict_dagster.records.config import SuiteSpec
-from everdict_dagster.records.errors import InputError, suggest
+from everdict_dagster.records.errors import InputError, NotFoundError, suggest
 from everdict_dagster.records.names import split_reference
 from everdict_dagster.records.scores import JudgeRef
-from everdict_dagster.records.specs import JudgeSpec
+from everdict_dagster.records.specs import CodeJudgeSpec, HarnessJudgeSpec, JudgeSpec, ModelJudgeSpec
+from everdict_dagster.records.versioned import Reference
 from everdict_dagster.store.registry import Entry
 
 
@@ -25,6 +32,10 @@ class Panel:
     def refs(self) -> list[JudgeRef]:
         return [judge.ref for judge in self.judges]
 
+    @property
+    def models(self) -> list[Model | None]:
+        return [judge.model for judge in self.judges]
+
     def prepare(self) -> None:
         for judge in self.judges:
             judge.prepare()
@@ -35,16 +46,60 @@ def with_overrides(suite: SuiteSpec, overrides: Sequence[str]) -> list[str]:
     return list({split_reference(reference)[0]: reference for reference in (*suite.judges, *overrides)}.values())
 
 
-def build_judge(workspace: Workspace, spec: JudgeSpec) -> Panel:
-    entries = [Entry("judge", spec.to_json())]
-    if spec.kind == "builtin":
-        return Panel([BuiltinJudge(spec)], entries)
-    return Panel([CodeJudge(spec, workspace.runtimes, workspace.folder)], entries)
-
-
 def build_panel(workspace: Workspace, references: Sequence[str]) -> Panel:
-    singles = [build_judge(workspace, workspace.resolve("judge", reference)) for reference in references]
-    return Panel([single.judges[0] for single in singles], [entry for single in singles for entry in single.entries])
+    return panel_of(workspace, [workspace.resolve("judge", reference) for reference in references])
+
+
+def panel_of(workspace: Workspace, specs: Sequence[JudgeSpec]) -> Panel:
+    panel = Panel([], [])
+    for spec in specs:
+        resolved = Resolved([spec.to_json()], [Entry("judge", spec.to_json())])
+        try:
+            panel.judges.append(_build(workspace, spec, resolved))
+        except NotFoundError as missing:
+            panel.judges.append(UnavailableJudge(_ref(spec, resolved), str(missing)))
+        else:
+            panel.entries += resolved.entries
+    return panel
+
+
+def _ref(spec: JudgeSpec, resolved: Resolved) -> JudgeRef:
+    return JudgeRef(
+        id=spec.id,
+        version=spec.version,
+        digest=digest(resolved.parts),
+        kind=spec.kind,
+        gives_verdict=None if spec.kind == "code" else True,
+        direction=spec.direction or "higher_is_better",
+    )
+
+
+def _build(workspace: Workspace, spec: JudgeSpec, resolved: Resolved) -> Judge:
+    if spec.kind == "builtin":
+        return BuiltinJudge(_ref(spec, resolved), spec)
+    if isinstance(spec, CodeJudgeSpec):
+        model = bind_model(workspace, spec.model, spec.provider, resolved) if spec.model else None
+        return CodeJudge(_ref(spec, resolved), spec, workspace.runtimes.choose(spec.runtime), model, workspace.folder)
+    prompter = _prompter(workspace, spec, resolved)
+    if isinstance(spec, ModelJudgeSpec):
+        model = bind_model(workspace, spec.model, spec.provider, resolved)
+        return PromptedJudge(
+            _ref(spec, resolved), prompter, ModelRespondent(model), threshold=spec.pass_threshold, model=model
+        )
+    agent = build_agent(workspace, str(spec.harness), runtime=spec.runtime)
+    resolved.parts += [agent.ref.digest, agent.ref.source_digest]
+    resolved.entries += agent.entries
+    respondent = AgentRespondent(agent.harness)
+    return PromptedJudge(_ref(spec, resolved), prompter, respondent, threshold=spec.pass_threshold, model=agent.model)
+
+
+def _prompter(workspace: Workspace, spec: ModelJudgeSpec | HarnessJudgeSpec, resolved: Resolved) -> Prompter:
+    text, criteria, template = spec.rubric, spec.criteria, spec.prompt_template
+    if isinstance(text, Reference):
+        rubric = workspace.resolve("rubric", str(text))
+        resolved.add("rubric", rubric)
+        text, criteria, template = rubric.text, criteria or rubric.criteria, template or rubric.prompt_template
+    return Prompter(text or "", criteria or [], template, list(spec.inputs), spec.requires, spec.max_evidence_chars)
 
 
 def check_voters(suite: SuiteSpec, judges: Sequence[JudgeRef]) -> None:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from everdict_dagster.operations import datasets, loop
+from everdict_dagster.operations import datasets, loop, spending
 from everdict_dagster.operations.agents import Agent
 from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.providers.budget import spend_from
 from everdict_dagster.records.cases import Case
 from everdict_dagster.records.config import SuiteSpec
 from everdict_dagster.records.evaluations import Evaluation, Subset, now
 from everdict_dagster.records.runs import new_id
+from everdict_dagster.records.scores import JudgeRef
 from everdict_dagster.sandbox import owners
 from everdict_dagster.store import tables
 from everdict_dagster.store.registry import Entry
@@ -44,6 +46,7 @@ def begin(
         entries = [dataset.entry, *agent.entries, *also_register]
         store.check_resumes(header)
         store.registry.check(entries)
+        spending.check_priced(suite, [agent.model])
         agent.harness.prepare()
         store.prepare()
         dataset.publish(store)
@@ -64,7 +67,15 @@ def _abandoned(workspace: Workspace, header: Evaluation) -> Evaluation | None:
     return None
 
 
-def run_missing(workspace: Workspace, evaluation: Evaluation, agent: Agent, *, shard: int = 0, shards: int = 1) -> None:
+def run_missing(
+    workspace: Workspace,
+    evaluation: Evaluation,
+    agent: Agent,
+    *,
+    panel: Sequence[JudgeRef],
+    shard: int = 0,
+    shards: int = 1,
+) -> None:
     assert evaluation.dataset is not None
     store, digest = workspace.store, evaluation.dataset.digest
     with store.read(evaluation) as reader:
@@ -81,12 +92,19 @@ def run_missing(workspace: Workspace, evaluation: Evaluation, agent: Agent, *, s
     if not total:
         return
 
-    async def attempt(item: tuple[int, Case, int]) -> loop.Attempt:
+    budget = spending.budget_of(workspace, evaluation, panel, shards)
+
+    async def attempt(item: tuple[int, Case, int]) -> loop.Attempt | None:
         position, case, trial = item
+        spend_from(budget)
+        if not budget.admit():
+            return None
         run = await agent.harness.run(case)
         run.trial = trial
         row = tables.run_row(evaluation, run, position)
-        return loop.Attempt((evaluation.suite, evaluation.name), row, retry=run.status == "infra_failed")
+        return loop.Attempt(
+            (evaluation.suite, evaluation.name), row, retry=run.status == "infra_failed" and not agent.model
+        )
 
     async def fill() -> None:
         cases = enumerate(store.cases(digest))
@@ -99,3 +117,5 @@ def run_missing(workspace: Workspace, evaluation: Evaluation, agent: Agent, *, s
 
     with workspace.progress(f"Running {agent.ref}", total) as advance:
         loop.wait_for(fill())
+    spending.stop_if_refused(budget, evaluation)
+    spending.raise_refusals([agent.model])

@@ -17,9 +17,7 @@ def compute(workspace: Workspace, evaluation: Evaluation, judges: Sequence[Judge
         return build_scorecard(
             reader.outcomes(suite.verdict),
             # An agent that recorded no call may still have made some.
-            usage=UsageSummary(
-                harness=agent if agent.calls else agent.replace(usd=None), judges=Spend.of(reader.judge_usage())
-            ),
+            usage=UsageSummary(harness=agent if agent.calls else agent.replace(usd=None), judges=reader.judge_spend()),
             problems=reader.problems(),
             pending=reader.pending(),
         )

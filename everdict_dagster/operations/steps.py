@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everdict_dagster.operations import datasets, judging, running, scoring
+from everdict_dagster.operations import datasets, judging, running, scoring, spending
 from everdict_dagster.operations.agents import build_agent, default_harness
 from everdict_dagster.operations.panels import build_panel, check_voters, with_overrides
 from everdict_dagster.operations.workspace import Workspace
@@ -51,6 +51,7 @@ class Steps:
     def prepare_judges(self, references: Sequence[str]) -> None:
         panel = build_panel(self._workspace, references)
         self._store.registry.check(panel.entries)
+        spending.check_priced(self.suite, panel.models)
         panel.prepare()
 
     def run(self, name: str, *, shard: int = 0, shards: int = 1) -> None:
@@ -61,7 +62,7 @@ class Steps:
         evaluation = running.begin(
             self._workspace, self.suite, agent, name=name, subset=stored.subset if stored else None
         )
-        running.run_missing(self._workspace, evaluation, agent, shard=shard, shards=shards)
+        running.run_missing(self._workspace, evaluation, agent, panel=self.judge_refs(), shard=shard, shards=shards)
 
     def runs(self, name: str) -> RunsSummary:
         evaluation = self._evaluation(name)
@@ -73,7 +74,12 @@ class Steps:
         evaluations = [self._evaluation(name) for name in names]
         panel = build_panel(self._workspace, [reference])
         self._store.registry.register(panel.entries)
-        return judging.judge_missing(self._workspace, evaluations, panel.judges[0], shard=shard, shards=shards)
+        others = self.judge_refs(with_overrides(self.suite, [reference]))
+        count = judging.judge_missing(
+            self._workspace, evaluations, panel.judges[0], panel=others, shard=shard, shards=shards
+        )
+        spending.raise_refusals(panel.models)
+        return count
 
     def scores(self, name: str, reference: str) -> Scorecard:
         """A scorecard of this one judge. It is not stored."""

@@ -13,7 +13,9 @@ from everdict_dagster.operations.loop import Progress
 from everdict_dagster.records import names
 from everdict_dagster.records.config import LISTS, ProjectConfig, SuiteSpec
 from everdict_dagster.records.errors import InputError, NotFoundError
-from everdict_dagster.records.specs import CodeJudgeSpec, HarnessSpec, JudgeSpec, Kind, Versioned
+from everdict_dagster.records.models import ModelSpec, RubricSpec
+from everdict_dagster.records.specs import CodeJudgeSpec, HarnessSpec, JudgeSpec
+from everdict_dagster.records.versioned import Kind, Versioned
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
 from everdict_dagster.store.registry import Entry
@@ -59,6 +61,10 @@ class Workspace:
     def resolve(self, kind: Literal["judge"], reference: str) -> JudgeSpec: ...
     @overload
     def resolve(self, kind: Literal["harness"], reference: str) -> HarnessSpec: ...
+    @overload
+    def resolve(self, kind: Literal["model"], reference: str) -> ModelSpec: ...
+    @overload
+    def resolve(self, kind: Literal["rubric"], reference: str) -> RubricSpec: ...
     def resolve(self, kind: Kind, reference: str) -> Any:
         found = self.find(kind, reference)
         return spec_adapter(kind).validate_python(found.spec) if isinstance(found, Entry) else self.frozen(found)

@@ -2,6 +2,9 @@
 
 from functools import lru_cache
 
+from everdict_dagster.providers.protocols import Tokens
+from everdict_dagster.records.models import ModelSpec
+
 
 @lru_cache(maxsize=4096)
 def list_price(
@@ -20,3 +23,12 @@ def list_price(
         return float(calc_price(usage, model).total_price)
     except (LookupError, ValueError):
         return None
+
+
+def price_of(spec: ModelSpec, tokens: Tokens) -> float | None:
+    """The binding's own price, else the list price."""
+    if (price := spec.price) is None:
+        return list_price(spec.model, tokens.input, tokens.output, tokens.cache_read, tokens.cache_write)
+    cached = ((tokens.cache_read, price.cache_read), (tokens.cache_write, price.cache_write))
+    rebate = sum(count * (price.input - rate) for count, rate in cached if rate is not None)
+    return (tokens.input * price.input + tokens.output * price.output - rebate) / 1e6

@@ -6,10 +6,25 @@ from pydantic import Field, model_validator
 
 from everdict_dagster.records.cases import require_distinct
 from everdict_dagster.records.model import Label, Spec
+from everdict_dagster.records.models import Dollars, ModelSpec, RubricSpec
 from everdict_dagster.records.names import Identifier, split_reference
-from everdict_dagster.records.specs import DatasetSpec, HarnessSpec, JudgeSpec, Kind, Versioned
+from everdict_dagster.records.specs import DatasetSpec, HarnessSpec, JudgeSpec
+from everdict_dagster.records.versioned import Kind, Versioned
 
-LISTS: dict[Kind, str] = {"dataset": "datasets", "harness": "harnesses", "judge": "judges"}
+LISTS: dict[Kind, str] = {
+    "dataset": "datasets",
+    "harness": "harnesses",
+    "judge": "judges",
+    "model": "models",
+    "rubric": "rubrics",
+}
+
+
+class BudgetSpec(Spec):
+    """For one evaluation: its agent and its judges together."""
+
+    usd: Dollars | None = None
+    tokens: int | None = Field(default=None, ge=0)
 
 
 class SuiteSpec(Spec):
@@ -22,6 +37,7 @@ class SuiteSpec(Spec):
     trials: int = Field(default=1, ge=1, le=1000)
     concurrency: int = Field(default=16, ge=1, le=4096)
     shards: int = Field(default=1, ge=1, le=256)
+    budget: BudgetSpec | None = None
 
     @property
     def judge_ids(self) -> list[str]:
@@ -53,6 +69,8 @@ class ProjectConfig(Spec):
     workspace: Identifier = "default"
     runtime: Label = "docker"
     runtimes: list[RuntimeSpec] = Field(default_factory=list)
+    models: list[ModelSpec] = Field(default_factory=list)
+    rubrics: list[RubricSpec] = Field(default_factory=list)
     datasets: list[DatasetSpec] = Field(default_factory=list)
     harnesses: list[HarnessSpec] = Field(default_factory=list)
     judges: list[JudgeSpec] = Field(default_factory=list)

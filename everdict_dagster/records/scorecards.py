@@ -64,9 +64,17 @@ class Spend(Record):
         return cls.model_validate(usage, from_attributes=True)
 
 
+class JudgeSpend(Spend):
+    reused: int = 0
+    """Verdicts that were not paid for again."""
+    saved_usd: float | None = 0
+    cut: int = 0
+    """Verdicts that were given on evidence with its middle cut."""
+
+
 class UsageSummary(Record):
     harness: Spend
-    judges: Spend
+    judges: JudgeSpend
 
 
 class Problem(Record):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Self, TypeAlias
 
 from everdict_dagster.records.model import Record
-from everdict_dagster.records.traces import Usage
+from everdict_dagster.records.traces import Event, Usage
 
 Reason: TypeAlias = Literal[
     "grader_error",
@@ -78,6 +78,16 @@ class ScoreRecord:
 
 
 @dataclass(slots=True)
+class Exchange:
+    """A model call that a code judge made through the relay."""
+
+    key: str
+    reply: str
+    content_type: str
+    usd: float | None
+
+
+@dataclass(slots=True)
 class Execution:
     """One judge's attempt at one run, with its own account. It is stored beside the trace, never in it."""
 
@@ -89,6 +99,36 @@ class Execution:
     usage: Usage = field(default_factory=Usage)
     skipped: bool = False
     """The judge was not called, since something that it needs is absent."""
+    tried_enough: bool = False
+    """It failed after retries of its own, so the next try is left to the next run."""
+    cut: list[str] = field(default_factory=list)
+    """The evidence that was too long to show whole."""
+    trace: list[Event] | None = None
+    """A judging agent's own."""
+    exchanges: list[Exchange] = field(default_factory=list)
+    shown_key: str | None = None
+    reused: bool = False
+    saved: Usage = field(default_factory=Usage)
+    """The calls that were not made, because their results were there."""
+
+    @staticmethod
+    def cost_of(exchanges: list[Exchange]) -> Usage:
+        total = Usage()
+        for exchange in exchanges:
+            total.add(Usage.of_call(0, 0, exchange.usd))
+        return total
+
+    def for_reuse(self) -> "Execution":
+        worth = Usage()
+        worth.add(self.usage)
+        worth.add(self.saved)
+        return Execution(
+            self.scores, model=self.model, cut=self.cut, shown_key=self.shown_key, reused=True, saved=worth
+        )
+
+    @property
+    def measured(self) -> bool:
+        return all(score.status == "measured" for score in self.scores)
 
     @classmethod
     def skip(cls, judge: JudgeRef, reason: Reason, detail: str) -> Self:

@@ -10,22 +10,11 @@ from everdict_dagster.records.builtins import CONFIGS
 from everdict_dagster.records.canonical import Json
 from everdict_dagster.records.cases import DEFAULT_TIMEOUT_SEC, Case
 from everdict_dagster.records.errors import suggest
-from everdict_dagster.records.model import Label, Seconds, Spec, Text
-from everdict_dagster.records.names import Identifier, Version
+from everdict_dagster.records.model import Label, Seconds, Share, Spec, Text
+from everdict_dagster.records.models import ModelBinding, Prompted, Provider
+from everdict_dagster.records.names import Version
 from everdict_dagster.records.scores import Direction
-
-Kind: TypeAlias = Literal["dataset", "harness", "judge"]
-
-
-class Versioned(Spec):
-    id: Identifier
-    version: Version | None = None
-    description: Text | None = None
-    tags: list[Label] = Field(default_factory=list)
-
-    @property
-    def reference(self) -> str:
-        return f"{self.id}@{self.version}" if self.version else self.id
+from everdict_dagster.records.versioned import Reference, Versioned
 
 
 class DatasetSpec(Versioned):
@@ -40,10 +29,13 @@ class DatasetSpec(Versioned):
         return self
 
 
-class PythonHarnessSpec(Versioned):
+class HarnessBase(Versioned):
+    subject: Literal["agent", "flow"] = "agent"
+
+
+class PythonHarnessSpec(HarnessBase):
     kind: Literal["python"]
     entrypoint: str | SkipJsonSchema[Callable[..., Any]]
-    subject: Literal["agent", "flow"] = "agent"
     timeout_sec: Seconds = DEFAULT_TIMEOUT_SEC
 
     @field_validator("entrypoint")
@@ -63,7 +55,22 @@ class PythonHarnessSpec(Versioned):
         return f"{named.__module__}:{named.__qualname__}"
 
 
-HarnessSpec: TypeAlias = PythonHarnessSpec
+class ModelHarnessSpec(HarnessBase):
+    kind: Literal["model"]
+    model: ModelBinding
+    provider: Provider = "anthropic"
+    system: Text | None = None
+    prompt: Label = "{task}"
+
+    @field_validator("prompt")
+    @classmethod
+    def _shows_the_case(cls, prompt: str) -> str:
+        if "{task}" not in prompt and "{input}" not in prompt:
+            raise ValueError("The prompt must hold {task} or {input}. Instructions alone go in `system`")
+        return prompt
+
+
+HarnessSpec: TypeAlias = Annotated[PythonHarnessSpec | ModelHarnessSpec, Field(discriminator="kind")]
 
 
 class Requirement(Spec):
@@ -110,6 +117,8 @@ class CodeJudgeSpec(JudgeBase):
     entrypoint: Label | None = None
     image: Label | None = None
     runtime: Label | None = None
+    model: ModelBinding | None = None
+    provider: Provider = "anthropic"
     network: bool = False
     timeout_sec: Seconds = 600
     memory_mb: int = Field(default=1024, ge=64)
@@ -123,4 +132,31 @@ class CodeJudgeSpec(JudgeBase):
         return self
 
 
-JudgeSpec: TypeAlias = Annotated[BuiltinJudgeSpec | CodeJudgeSpec, Field(discriminator="kind")]
+class PromptedJudgeBase(JudgeBase, Prompted):
+    rubric: str | Reference | None = None
+    inputs: list[Literal["trace", "dom", "screenshot"]] = Field(default=["trace"], min_length=1)
+    pass_threshold: Share | None = None
+    max_evidence_chars: int = Field(default=24_000, ge=200)
+
+
+class ModelJudgeSpec(PromptedJudgeBase):
+    kind: Literal["model"]
+    model: ModelBinding
+    provider: Provider = "anthropic"
+
+    @model_validator(mode="after")
+    def _has_a_question(self) -> Self:
+        if not (self.rubric or self.criteria or self.prompt_template):
+            raise ValueError("A model judge needs a `rubric`, `criteria` or a `promptTemplate`")
+        return self
+
+
+class HarnessJudgeSpec(PromptedJudgeBase):
+    kind: Literal["harness"]
+    harness: Reference
+    runtime: Label | None = None
+
+
+JudgeSpec: TypeAlias = Annotated[
+    BuiltinJudgeSpec | CodeJudgeSpec | ModelJudgeSpec | HarnessJudgeSpec, Field(discriminator="kind")
+]

@@ -76,6 +76,10 @@ class Usage:
     def usd(self) -> float | None:
         return None if self.unpriced_calls else self.known_usd
 
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
     def add(self, other: "Usage") -> None:
         self.calls += other.calls
         self.input_tokens += other.input_tokens

@@ -9,6 +9,7 @@ from everdict_dagster.reports.page import (
     Table,
     brief,
     counted,
+    dollars,
     number,
     number_range,
     percent,
@@ -40,6 +41,12 @@ def _lines(card: Scorecard) -> Iterator[str]:
     for who, spend in (("Agent", card.usage.harness), ("Judges", card.usage.judges)):
         if spend.calls:
             yield f"{who}: {spending(spend)}."
+    judges = card.usage.judges
+    if judges.reused:
+        saving = f", saving {dollars(judges.saved_usd)}" if judges.saved_usd else ""
+        yield f"{counted(judges.reused, 'verdict')} reused from equal runs{saving}."
+    if judges.cut:
+        yield f"For {counted(judges.cut, 'verdict')} the middle of long evidence was cut; see `maxEvidenceChars`."
     if card.pending:
         yield f"Pending: {card.pending:,} runs and scores are absent or will be tried again when this is resumed."
 

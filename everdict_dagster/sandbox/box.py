@@ -1,6 +1,7 @@
 """The host's end of a box: requests to its worker, and their results."""
 
 import asyncio
+import contextvars
 import json
 import signal
 import threading
@@ -8,13 +9,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol, Self
 
 from everdict_dagster.records.errors import SetupError
 from everdict_dagster.sandbox import worker
 
+PORT_MARK = worker.PORT_MARK
 MAX_OUTPUT_BYTES = 8 << 20
 KEPT_STDERR_BYTES = 16_000
 _START_SECONDS = 120
@@ -30,6 +32,8 @@ class BoxSpec:
     memory_mb: int = 1024
     preload: tuple[str, ...] = ()
     """Modules that the worker imports once, for all the scripts that it forks."""
+    warm_sdk: str | None = None
+    """A model SDK to make one dummy call with, for the same reason."""
     shared: bool = False
     """It runs several commands at a time."""
 
@@ -41,13 +45,15 @@ class BoxSpec:
             "shared": self.shared,
             "memory": self.memory_mb << 20,
             "preload": self.preload,
+            "warm": self.warm_sdk
+            and f"{_source('warmup.py')}\nwarm({self.warm_sdk!r}, {self.network or not contained})",
         }
-        return ["-c", _worker_source(), json.dumps(settings)]
+        return ["-c", _source("worker.py"), json.dumps(settings)]
 
 
 @cache
-def _worker_source() -> str:
-    return Path(worker.__file__).read_text(encoding="utf-8")
+def _source(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
 class Channel(Protocol):
@@ -78,6 +84,8 @@ class Command:
     fork: bool = False
     """`argv` is `python3 SCRIPT ...`, and the worker may run it in a fork of itself."""
     on_stderr: Callable[[str], None] | None = None
+    tunnel: Callable[[int, bytes, Callable[[bytes], None]], None] | None = None
+    """Takes a connection's number, its bytes, and a way to answer. PORT_MARK in `env` becomes its port."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,8 @@ class _Request:
     command: Command
     outcome: asyncio.Future[Outcome]
     process_group: int | None = None
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
+    """The caller's, so that what comes through the tunnel is charged to its budget."""
 
 
 class Box:
@@ -144,6 +154,7 @@ class Box:
             "env": command.env,
             "timeout": command.timeout,
             "live": command.on_stderr is not None,
+            "tunnel": command.tunnel is not None,
             "max_output": MAX_OUTPUT_BYTES,
             "keep_stderr": KEPT_STDERR_BYTES,
         }
@@ -197,6 +208,9 @@ class Box:
             request.process_group = header["pid"]
         elif header["op"] == "stderr" and request.command.on_stderr:
             request.command.on_stderr(body.decode(errors="replace"))
+        elif header["op"] == "data" and request.command.tunnel:
+            answer = partial(self._send, {"op": "data", "id": header["id"], "connection": header["connection"]})
+            request.context.run(request.command.tunnel, header["connection"], body, answer)
         elif header["op"] == "done":
             del self._requests[header["id"]]
             self.usable = self.usable and header["clean"]

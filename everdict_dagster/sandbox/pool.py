@@ -22,9 +22,9 @@ class Pool:
         self._busy: dict[Box, int] = {}
         self._wanted = 0
 
-    @staticmethod
-    def capacity(slots: int = 1) -> int:
-        return MAX_BOXES * slots
+    @property
+    def capacity(self) -> int:
+        return MAX_BOXES * self._slots
 
     async def run(self, command: Command) -> Outcome:
         self._wanted += 1
@@ -76,3 +76,4 @@ class Pool:
     async def close(self) -> None:
         await asyncio.gather(*self._opening)  # one that was abandoned half open would be left running
         await asyncio.gather(*(box.close() for box in self._boxes))
+        self._boxes.clear()

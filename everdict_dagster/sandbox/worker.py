@@ -24,11 +24,14 @@ from functools import lru_cache, partial
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import socket
     from collections.abc import Callable
     from types import CodeType
     from typing import Any, NoReturn
 
 LENGTHS = struct.Struct("!II")
+PORT_MARK = "<port>"
+MAX_TUNNELLED_BYTES = 256 << 20
 QUIET_SECONDS = 0.02
 """A command's pipes are not watched until it is this old. Most have ended by then, and wake the worker only once."""
 
@@ -66,6 +69,9 @@ class Job:
         self.pipes: dict[int, str] = {}
         self.output = {"stdout": bytearray(), "stderr": bytearray()}
         self.stopped: str | None = None
+        self.tunnelled = 0
+        self.sockets: dict[int, socket.socket] = {}
+        """The tunnel: 0 listens, and the others are connections."""
 
     def make_folder(self, body: bytes) -> dict[str, bytes]:
         for folder in (self.folder, self.work, self.temporary):
@@ -95,6 +101,7 @@ class Worker:
         # kill(-1) is right only where every other process is the judge's.
         self.alone_in_container = settings["contained"] and not settings["shared"] and os.getpid() == 1
         self.jobs: dict[int, Job] = {}
+        self.connections = 0
         self.inbox = bytearray()
         self.poller = select.poll()
         self.watched: dict[int, Callable[[], object]] = {}
@@ -159,12 +166,48 @@ class Worker:
         job.pipes = {stdout[0]: "stdout", stderr[0]: "stderr"}
         for pipe in job.pipes:
             os.set_blocking(pipe, False)
+        if request["tunnel"]:
+            self.listen(job)
         job.pid = os.fork()
         if job.pid == 0:
             self.become(job, stdout[1], stderr[1], code)
         self.jobs[job.pid] = job
         os.close(stdout[1])
         os.close(stderr[1])
+
+    def listen(self, job: Job) -> None:
+        """A port of the job's own on the loopback, whose bytes go to the host and back."""
+        import socket
+
+        job.sockets[0] = listener = socket.create_server(("127.0.0.1", 0))
+        port = str(listener.getsockname()[1])
+        job.request["env"] = {name: value.replace(PORT_MARK, port) for name, value in job.request["env"].items()}
+        self.watch(listener.fileno(), partial(self.accept, job))
+
+    def accept(self, job: Job) -> None:
+        self.connections += 1
+        job.sockets[self.connections] = connection = job.sockets[0].accept()[0]
+        connection.settimeout(10)
+        self.watch(connection.fileno(), partial(self.pass_on, job, self.connections))
+
+    def pass_on(self, job: Job, number: int) -> None:
+        data = b""
+        with suppress(OSError):
+            data = job.sockets[number].recv(1 << 16)
+        job.tunnelled += len(data)
+        if job.tunnelled > MAX_TUNNELLED_BYTES:
+            self.stop(job, "flood")
+        self.send({"op": "data", "id": job.request["id"], "connection": number}, data)
+        if not data:
+            self.close(job.sockets.pop(number).detach())
+
+    def on_data(self, header: dict[str, Any], body: bytes) -> None:
+        for job in self.jobs.values():
+            if job.request["id"] == header["id"] and header["connection"] in job.sockets:
+                with suppress(OSError):
+                    job.sockets[header["connection"]].sendall(body)
+                if not body:
+                    self.close(job.sockets.pop(header["connection"]).detach())
 
     def become(self, job: Job, stdout: int, stderr: int, code: CodeType | None) -> NoReturn:
         status, argv = 127, job.request["argv"]
@@ -245,8 +288,8 @@ class Worker:
         for pipe in list(job.pipes):
             while self.collect(job, pipe):
                 pass
-        for pipe in job.pipes:
-            self.close(pipe)
+        for descriptor in [*job.pipes, *(connection.detach() for connection in job.sockets.values())]:
+            self.close(descriptor)
         clean = job.remove_folder()
         if self.alone_in_container:
             for folder in ("/tmp", "/dev/shm"):
@@ -348,6 +391,11 @@ def main() -> None:
     for module in worker.settings["preload"]:
         with suppress(Exception):  # the judge's own import will report it
             __import__(module)
+    if worker.settings["warm"]:
+        with suppress(Exception):
+            exec(worker.settings["warm"], {"__name__": "warmup"})
+    if "tempfile" in sys.modules:  # it may have settled on a folder, and each case has its own
+        sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
     sys.stdout.flush()
     gc.collect()
     gc.freeze()  # children then share these pages instead of copying them

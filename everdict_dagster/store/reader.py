@@ -11,7 +11,7 @@ import numpy as np
 from everdict_dagster.records.errors import StoreError
 from everdict_dagster.records.evaluations import Evaluation
 from everdict_dagster.records.outcomes import MetricOutcome, Outcomes, Tally
-from everdict_dagster.records.scorecards import Problem
+from everdict_dagster.records.scorecards import JudgeSpend, Problem
 from everdict_dagster.records.scores import JudgeRef, Score, ScoreRecord
 from everdict_dagster.records.traces import Usage
 from everdict_dagster.store import sql
@@ -60,7 +60,8 @@ class Reader:
     def _executions(self) -> str:
         return self._temporary(
             "executions",
-            f"""SELECT suite, evaluation, run_id, case_id, judge_digest, vote, settled, measured, scores
+            f"""SELECT suite, evaluation, run_id, case_id, judge_digest, vote, settled, measured, scores,
+                reused, saved_usd, len(cut) > 0 AS cut
             FROM {sql.winning_executions(self._stored_scores)} SEMI JOIN {self._runs} USING (run_id)""",
         )
 
@@ -108,6 +109,16 @@ class Reader:
 
     def judge_usage(self) -> Usage:
         return self._usage(f"(FROM {self._stored_scores} WHERE calls > 0)", "execution_id")
+
+    def judge_spend(self) -> JudgeSpend:
+        [(reused, saved, unknown, cut)] = self._rows(
+            f"""SELECT count(*) FILTER (reused), sum(saved_usd), count(*) FILTER (saved_usd IS NULL),
+                count(*) FILTER (cut)
+            FROM {self._executions}"""
+        )
+        return JudgeSpend.of(self.judge_usage()).replace(
+            reused=reused, saved_usd=None if unknown else saved or 0.0, cut=cut
+        )
 
     def _usage(self, stored: str, key: str) -> Usage:
         [sums] = self._rows(f"SELECT {_SUM_USAGE} FROM {sql.each_once(stored, key)}")

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from everdict_dagster.records.canonical import Json, canonical, digest, dump, load
 from everdict_dagster.records.errors import ConflictError
-from everdict_dagster.records.specs import Kind
+from everdict_dagster.records.versioned import Kind
 from everdict_dagster.store.log import Log
 from everdict_dagster.store.parquet import Row
 

@@ -17,7 +17,7 @@ from everdict_dagster.records.evaluations import Evaluation
 from everdict_dagster.records.names import check_name
 from everdict_dagster.records.runs import Run
 from everdict_dagster.records.scorecards import Scorecard
-from everdict_dagster.records.scores import JudgeRef
+from everdict_dagster.records.scores import Execution, JudgeRef
 from everdict_dagster.store import parquet, sql, tables
 from everdict_dagster.store.files import open_root
 from everdict_dagster.store.log import Log
@@ -133,6 +133,14 @@ class Store:
     def read(self, evaluation: Evaluation, judges: Sequence[JudgeRef] = ()) -> Iterator[Reader]:
         with naming_damage(), self._database.cursor() as cursor:
             yield Reader(cursor, self.runs, self.scores, evaluation, judges)
+
+    def reusable(self, suite: str, names: Sequence[str], judge: JudgeRef) -> list[Execution]:
+        """The earliest measured execution for each thing that the judge was shown in these evaluations."""
+        with naming_damage(), self._database.cursor() as cursor:
+            stored = sql.scan(cursor, self.scores, [(suite, name, judge.digest) for name in names], "temp")
+            query = f"""SELECT {tables.REUSED_COLUMNS} FROM {stored} WHERE measured AND shown_key IS NOT NULL
+                QUALIFY 1 = row_number() OVER (PARTITION BY shown_key ORDER BY created_at)"""
+            return list(map(tables.reusable_of, cursor.execute(query).fetchall()))
 
     def save_scorecard(self, scorecard: Scorecard) -> Scorecard:
         """Returns the stored one instead, if that says the same."""

@@ -8,7 +8,7 @@ from everdict_dagster.records.canonical import Json, dump
 from everdict_dagster.records.cases import Case, case_digest
 from everdict_dagster.records.evaluations import Evaluation, now
 from everdict_dagster.records.runs import Run, new_id
-from everdict_dagster.records.scores import Execution, JudgeRef, Score
+from everdict_dagster.records.scores import Exchange, Execution, JudgeRef, Score
 from everdict_dagster.records.traces import Usage, of_kind
 from everdict_dagster.store.parquet import Row
 
@@ -93,6 +93,12 @@ EXECUTIONS = pa.schema(
         "stderr": TEXT,
         "model": TEXT,
         "latency_ms": NUMBER,
+        "cut": TEXTS,
+        "trace": TEXT,
+        "exchanges": list_of(pa.struct({"key": TEXT, "reply": TEXT, "content_type": TEXT, "usd": NUMBER})),
+        "shown_key": TEXT,
+        "reused": FLAG,
+        "saved_usd": NUMBER,
         **_USAGE,
         "created_at": TIME,
     }
@@ -173,24 +179,33 @@ def execution_row(key: Row, judge: JudgeRef, execution: Execution) -> Row:
         "scores": execution.scores,
         "vote": execution.vote(judge),
         "settled": execution.settled,
-        "measured": all(score.status == "measured" for score in execution.scores),
+        "measured": execution.measured,
         "skipped": execution.skipped,
         "raw": execution.raw,
         "stderr": execution.stderr,
         "model": execution.model,
         "latency_ms": execution.latency_ms,
+        "cut": execution.cut,
+        "trace": _optional_json(execution.trace),
+        "exchanges": execution.exchanges,
+        "shown_key": execution.shown_key,
+        "reused": execution.reused or (execution.saved.calls > 0 and execution.usage.calls == 0),
+        "saved_usd": execution.saved.usd,
         **_usage_columns(execution.usage),
         "created_at": now(),
     }
 
 
-def execution_of(row: Row) -> Execution:
+REUSED_COLUMNS = "scores, model, cut, exchanges, shown_key, if(unpriced_calls = 0, known_usd + saved_usd, NULL)"
+
+
+def reusable_of(row: tuple[Json, ...]) -> Execution:
+    scores, model, cut, exchanges, shown_key, usd = row
     return Execution(
-        scores=[Score(**score) for score in row["scores"]],
-        raw=row["raw"],
-        stderr=row["stderr"],
-        latency_ms=row["latency_ms"],
-        model=row["model"],
-        usage=Usage(**{column: row[column] for column in _USAGE}),
-        skipped=row["skipped"],
+        [Score(**score) for score in scores],
+        model=model,
+        cut=cut,
+        exchanges=[Exchange(**exchange) for exchange in exchanges],
+        shown_key=shown_key,
+        usage=Usage.of_call(0, 0, usd),
     )

@@ -48,7 +48,7 @@ VIEWS = {
             FROM (SELECT {_RUN}, from_json(trace, '{_EVENT}') AS parsed FROM {_RUNS}))""",
     # A judge version has more than one digest if its rubric or model is `latest` and has moved on.
     "scores": f"""
-        SELECT {_RUN}, {_JUDGE}, {_SCORE}, created_at
+        SELECT {_RUN}, {_JUDGE}, {_SCORE}, reused, cut, created_at
         FROM (
             SELECT *, unnest(scores) AS s FROM (FROM {_EXECUTIONS} QUALIFY 1 = row_number() OVER (
                 PARTITION BY suite, evaluation, run_id, judge_id, judge_version ORDER BY created_at DESC)))""",
@@ -56,8 +56,9 @@ VIEWS = {
         SELECT {_RUN}, {_JUDGE}, {_SCORE}, execution_id, created_at
         FROM (SELECT *, unnest(scores) AS s FROM {_CALLS})""",
     "judge_calls": f"""
-        SELECT {_RUN}, {_JUDGE}, execution_id, measured, model, raw, stderr, latency_ms, {_COST}, created_at
-        FROM {_CALLS} WHERE NOT skipped AND judge_version != 'recorded'""",
+        SELECT {_RUN}, {_JUDGE}, execution_id, measured, model, raw, stderr, latency_ms, {_COST},
+            cut, list_transform(exchanges, lambda exchange: exchange.reply) AS replies, trace::JSON AS trace, created_at
+        FROM {_CALLS} WHERE NOT skipped AND NOT reused AND judge_version != 'recorded'""",
     "verdicts": f"""
         SELECT {_RUN}, passed
         FROM {sql.verdicts(_RUNS, sql.winning_executions("stored.scores"), _LATEST_SCORECARDS)}""",

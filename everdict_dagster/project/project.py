@@ -1,4 +1,4 @@
-"""The Python API. The command line, Dagster and the server all work through it."""
+"""A project: its specs, its store, and what can be done with them."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -11,9 +11,9 @@ from everdict_dagster.importers.documents import Document, read_document
 from everdict_dagster.importers.project_file import find_project_file, read_config
 from everdict_dagster.operations import baking, doctor, evaluate, importing, querying, scoring
 from everdict_dagster.operations.loop import Progress, no_progress
-from everdict_dagster.operations.scaffold import init as init_project
-from everdict_dagster.operations.steps import RunsSummary, Steps
+from everdict_dagster.operations.steps import Steps
 from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.project.judges import Judges
 from everdict_dagster.records.canonical import Json
 from everdict_dagster.records.config import ProjectConfig
 from everdict_dagster.records.evaluations import Subset
@@ -23,8 +23,6 @@ from everdict_dagster.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["Progress", "Project", "RunsSummary", "Steps", "init_project", "load_project"]
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -59,6 +57,7 @@ class Project:
             progress,
         )
         self._workspace.check_references(document.place)
+        self.judges = Judges(self._workspace)
 
     @property
     def store_root(self) -> str:
@@ -81,11 +80,15 @@ class Project:
         limit: int | None = None,
         cases: Sequence[str] = (),
         tags: Sequence[str] = (),
+        fresh: bool = False,
     ) -> Scorecard:
-        """Run a harness over the suite's dataset and judge it. A name that exists is resumed."""
+        """Run a harness over the suite's dataset and judge it. A name that exists is resumed.
+
+        With `fresh`, judges are asked anew even where an equal run already has their verdict.
+        """
         spec = self._workspace.suite(suite)
         return evaluate.evaluate(
-            self._workspace, spec, harness=harness, name=name, subset=Subset.of(limit, cases, tags)
+            self._workspace, spec, harness=harness, name=name, subset=Subset.of(limit, cases, tags), fresh=fresh
         )
 
     def import_runs(
@@ -95,6 +98,7 @@ class Project:
         name: str,
         mapping: Mapping[str, str] | None = None,
         where: Mapping[str, str] | None = None,
+        fresh: bool = False,
     ) -> Scorecard:
         """Bring in recorded runs and judge them. `mapping` gives a field's column or JSON Pointer."""
         return importing.import_runs(
@@ -104,6 +108,7 @@ class Project:
             name=name,
             mapping=mapping or {},
             where=where or {},
+            fresh=fresh,
         )
 
     def scorecard(self, suite: str, name: str) -> Scorecard:

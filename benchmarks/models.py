@@ -1,0 +1,63 @@
+"""Recorded answers, judged by a model or a built-in check, against the fastest peers."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import HERE, Result, answers, empty_store, peer, timed, timed_import, write_project, write_rows
+
+JUDGE = {"kind": "model", "model": {"ref": "m"}, "rubric": "Does the answer say where the parcel is?"}
+
+
+@contextmanager
+def mock_provider(latency: float) -> Iterator[str]:
+    with subprocess.Popen([sys.executable, HERE / "mock_provider.py", str(latency)], stdout=subprocess.PIPE) as server:
+        try:
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
+        finally:
+            server.kill()
+
+
+def binding(url: str) -> dict[str, str]:
+    return {"id": "m", "version": "1", "provider": "openai", "model": "gpt-4o-mini", "baseUrl": url}
+
+
+def against(work: str, ours: float, peers: dict[str, float]) -> Result:
+    theirs = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in peers.items())
+    return Result(work, f"{ours:.2f} s", theirs, f"{min(peers.values()) / ours:.1f}x")
+
+
+def through_dagster(folder: Path, rows: Path, count: int) -> float:
+    """A whole process that loads the definitions and materializes scores and scorecard of the stored answers."""
+
+    def store_answers() -> None:
+        empty_store(folder)
+        timed([sys.executable, HERE / "with_dagster.py", rows], folder, repeats=1)
+
+    timing = timed([sys.executable, HERE / "with_dagster.py"], folder, before=store_answers)
+    if int(timing.stdout) != count:
+        raise SystemExit(f"Expected {count} passes through Dagster, not {timing.stdout}")
+    return timing.seconds
+
+
+def model_judges(folder: Path) -> Iterator[Result]:
+    count = 2000
+    rows = write_rows(folder / "rows.jsonl", answers(count))
+    for latency, in_flight in ((0, 64), (0.2, 256)):
+        with mock_provider(latency) as url:
+            write_project(folder, JUDGE, suite={"concurrency": in_flight}, models=[binding(url)])
+            peers = {name: peer(name, folder, count, rows, url, in_flight) for name in ("Phoenix", "DeepEval")}
+            work = f"{count:,} model judgments, {latency * 1000:.0f} ms, {in_flight} in flight"
+            yield against(work, timed_import(folder, rows, count).seconds, peers)
+            if not latency:
+                yield against("The same through Dagster", through_dagster(folder, rows, count), peers)
+
+
+def builtin_judges(folder: Path) -> Iterator[Result]:
+    count = 10_000
+    rows = write_rows(folder / "rows.jsonl", answers(count))
+    write_project(folder, {"kind": "builtin", "grader": "answer-match"})
+    ours = timed_import(folder, rows, count).seconds
+    yield against(f"{count:,} built-in judgments", ours, {"Phoenix": peer("Phoenix", folder, count, rows)})

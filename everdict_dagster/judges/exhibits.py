@@ -1,0 +1,83 @@
+"""A run as the blocks of evidence that a prompt can hold. Nothing here changes between equal runs."""
+
+import re
+from dataclasses import dataclass
+
+from everdict_dagster.judges.evidence import matching_events, observed
+from everdict_dagster.records.canonical import Json, as_text, dump
+from everdict_dagster.records.runs import Run
+from everdict_dagster.records.specs import Requirement
+from everdict_dagster.records.traces import Event
+from everdict_dagster.records.wire import judged_events
+
+_VARIES = frozenset({"t", "at", "spanId", "parentId", "durationMs", "latencyMs"})
+_DATA_URI = re.compile(r"data:(image/[\w.+-]+);base64,")
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    name: str
+    text: str
+    cut: int = 0
+    """How many characters were left out of its middle."""
+
+
+def exhibit(name: str, text: str, limit: int) -> Exhibit:
+    """The start says what was tried and the end how it turned out, so both are kept."""
+    if (cut := len(text) - limit) <= 0:
+        return Exhibit(name, text)
+    return Exhibit(name, f"{text[: limit // 2]}\n[... {cut:,} characters cut ...]\n{text[limit // 2 + cut :]}", cut)
+
+
+def evidence_of(run: Run, inputs: list[str], requires: list[Requirement]) -> dict[str, str]:
+    """Every slot's text, in the order of the default prompt. A built-in slot that the run lacks is empty."""
+    case, snapshot, traced = run.case, run.snapshot or {}, "trace" in inputs
+    answer, response = (run.answer or "") * traced, snapshot.get("output") or ""
+    required = [event for requirement in requires for event in matching_events(requirement, run)]
+    return {
+        "task": case.task,
+        "input": "" if case.input is None else as_text(case.input),
+        "expected": case.expected or "",
+        "dom": as_text(observed(run, "dom") or "") if "dom" in inputs else "",
+        "diff": as_text(snapshot.get("diff") or ""),
+        "final_answer": answer,
+        "response": "" if response == answer else as_text(response),
+        **{name: as_text(value) for name, value in (run.evidence or {}).get("custom", {}).items()},
+        "required_evidence": _lines(required, attributes=True),
+        "trace": _lines(judged_events(run.trace)) if traced else "",
+    }
+
+
+def trace_adds_nothing(run: Run) -> bool:
+    """It holds only the task and the answer, which the prompt has already."""
+    said = [(event.get("role"), event.get("text")) for event in judged_events(run.trace) if event["kind"] != "llm_call"]
+    return said in ([("user", run.case.task), ("assistant", run.answer)], [("assistant", run.answer)])
+
+
+def _lines(events: list[Event], *, attributes: bool = False) -> str:
+    """One JSON object a line, without times, token counts or generated ids."""
+    calls: dict[str, int] = {}
+    lines: list[str] = []
+    for event in events:
+        if event["kind"] == "llm_call":
+            continue
+        shown: dict[str, Json] = {key: value for key, value in event.items() if key not in _VARIES}
+        if event["kind"] == "tool_call":
+            calls[event["id"]] = len(lines)
+        if "id" in shown:
+            shown["id"] = calls.get(event["id"])
+        if isinstance(shown.get("detail"), dict):
+            shown["detail"] = {key: value for key, value in shown["detail"].items() if key not in _VARIES}
+        if not attributes:
+            shown.pop("attributes", None)
+        lines.append(dump(shown))
+    return "\n".join(lines)
+
+
+def screenshot_of(run: Run) -> tuple[str, str] | None:
+    """Its media type and base64."""
+    if not isinstance(data := observed(run, "screenshot"), str) or not data:
+        return None
+    if uri := _DATA_URI.match(data):
+        return uri[1], data[uri.end() :]
+    return observed(run, "screenshotMediaType") or ("image/jpeg" if data.startswith("/9j/") else "image/png"), data

@@ -1,0 +1,222 @@
+"""A bound model, reached through its provider's SDK: the key, retries, pacing, and the account of each call."""
+
+import asyncio
+import os
+import random
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from typing import Any
+
+from everdict_dagster.providers.budget import current_budget
+from everdict_dagster.providers.pace import Pace
+from everdict_dagster.providers.prices import list_price, price_of
+from everdict_dagster.providers.protocols import DIALECTS, Answer, Request
+from everdict_dagster.records.canonical import Json, dump, load
+from everdict_dagster.records.models import ModelSpec
+from everdict_dagster.records.traces import Usage
+
+ATTEMPTS = 6
+ATTEMPTS_WHEN_RATE_LIMITED = 12
+FIRST_WAIT_SECONDS = 0.25
+LONGEST_WAIT_SECONDS = 120
+FAILURES_THAT_STOP = 5
+_NO_ANSWER = 599
+_PUSHBACK = (429, 503, 529, _NO_ANSWER)
+_ABOUT_ONE_REQUEST = re.compile(r"context|too long|too large|content.?(filter|management)|usage polic", re.IGNORECASE)
+_ABOUT_SCHEMAS = re.compile(r"response_format|json_schema|output_config|output.format|structured.output", re.IGNORECASE)
+
+
+class ModelError(Exception):
+    """A call that failed for good. Its text holds no key."""
+
+    def __init__(self, message: str, status: int = 502, body: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.body = status, body
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    text: str
+    content_type: str = "application/json"
+    retry_after: float | None = None
+
+
+class Model:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec, self.dialect = spec, DIALECTS[spec.provider]
+        # The provider's own key goes to another address only if the binding names it.
+        self._key_variable = spec.api_key_secret or (None if spec.base_url else self.dialect.key_variable)
+        self._key = os.environ.get(self._key_variable, "").strip() if self._key_variable else "no-key"
+        self._pace = Pace()
+        self._takes_schemas = True
+        self._failures = 0
+        self._stopped: ModelError | None = None
+
+    @property
+    def missing_key(self) -> str | None:
+        if not self._key:
+            return f"The environment variable {self._key_variable}, the key of the model {self.spec.id}, is not set."
+        if not (self._key.isascii() and self._key.isprintable()):
+            return f"The environment variable {self._key_variable} holds characters that no key has."
+        return None
+
+    @property
+    def refusal(self) -> str | None:
+        """Why calls were stopped, if the cause is the set-up and not an outage."""
+        return str(self._stopped) if self._stopped and not _is_passing(self._stopped.status, "") else None
+
+    @property
+    def has_price(self) -> bool:
+        return self.spec.price is not None or list_price(self.spec.model, 1, 1) is not None
+
+    @cached_property
+    def _client(self) -> Any:
+        import httpx2
+
+        limits = httpx2.Limits(max_connections=4096, max_keepalive_connections=4096)
+        timeout = httpx2.Timeout(self.spec.timeout_sec, connect=10)
+        # A redirect would carry the key to another host.
+        return self.dialect.client(self.spec, self._key, limits=limits, timeout=timeout, follow_redirects=False)
+
+    async def close(self) -> None:
+        if client := self.__dict__.pop("_client", None):
+            await client.close()
+
+    def parameters(self) -> dict[str, Json]:
+        """Only those that the user set."""
+        names = {"maxTokens": self.dialect.token_limit_fields[0]}
+        return {names.get(name, name): value for name, value in self.spec.params.items()}
+
+    async def ask(self, request: Request, usage: Usage) -> Answer:
+        """Adds what the call cost to `usage`, whatever becomes of it."""
+        body: dict[str, Json] = self.dialect.body(request) | {"model": self.spec.model}
+        field = self.dialect.schema_field
+        ours = body.pop(field, None)
+        body |= self.parameters()
+        if ours and self._takes_schemas and not (field == "response_format" and field in body):
+            try:
+                return self._read(await self.send(body | {field: ours | body.get(field, {})}, usage, optional=True))
+            except _SchemaRefusedError:
+                self._takes_schemas = False  # it was our addition, and the prompt asks for the same form
+        return self._read(await self.send(body, usage))
+
+    def _read(self, response: Response) -> Answer:
+        try:
+            return self.dialect.answer(load(response.text))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return Answer(response.text, f"is not a reply of the {self.spec.provider} API", malformed=True)
+
+    async def send(
+        self, body: dict[str, Json], usage: Usage, *, headers: dict[str, str] | None = None, optional: bool = False
+    ) -> Response:
+        """One inference request, tried until it succeeds or cannot. With `optional`, its schema may be refused."""
+        budget, content = current_budget(), dump(body).encode()
+        for attempt in range(1, ATTEMPTS_WHEN_RATE_LIMITED + 1):
+            async with self._pace.turn():
+                if self._stopped:
+                    raise ModelError(str(self._stopped), self._stopped.status, self._stopped.body)
+                if not budget.admit():
+                    raise ModelError(f"{budget}.", 402)
+                response = await self._post(content, headers or {})
+                if response.status < 300:
+                    self._failures = 0
+                    self._pace.succeeded()
+                    usage.add(cost := self._usage_of(response))
+                    budget.charge(cost)
+                    return response
+                if optional and response.status in (400, 422, 500, 501) and _ABOUT_SCHEMAS.search(response.text):
+                    raise _SchemaRefusedError
+                wait = self._wait_before_retry(response, attempt)
+                if wait is None:
+                    break
+                if response.status in _PUSHBACK:
+                    self._pace.push_back(wait)
+            await asyncio.sleep(wait)
+        raise self._give_up(response)
+
+    async def _post(self, content: bytes, headers: dict[str, str]) -> Response:
+        """`post` spares the typed client's work on each field, which costs more than the rest of a call."""
+        import httpx2
+
+        try:
+            reply = await self._client.post(
+                self.dialect.route, content=content, cast_to=httpx2.Response, options={"headers": headers}
+            )
+        except Exception as failure:
+            if (reply := getattr(failure, "response", None)) is None:
+                return Response(_NO_ANSWER, self._scrub(f"{failure} {failure.__cause__ or ''}".strip()))
+        retry_after = None if reply.is_success else _retry_after(reply.headers)
+        return Response(reply.status_code, self._scrub(reply.text), reply.headers.get("content-type", ""), retry_after)
+
+    def _scrub(self, text: str) -> str:
+        """Providers quote a wrong key back. A very short one is a stand-in, and would match ordinary text."""
+        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+
+    def _wait_before_retry(self, response: Response, attempt: int) -> float | None:
+        limit = ATTEMPTS_WHEN_RATE_LIMITED if response.status == 429 and response.retry_after is not None else ATTEMPTS
+        if attempt >= limit or not _is_passing(response.status, response.text):
+            return None
+        if response.retry_after is not None:
+            return (
+                max(response.retry_after, FIRST_WAIT_SECONDS) if response.retry_after <= LONGEST_WAIT_SECONDS else None
+            )
+        return FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1) * random.uniform(0.75, 1)
+
+    def _give_up(self, response: Response) -> ModelError:
+        status = 402 if "insufficient_quota" in response.text else response.status
+        told = "gave no answer" if status == _NO_ANSWER else f"answered {response.status}"
+        error = ModelError(f"The model {self.spec.model} {told}: {_message(response.text)}", status, response.text)
+        if not (status in (400, 413) and _ABOUT_ONE_REQUEST.search(response.text)):
+            self._failures += 1
+        if self._failures >= FAILURES_THAT_STOP:
+            self._stopped = self._stopped or error
+        return error
+
+    def _usage_of(self, response: Response) -> Usage:
+        counts: dict[str, Json] = {}
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            for event in _events(response):
+                reported = event.get("usage") or event.get("message", {}).get("usage") or {}
+                counts |= {name: count for name, count in reported.items() if count is not None}
+            tokens = self.dialect.tokens(counts)
+            return Usage.of_call(tokens.input, tokens.output, price_of(self.spec, tokens))
+        return Usage.of_call(0, 0, None)
+
+
+class _SchemaRefusedError(Exception):
+    pass
+
+
+def _is_passing(status: int, text: str) -> bool:
+    return (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in text
+
+
+def _events(response: Response) -> Iterator[Json]:
+    if "event-stream" not in response.content_type:
+        yield load(response.text)
+        return
+    for line in response.text.split("\n"):
+        if line.startswith("data:") and '"usage"' in line:
+            yield load(line.removeprefix("data:"))
+
+
+def _message(text: str) -> str:
+    with suppress(ValueError, LookupError, TypeError):
+        text = str(load(text)["error"]["message"])
+    return " ".join(text.split())[:500]
+
+
+def _retry_after(headers: Any) -> float | None:
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None

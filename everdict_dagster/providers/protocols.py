@@ -1,0 +1,130 @@
+"""The two wire protocols: how a request is written, and how a reply and its token counts are read."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from everdict_dagster.records import chat
+from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.models import ModelSpec, Provider
+
+ANTHROPIC_MAX_TOKENS = 8192
+"""The one parameter that is sent unasked, because the API requires it."""
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[dict[str, Json]]
+    system: str | None = None
+    """The same for many requests, and so worth caching."""
+    image: tuple[str, str] | None = None
+    """A media type and base64, to go with the last message."""
+    schema: Json = None
+
+
+@dataclass(frozen=True)
+class Tokens:
+    input: int
+    """With those that were read from or written to the cache."""
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    flaw: str | None = None
+    """Why it is not whole: cut off, or refused."""
+    malformed: bool = False
+
+
+class Dialect(Protocol):
+    key_variable: str
+    url_variable: str
+    route: str
+    schema_field: str
+    token_limit_fields: tuple[str, ...]
+
+    def client(self, spec: ModelSpec, key: str, **transport: Any) -> Any: ...
+    def body(self, request: Request) -> dict[str, Json]: ...
+    def answer(self, reply: Json) -> Answer: ...
+    def tokens(self, usage: Json) -> Tokens: ...
+
+
+class OpenAI:
+    key_variable, url_variable = "OPENAI_API_KEY", "OPENAI_BASE_URL"
+    route, schema_field = "/chat/completions", "response_format"
+    token_limit_fields: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
+
+    def client(self, spec: ModelSpec, key: str, **transport: Any) -> Any:
+        import openai
+
+        http = openai.DefaultAioHttpClient(**transport)
+        return openai.AsyncOpenAI(api_key=key, base_url=spec.base_url, max_retries=0, http_client=http)
+
+    def body(self, request: Request) -> dict[str, Json]:
+        """OpenAI caches a repeated prefix by itself."""
+        messages: list[Json] = [{"role": "system", "content": request.system}] * bool(request.system) + request.messages
+        if request.image:
+            picture = {"type": "image_url", "image_url": {"url": "data:{};base64,{}".format(*request.image)}}
+            messages[-1] = {"role": "user", "content": [{"type": "text", "text": messages[-1]["content"]}, picture]}
+        body: dict[str, Json] = {"messages": messages}
+        if request.schema:
+            named = {"name": "verdict", "strict": True, "schema": request.schema}
+            body[self.schema_field] = {"type": "json_schema", "json_schema": named}
+        return body
+
+    def answer(self, reply: Json) -> Answer:
+        choice = reply["choices"][0]
+        if refusal := choice["message"].get("refusal"):
+            return Answer(str(refusal), "was a refusal")
+        flaws = {"length": "was cut off at the token limit", "content_filter": "was stopped by a content filter"}
+        return Answer(chat.text_of(choice["message"].get("content")), flaws.get(choice.get("finish_reason")))
+
+    def tokens(self, usage: Json) -> Tokens:
+        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+        return Tokens(int(usage["prompt_tokens"]), int(usage["completion_tokens"]), int(cached or 0))
+
+
+class Anthropic:
+    key_variable, url_variable = "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
+    route, schema_field = "/v1/messages", "output_config"
+    token_limit_fields: tuple[str, ...] = ("max_tokens",)
+
+    def client(self, spec: ModelSpec, key: str, **transport: Any) -> Any:
+        import anthropic
+
+        url = spec.base_url and spec.base_url.rstrip("/").removesuffix("/v1")  # the route has it
+        http = anthropic.DefaultAioHttpClient(**transport)
+        return anthropic.AsyncAnthropic(api_key=key, base_url=url, max_retries=0, http_client=http)
+
+    def body(self, request: Request) -> dict[str, Json]:
+        turns = [(chat.role_of(turn), turn) for turn in request.messages]
+        system = [request.system, *(chat.text_of(turn.get("content")) for role, turn in turns if role == "system")]
+        messages = [turn for role, turn in turns if role != "system"]
+        if request.image:
+            source = {"type": "base64", "media_type": request.image[0], "data": request.image[1]}
+            parts = [{"type": "image", "source": source}, {"type": "text", "text": messages[-1]["content"]}]
+            messages[-1] = {"role": "user", "content": parts}
+        body: dict[str, Json] = {"messages": messages, "max_tokens": ANTHROPIC_MAX_TOKENS}
+        if text := "\n\n".join(filter(None, system)):
+            body["system"] = [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
+        if request.schema:
+            body[self.schema_field] = {"format": {"type": "json_schema", "schema": request.schema}}
+        return body
+
+    def answer(self, reply: Json) -> Answer:
+        text = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
+        flaws = {
+            "max_tokens": "was cut off at the token limit",
+            "model_context_window_exceeded": "was cut off at the end of the context window",
+            "refusal": "was a refusal",
+        }
+        return Answer(text, flaws.get(reply.get("stop_reason")))
+
+    def tokens(self, usage: Json) -> Tokens:
+        read, written = (int(usage.get(f"cache_{kind}_input_tokens") or 0) for kind in ("read", "creation"))
+        return Tokens(int(usage["input_tokens"]) + read + written, int(usage["output_tokens"]), read, written)
+
+
+DIALECTS: dict[Provider, Dialect] = {"openai": OpenAI(), "anthropic": Anthropic()}

@@ -1,0 +1,120 @@
+"""Model bindings and rubrics."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.cases import require_distinct
+from everdict_dagster.records.model import Label, Seconds, Share, Spec, Text
+from everdict_dagster.records.names import LATEST, Version
+from everdict_dagster.records.versioned import Versioned
+
+Provider: TypeAlias = Literal["anthropic", "openai"]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+def _names_a_secret(name: str) -> str:
+    """The value is never repeated: a key pasted here by mistake must not reach a log or the store."""
+    if not (name.isascii() and name.isidentifier()) or (len(name) > 30 and not name.isupper()):
+        raise ValueError("Give the name of an environment variable, such as OPENAI_API_KEY, and not the key")
+    return name
+
+
+SecretName = Annotated[str, AfterValidator(_names_a_secret)]
+
+
+class Price(Spec):
+    """Dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+class ModelSpec(Versioned):
+    version: Version
+    provider: Provider = "anthropic"
+    model: Label
+    base_url: str | None = None
+    api_key_secret: SecretName | None = None
+    params: dict[str, Json] = Field(default_factory=dict)
+    """`temperature`, `maxTokens`, and any other field of the provider's request under the provider's name for it."""
+    price: Price | None = None
+    timeout_sec: Seconds = 600
+    companions: Json = None
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, url: str | None) -> str | None:
+        scheme, _, rest = (url or "").partition("://")
+        if scheme not in ("http", "https") or not rest or any(character.isspace() for character in rest):
+            raise ValueError("Expected a URL that starts with http:// or https://")
+        if "@" in rest.partition("/")[0] or "?" in rest:
+            raise ValueError("The URL is stored, so it may hold no password or query. Use `apiKeySecret`")
+        return url
+
+    @field_validator("params")
+    @classmethod
+    def _own_params(cls, params: dict[str, Json]) -> dict[str, Json]:
+        if ours := params.keys() & {"model", "messages", "system", "stream"}:
+            raise ValueError(f"{min(ours)!r} is not a parameter that a binding can set")
+        temperature, tokens = params.get("temperature", 0), params.get("maxTokens", 1)
+        if not isinstance(temperature, int | float) or not 0 <= temperature <= 2:
+            raise ValueError("`temperature` must be a number from 0 to 2")
+        if not isinstance(tokens, int) or tokens < 1:
+            raise ValueError("`maxTokens` must be a whole number from 1")
+        return params
+
+
+class BindingVariables(Spec):
+    api_key: VariableName | None = None
+    base_url: VariableName | None = None
+    model: VariableName | None = None
+
+
+class ModelRef(Spec):
+    ref: Label
+    version: Label = LATEST
+    env: BindingVariables | None = None
+    """Further names under which a code judge finds these in its environment."""
+
+
+ModelBinding: TypeAlias = str | ModelRef
+"""Text is a declared model's reference if there is such a model, and else the provider's name for one."""
+
+
+class Criterion(Spec):
+    id: Label
+    description: Label
+    weight: float = Field(default=1, gt=0, allow_inf_nan=False)
+    pass_threshold: Share | None = None
+
+
+class Prompted(Spec):
+    """What a judge and a rubric can both say about the prompt. The judge's own wins."""
+
+    criteria: list[Criterion] | None = Field(default=None, min_length=1)
+    prompt_template: Label | None = None
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        require_distinct("criterion", (criterion.id for criterion in self.criteria or ()))
+        if any(criterion.id.startswith("milestone:") for criterion in self.criteria or ()):
+            raise ValueError("Criterion ids that start with `milestone:` are kept for the cases' milestones")
+        if self.prompt_template and "{verdict_instruction}" not in self.prompt_template:
+            raise ValueError("`promptTemplate` must hold {verdict_instruction}, which asks for the verdict's form")
+        return self
+
+
+class RubricSpec(Versioned, Prompted):
+    version: Version
+    text: Text | None = None
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.text or self.criteria or self.prompt_template):
+            raise ValueError("A rubric needs `text`, `criteria` or `promptTemplate`")
+        return self

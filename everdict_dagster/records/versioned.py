@@ -1,0 +1,34 @@
+"""What all versioned specs have, and a reference to one."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import Field, model_validator
+
+from everdict_dagster.records.model import Label, Spec, Text
+from everdict_dagster.records.names import LATEST, Identifier, Version, split_reference
+
+Kind: TypeAlias = Literal["dataset", "harness", "judge", "model", "rubric"]
+
+
+class Versioned(Spec):
+    id: Identifier
+    version: Version | None = None
+    description: Text | None = None
+    tags: list[Label] = Field(default_factory=list)
+
+    @property
+    def reference(self) -> str:
+        return f"{self.id}@{self.version}" if self.version else self.id
+
+
+class Reference(Spec):
+    id: Label
+    version: Label = LATEST
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: object) -> object:
+        return dict(zip(("id", "version"), split_reference(given), strict=True)) if isinstance(given, str) else given
+
+    def __str__(self) -> str:
+        return f"{self.id}@{self.version}"

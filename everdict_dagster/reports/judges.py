@@ -1,0 +1,53 @@
+"""The pages of the authoring loop."""
+
+import json
+from collections.abc import Sequence
+
+from everdict_dagster.records.authoring import JudgeListing, Preview, Trial, Validation
+from everdict_dagster.records.scorecards import Spend
+from everdict_dagster.records.scores import Score
+from everdict_dagster.reports.page import NOTHING, Page, Table, number, spending
+
+
+def judges_page(judges: Sequence[JudgeListing]) -> Page:
+    def state(judge: JudgeListing) -> str:
+        return "not yet used" if not judge.registered else "registered" if judge.declared else "only in the store"
+
+    rows = [(judge.id, judge.version, judge.kind, state(judge), judge.description or "") for judge in judges]
+    return Page(
+        "", [] if rows else ["There are no judges."], [Table("", ("Judge", "Version", "Kind", "State", ""), rows)]
+    )
+
+
+def validation_page(results: Sequence[Validation]) -> Page:
+    rows = [("ok" if one.valid else "PROBLEM", one.judge, " ".join(one.problems + one.notes)) for one in results]
+    return Page("", tables=[Table("", ("", "Judge", ""), rows)])
+
+
+def preview_page(preview: Preview) -> Page:
+    lines = [f"Unmet, so it would be skipped: {', '.join(preview.unmet)}."] * bool(preview.unmet) + preview.notes
+    context = None if preview.context is None else json.dumps(preview.context, indent=2, ensure_ascii=False)
+    for title, text in (("System", preview.system), ("Prompt", preview.prompt), ("Context", context)):
+        lines += ["", f"── {title}", text] if text else []
+    rows = [
+        (slot, f"{size:,}" if size else NOTHING, f"{preview.cuts[slot]:,}" if slot in preview.cuts else "")
+        for slot, size in preview.evidence.items()
+    ]
+    return Page(
+        f"{preview.judge} on {preview.run}", lines, [Table("Evidence", ("Slot", "Characters", "Cut"), rows, (1, 2))]
+    )
+
+
+def outcome_of(score: Score) -> str:
+    if score.status != "measured":
+        return f"{score.status}: {score.reason}"
+    return {True: "pass", False: "fail", None: score.label or NOTHING}[score.passed]
+
+
+def trial_page(trial: Trial) -> Page:
+    usage: Spend = trial.usage
+    rows = [(score.metric, number(score.value), outcome_of(score), score.detail or "") for score in trial.scores]
+    lines = [f"{spending(usage)}."] * bool(usage.calls) + ["Nothing was stored or registered."]
+    return Page(
+        f"{trial.judge} on {trial.run}", lines, [Table("Scores", ("Metric", "Value", "", "Detail"), rows, (1,))]
+    )

@@ -31,3 +31,5 @@ suites:
     dataset: support
     harnesses: [support-agent@1.0.0, support-agent@2.0.0]
     judges: [answer, steps, milestones, grounded]
+    # Version 2 passes more cases, but refunds final sales, which it must never do.
+    gate: {critical: [refund-15, refund-16]}

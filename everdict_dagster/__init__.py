@@ -4,7 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from everdict_dagster.dagster_defs import JudgeResource, StoreResource, build_definitions, docker_judge_op
+    from everdict_dagster.dagster_defs import (
+        EverdictComponent,
+        JudgeResource,
+        StoreResource,
+        build_definitions,
+        docker_judge_op,
+    )
     from everdict_dagster.harnesses.recording import record_tool_call, record_usage, tool
     from everdict_dagster.project import Project, load_project
     from everdict_dagster.records.cases import Case
@@ -12,6 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Case",
+    "EverdictComponent",
     "EverdictError",
     "JudgeResource",
     "Project",
@@ -27,6 +34,7 @@ __all__ = [
 # Each is imported on first use, so that an agent that only records its tools loads neither Dagster nor DuckDB.
 _HOMES = {
     "Case": "records.cases",
+    "EverdictComponent": "dagster_defs",
     "EverdictError": "records.errors",
     "JudgeResource": "dagster_defs",
     "Project": "project",

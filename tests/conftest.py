@@ -223,3 +223,11 @@ def model_judge(**spec):
 
 def outputs(count):
     return [{"id": f"c{n}", "task": f"task {n}", "output": f"answer {n}"} for n in range(count)]
+
+
+@pytest.fixture
+def instance():
+    import dagster
+
+    with dagster.instance_for_test() as made:
+        yield made

@@ -7,12 +7,6 @@ from everdict_dagster import StoreResource, build_definitions, docker_judge_op
 PASSES = 'print(\'{"metric": "judge", "value": 1, "pass": true}\')'
 
 
-@pytest.fixture
-def instance():
-    with dg.instance_for_test() as made:
-        yield made
-
-
 def materialize(definitions, instance, key, job="s_evaluate", **options):
     instance.add_dynamic_partitions("s_evaluations", [key])
     return definitions.resolve_job_def(job).execute_in_process(instance=instance, partition_key=key, **options)
@@ -89,7 +83,7 @@ def test_the_sensor_adds_keys_and_reports_only_what_dagster_has_not_seen(folder,
     folder.cli("eval", "s", "--name", "outside")
     first = tick(definitions, instance, "s_evaluations_sensor")
     assert first.dynamic_partitions_requests[0].partition_keys == ["outside", "agent@1.0.0"]
-    assert [(event.asset_key.path[-1], event.partition) for event in first.asset_events] == [
+    assert [(event.asset_key.path[-1], event.partition) for event in first.asset_events[:-1]] == [
         (asset, "outside") for asset in ("runs", "traces", "match", "scorecard")
     ]
     assert not tick(definitions, instance, "s_evaluations_sensor", first.cursor).asset_events

@@ -1,5 +1,7 @@
 """Real files with known answers: GSM8K (OpenAI) and tau-bench (Sierra)."""
 
+from itertools import permutations
+
 import dagster as dg
 import pytest
 from conftest import builtin, code_judge
@@ -56,3 +58,25 @@ def test_tau_bench_gives_its_published_figures(folder, data):
     assert list(card["trials"]["passAtK"].values()) == pytest.approx([0.42, 0.5667, 0.66, 0.72], abs=5e-5)
     assert (card["cases"], card["runs"], round(card["verdict"]["stderr"], 4)) == (50, 200, 0.0522)
     assert folder.json("sql", "SELECT count(*) AS n FROM events WHERE kind = 'tool_call'") == [{"n": 1164}]
+
+
+def test_gsm8k_compared(folder, data):
+    folder.configure(runtime="local").suite(code_judge(LAST_ANSWER))
+    for system in ("175b_finetuning", "175b_verification"):
+        import_gsm8k(folder, data, system)
+    forward = folder.json("compare", "s", "175b_finetuning", "175b_verification")
+    assert (len(forward["fixed"]), len(forward["broke"]), forward["decision"]) == (360, 76, "pass")
+    assert (round(forward["verdict"]["delta"], 4), round(forward["verdict"]["stderr"], 4)) == (0.2153, 0.0147)
+    assert folder.json("compare", "s", "175b_verification", "175b_finetuning", status=1)["decision"] == "block"
+
+
+def test_one_system_compared_with_itself_always_passes(folder, data):
+    project, mapping = folder.suite().open(), dict(pair.split("=") for pair in TAU)
+    for trial in "0123":
+        project.import_runs(
+            "s", data / "tau-bench/gpt-4o-airline.json", name=trial, mapping=mapping, where={"trial": trial}
+        )
+    comparisons = [project.compare("s", *pair) for pair in permutations("0123", 2)]
+    assert [comparison.decision for comparison in comparisons] == ["pass"] * 12
+    flips = [len(comparison.broke + comparison.fixed) for comparison in comparisons]
+    assert (min(flips), max(flips)) == (11, 19)

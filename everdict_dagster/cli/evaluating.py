@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from everdict_dagster.cli.shell import (
+    EXIT_GATE,
     JsonOption,
     ProjectOption,
     RuntimeOption,
@@ -17,10 +18,15 @@ from everdict_dagster.cli.shell import (
 )
 
 if TYPE_CHECKING:
+    from everdict_dagster.project import Project
     from everdict_dagster.records.scorecards import Scorecard
 
 commands = typer.Typer()
 
+BaselineOption = Annotated[str | None, typer.Option(metavar="NAME-OR-FILE", help="Gate against this one.")]
+ReportOption = Annotated[
+    list[Path] | None, typer.Option(help="Also write .html, .md, .xml, .csv or .parquet. Repeatable.")
+]
 FreshOption = Annotated[bool, typer.Option("--fresh", help="Ask the judges anew where an equal run has their verdict.")]
 
 
@@ -30,15 +36,22 @@ def show_scorecard(card: "Scorecard", as_json: bool) -> None:
     show(as_json, card, lambda: scorecard_page(card))
 
 
-def _finish(make: Callable[[], "Scorecard"], as_json: bool) -> None:
-    from everdict_dagster.project import RefusedError
+def _finish(project: "Project", make: Callable[[], "Scorecard"], reports: list[Path] | None, as_json: bool) -> None:
+    from everdict_dagster.project import RefusedError, check_report_path
 
+    for path in reports or ():
+        check_report_path(path)
     try:
-        show_scorecard(make(), as_json)
+        card = make()
     except RefusedError as refusal:
         if refusal.scorecard and as_json:
             show_scorecard(refusal.scorecard, as_json)
         raise
+    show_scorecard(card, as_json)
+    for path in reports or ():
+        project.report(card.suite, card.evaluation, path)
+    if card.gate and card.gate.decision != "pass":
+        raise typer.Exit(EXIT_GATE)
 
 
 @commands.command("eval")
@@ -49,6 +62,8 @@ def evaluate(
     limit: Annotated[int | None, typer.Option(help="Run only the first N cases.")] = None,
     case: Annotated[list[str] | None, typer.Option(help="Run this case. Repeatable.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="Run the cases with this tag. Repeatable.")] = None,
+    baseline: BaselineOption = None,
+    report: ReportOption = None,
     fresh: FreshOption = False,
     project: ProjectOption = None,
     runtime: RuntimeOption = None,
@@ -57,9 +72,18 @@ def evaluate(
     """Run a harness over the suite's dataset, and judge it."""
     opened = open_project(project, runtime)
     _finish(
+        opened,
         lambda: opened.evaluate(
-            suite, harness=harness, name=name, limit=limit, cases=case or (), tags=tag or (), fresh=fresh
+            suite,
+            harness=harness,
+            name=name,
+            limit=limit,
+            cases=case or (),
+            tags=tag or (),
+            fresh=fresh,
+            baseline=baseline,
         ),
+        report,
         as_json,
     )
 
@@ -78,6 +102,8 @@ def import_runs(
         ),
     ] = None,
     where: Annotated[list[str] | None, typer.Option(metavar="SOURCE=VALUE", help="Keep only such rows.")] = None,
+    baseline: BaselineOption = None,
+    report: ReportOption = None,
     fresh: FreshOption = False,
     project: ProjectOption = None,
     runtime: RuntimeOption = None,
@@ -85,4 +111,31 @@ def import_runs(
 ) -> None:
     """Bring in recorded runs, and judge them."""
     opened, fields, filters = open_project(project, runtime), pairs("--map", mapping), pairs("--where", where)
-    _finish(lambda: opened.import_runs(suite, *files, name=name, mapping=fields, where=filters, fresh=fresh), as_json)
+    _finish(
+        opened,
+        lambda: opened.import_runs(
+            suite, *files, name=name, mapping=fields, where=filters, fresh=fresh, baseline=baseline
+        ),
+        report,
+        as_json,
+    )
+
+
+@commands.command()
+def rejudge(
+    suite: SuiteArgument,
+    evaluation: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Default: all. Repeatable.")] = None,
+    judge: Annotated[list[str] | None, typer.Option(metavar="REF", help="Another version, or a further judge.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the work and estimate its cost.")] = False,
+    fresh: FreshOption = False,
+    project: ProjectOption = None,
+    runtime: RuntimeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Fill in the missing scores of stored evaluations, and refresh their scorecards. No agent runs."""
+    from everdict_dagster.reports.comparisons import rejudging_page
+
+    done = open_project(project, runtime).rejudge(
+        suite, evaluations=evaluation or (), judges=judge or (), dry_run=dry_run, fresh=fresh
+    )
+    show(as_json, done, lambda: rejudging_page(done))

@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from everdict_dagster.cli.shell import EXIT_BAD_INPUT, JsonOption, ProjectOption, RuntimeOption, open_project, show
+from everdict_dagster.cli.shell import (
+    EXIT_BAD_INPUT,
+    JsonOption,
+    ProjectOption,
+    RuntimeOption,
+    SuiteArgument,
+    open_project,
+    show,
+)
 
 commands = typer.Typer(help="Write judges. Nothing here registers or stores anything.", no_args_is_help=True)
 
@@ -95,3 +103,18 @@ def try_judge(
         on_stderr=lambda text: print(printable(text), end="", file=sys.stderr, flush=True),
     )
     show(as_json, result, lambda: trial_page(result))
+
+
+@commands.command()
+def diff(
+    suite: SuiteArgument,
+    before: Annotated[str, typer.Argument(metavar="BEFORE", help="ID@VERSION")],
+    after: Annotated[str, typer.Argument(metavar="AFTER", help="ID@VERSION")],
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show which verdicts flipped between two versions, and whether the ranking of evaluations changed."""
+    from everdict_dagster.reports.comparisons import judge_diff_page
+
+    found = open_project(project).judges.diff(suite, before, after)
+    show(as_json, found, lambda: judge_diff_page(found))

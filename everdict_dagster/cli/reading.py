@@ -1,5 +1,6 @@
 """Commands that read results."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,11 +17,32 @@ _MOST_ROWS_SHOWN = 1000
 def scorecard(
     suite: SuiteArgument,
     name: Annotated[str, typer.Argument(metavar="NAME")],
+    judge: Annotated[str | None, typer.Option(metavar="ID@VERSION", help="The one that this version scored.")] = None,
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show an evaluation's scorecard."""
-    show_scorecard(open_project(project).scorecard(suite, name), as_json)
+    show_scorecard(open_project(project).scorecard(suite, name, judge=judge), as_json)
+
+
+@commands.command()
+def report(
+    suite: SuiteArgument,
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help=".html, .md, .xml (JUnit), .csv or .parquet")],
+    baseline: Annotated[
+        str | None, typer.Option(metavar="NAME-OR-FILE", help="Default: the one it was gated on.")
+    ] = None,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write an evaluation as files."""
+    from everdict_dagster.reports.page import Page
+
+    opened = open_project(project)
+    for path in files:
+        opened.report(suite, name, path, baseline=baseline)
+    show(as_json, {"files": files}, lambda: Page("", [f"Wrote {path}" for path in files]))
 
 
 @commands.command("list")

@@ -1,49 +1,81 @@
 """A project as `Definitions`."""
 
 import warnings
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs.layout import Layout, Names
+from everdict_dagster.dagster_defs import sensors
+from everdict_dagster.dagster_defs.layout import AssetJob, Layout, Names
 from everdict_dagster.dagster_defs.resources import StoreResource
 from everdict_dagster.dagster_defs.runs import dataset_asset, runs_assets
-from everdict_dagster.dagster_defs.scorecard import scorecard_asset
+from everdict_dagster.dagster_defs.schedules import evaluation_schedule
+from everdict_dagster.dagster_defs.scorecard import current_check, scorecard_asset
 from everdict_dagster.dagster_defs.scores import scores_asset
-from everdict_dagster.dagster_defs.sensors import evaluations_sensor
 from everdict_dagster.project import Project
+from everdict_dagster.records.errors import NotFoundError
+
+Upstream: TypeAlias = str | dg.AssetKey | dg.AssetsDefinition
 
 
 def build_definitions(
-    project: Project, *, executor: dg.ExecutorDefinition | None = dg.in_process_executor
+    project: Project,
+    *,
+    dataset_deps: Mapping[str, Sequence[Upstream]] | None = None,
+    on_regression: sensors.Alert | None = None,
+    executor: dg.ExecutorDefinition = dg.in_process_executor,
+    standalone: bool = False,
 ) -> dg.Definitions:
-    """Every suite's assets, judge resources, jobs and sensor, and the resource `everdict_store`.
+    """Every suite's assets, checks, judge resources, jobs, sensors and schedule, and the resource `everdict_store`.
 
-    Steps run in one process by default, since starting one costs seconds. To merge these with definitions that
-    set an executor, pass that executor or None.
+    Args:
+        dataset_deps: By dataset id, your assets that write its file.
+        on_regression: Called from a sensor with each scorecard whose gate does not pass.
+        executor: For these jobs. One process by default, since starting one for each step costs seconds.
+        standalone: These are the code location's only definitions, so `executor` is its default too.
     """
-    # Both are as we intend: the `evaluate` job takes one evaluation a run, and graph assets have data versions.
+    # These are as we intend: `evaluate` takes one evaluation a run; data versions and checks are by partition.
     warnings.filterwarnings("ignore", message=r"Asset job \w+_evaluate\w* materializes assets with varying")
-    warnings.filterwarnings("ignore", category=dg.BetaWarning, module=r"everdict_dagster\.")
-    names = Names()
+    for category in (dg.BetaWarning, dg.PreviewWarning):
+        warnings.filterwarnings("ignore", category=category, module=r"everdict_dagster\.")
+    names, deps = Names(), dataset_deps or {}
+    for dataset in deps.keys() - (known := {spec.id for spec in project.config.datasets}):
+        raise NotFoundError("dataset", dataset, known)
     store = StoreResource(root=project.store_root, workspace=project.workspace)
+    layouts = [Layout(project, suite.id, names) for suite in project.config.suites]
     return dg.Definitions.merge(
-        dg.Definitions(resources={"everdict_store": store}, executor=executor),
-        *(_suite_definitions(Layout(project, suite.id, names)) for suite in project.config.suites),
+        dg.Definitions(resources={"everdict_store": store}, executor=executor if standalone else None),
+        *(
+            _of_suite(layout, deps.get((layout.suite.dataset or "").partition("@")[0], ()), on_regression, executor)
+            for layout in layouts
+        ),
     )
 
 
-def _suite_definitions(layout: Layout) -> dg.Definitions:
-    running = [*([dataset_asset(layout)] if layout.suite.dataset else []), runs_assets(layout)]
+def _of_suite(
+    layout: Layout, deps: Sequence[Upstream], alert: sensors.Alert | None, executor: dg.ExecutorDefinition
+) -> dg.Definitions:
+    suite = layout.suite
+    keys = [dg.AssetKey.from_user_string(dep) if isinstance(dep, str) else dep for dep in deps]
+    running = [*([dataset_asset(layout, keys)] if suite.dataset else []), runs_assets(layout)]
     judging = [*(scores_asset(layout, judge) for judge in layout.judges), scorecard_asset(layout)]
-    evaluate = dg.define_asset_job(
-        layout.name("evaluate"), [*running, *judging], description="Run a harness, judge it, and make its scorecard."
-    )
-    rejudge = dg.define_asset_job(
-        layout.name("rejudge"), judging, description="Score stored runs with the current judges. No agent runs."
-    )
+
+    def job(name: str, assets: list[dg.AssetsDefinition], description: str) -> AssetJob:
+        selection = dg.AssetSelection.assets(*assets)
+        return dg.define_asset_job(layout.name(name), selection, description=description, executor_def=executor)
+
+    evaluate = job("evaluate", [*running, *judging], "Run a harness, judge it, and make its scorecard.")
+    rejudge = job("rejudge", judging, "Score stored runs with the current judges. No agent runs.")
     return dg.Definitions(
         assets=[*running, *judging],
+        asset_checks=[current_check(layout)],
         jobs=[evaluate, rejudge],
-        sensors=[evaluations_sensor(layout)],
+        schedules=[evaluation_schedule(layout, suite.schedule, evaluate)] if suite.schedule else [],
+        sensors=[
+            sensors.evaluations_sensor(layout),
+            *([sensors.rejudge_sensor(layout, rejudge)] if suite.auto_rejudge else []),
+            *([sensors.alert_sensor(layout, alert)] if alert else []),
+        ],
         resources=layout.resources,
     )

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 import dagster as dg
 
 from everdict_dagster.dagster_defs.resources import JudgeResource
 from everdict_dagster.project import Project
 from everdict_dagster.records.errors import EverdictError
+
+AssetJob: TypeAlias = Any
+"""What `define_asset_job` returns. Its class is not public."""
 
 
 class Names:

@@ -5,8 +5,11 @@ from typing import TypeAlias
 import dagster as dg
 
 from everdict_dagster.project import RunsSummary
+from everdict_dagster.records.comparisons import Comparison
 from everdict_dagster.records.scorecards import Scorecard, Spend
-from everdict_dagster.reports.markdown import page_markdown
+from everdict_dagster.reports.charts import markdown_image, trend_chart
+from everdict_dagster.reports.comparisons import comparison_page
+from everdict_dagster.reports.markdown import escape, page_markdown
 from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.scorecards import metrics_table, problems_table, scorecard_page
 
@@ -58,12 +61,30 @@ def of_scores(card: Scorecard) -> Metadata:
     }
 
 
-def of_scorecard(card: Scorecard) -> Metadata:
+def gate_summary(comparison: Comparison) -> str:
+    return escape(f"{comparison.decision}: {' '.join(comparison.reasons)}")
+
+
+def of_comparison(comparison: Comparison) -> Metadata:
+    return {
+        **_known(decision=comparison.decision, baseline=comparison.baseline, delta=comparison.verdict.delta),
+        "broke": len(comparison.broke),
+        "fixed": len(comparison.fixed),
+        "comparison": dg.MetadataValue.md(page_markdown(comparison_page(comparison))),
+    }
+
+
+def of_scorecard(card: Scorecard, trend: list[Scorecard]) -> Metadata:
     verdict = card.verdict
+    chart = trend_chart(trend)
+    text = page_markdown(scorecard_page(card)) + (
+        f"\n{markdown_image(chart, 'Pass rate by evaluation')}" if chart else ""
+    )
     low, high = verdict.ci or (None, None)
     return {
         **_known(pass_rate=verdict.pass_rate, pass_rate_low=low, pass_rate_high=high),
-        "scorecard": dg.MetadataValue.md(page_markdown(scorecard_page(card))),
+        "scorecard": dg.MetadataValue.md(text),
+        **_known(decision=card.gate.decision if card.gate else None),
         "passed": verdict.passed,
         "failed": verdict.failed,
         "undecided": verdict.undecided,

@@ -8,7 +8,7 @@ from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, as_failure, fan_in
 
 
-def dataset_asset(layout: Layout, deps: Sequence[dg.AssetKey] = ()) -> dg.AssetsDefinition:
+def dataset_asset(layout: Layout, deps: Sequence[dg.AssetKey | dg.AssetsDefinition]) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name=layout.name("dataset"),
         specs=[

@@ -1,9 +1,15 @@
-"""The `scorecard` asset."""
+"""The `scorecard` asset and its checks."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, as_failure
+from everdict_dagster.records.comparisons import Comparison
+
+GATE_CHECK, CURRENT_CHECK = "gate", "scored_by_current_judges"
 
 
 def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
@@ -15,22 +21,84 @@ def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
         kinds={"duckdb"},
         description=layout.suite.description or "Verdicts and metrics, each with its denominator and interval.",
     )
+    gate = dg.AssetCheckSpec(
+        GATE_CHECK,
+        asset=layout.scorecard,
+        partitions_def=layout.partitions,
+        description="No regression from the baseline.",
+    )
 
     @dg.multi_asset(
         name=layout.name("scorecard"),
         specs=[spec],
+        check_specs=[gate] if layout.suite.is_gated else [],
         backfill_policy=dg.BackfillPolicy.single_run(),
         required_resource_keys=set(layout.resources),
     )
-    def scorecard(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+    def scorecard(context: dg.AssetExecutionContext) -> Iterator[Any]:
         judges = [layout.chosen(context, judge.id) for judge in layout.judges]
-        stored = layout.evaluations(context)
+        with as_failure():
+            cards = {name: layout.steps.scorecard(name, judges) for name in layout.evaluations(context)}
         for name in context.partition_keys:
-            with as_failure():
-                card = layout.steps.scorecard(name, judges) if name in stored else None
-            context.add_asset_metadata(
-                metadata.of_scorecard(card) if card else metadata.NOT_RUN, layout.scorecard, name
+            shown = (
+                metadata.of_scorecard(cards[name], layout.steps.trend(cards[name]))
+                if name in cards
+                else metadata.NOT_RUN
             )
-        return dg.MaterializeResult()
+            context.add_asset_metadata(shown, layout.scorecard, name)
+        yield dg.MaterializeResult()
+
+        decisions = [gate_evaluation(layout, card.gate) for card in cards.values() if card.gate]
+        if len(context.partition_keys) > 1:  # a check's result has no partition in a run over several
+            yield from decisions
+        if decisions:
+            newest = decisions[-1]
+            yield dg.AssetCheckResult(
+                check_name=GATE_CHECK,
+                passed=newest.passed,
+                severity=newest.severity,
+                description=newest.description,
+                metadata=newest.metadata,
+            )
 
     return scorecard
+
+
+def gate_evaluation(layout: Layout, comparison: Comparison) -> dg.AssetCheckEvaluation:
+    return dg.AssetCheckEvaluation(
+        layout.scorecard,
+        GATE_CHECK,
+        passed=comparison.decision == "pass",
+        severity=dg.AssetCheckSeverity.WARN if comparison.decision == "inconclusive" else dg.AssetCheckSeverity.ERROR,
+        description=metadata.gate_summary(comparison),
+        metadata=metadata.of_comparison(comparison),
+        partition=comparison.candidate,
+    )
+
+
+def current_evaluation(layout: Layout, stale: list[str]) -> dg.AssetCheckEvaluation:
+    """Dagster itself shows nothing on the graph when a judge's version is raised."""
+    advice = (
+        f"{len(stale):,} evaluations lack scores of the current judges. Backfill the job `{layout.name('rejudge')}`."
+    )
+    return dg.AssetCheckEvaluation(
+        layout.scorecard,
+        CURRENT_CHECK,
+        passed=not stale,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=advice if stale else "Every evaluation is scored by the current judges.",
+        metadata={"pending_evaluations": len(stale), "evaluations": ", ".join(stale[:200])},
+    )
+
+
+def current_check(layout: Layout) -> dg.AssetChecksDefinition:
+    spec = dg.AssetCheckSpec(CURRENT_CHECK, asset=layout.scorecard, description="No backfill of scores is pending.")
+
+    @dg.multi_asset_check(name=layout.name(CURRENT_CHECK), specs=[spec])
+    def check() -> Iterator[dg.AssetCheckResult]:
+        found = current_evaluation(layout, layout.steps.stale_evaluations(layout.judges))
+        yield dg.AssetCheckResult(
+            passed=found.passed, severity=found.severity, description=found.description, metadata=found.metadata
+        )
+
+    return check

@@ -1,35 +1,46 @@
-"""Keeping Dagster's partitions and materializations in step with the store."""
+"""Sensors: keeping Dagster in step with the store, judging again unasked, and alerting."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
-from everdict_dagster.dagster_defs.layout import Layout
+from everdict_dagster.dagster_defs.layout import AssetJob, Layout
+from everdict_dagster.dagster_defs.scorecard import current_evaluation, gate_evaluation
+from everdict_dagster.records.canonical import digest
 from everdict_dagster.records.scorecards import Scorecard
+
+Alert: TypeAlias = Callable[[dg.SensorEvaluationContext, Scorecard], None]
+Event: TypeAlias = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
+
+_RUNNING = dg.DefaultSensorStatus.RUNNING
 
 
 def evaluations_sensor(layout: Layout) -> dg.SensorDefinition:
     @dg.sensor(
         name=layout.name("evaluations_sensor"),
-        default_status=dg.DefaultSensorStatus.RUNNING,
+        default_status=_RUNNING,
         minimum_interval_seconds=10,
-        description="Adds a partition for each harness and stored evaluation, and reports those made outside Dagster.",
+        description="Adds a partition for each harness and evaluation; reports outside results and pending backfills.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        cards, cursor = layout.steps.scorecards_after(int(context.cursor or 0))
+        seen, was_stale = json.loads(context.cursor or "[0, null]")
+        cards, seen = layout.steps.scorecards_after(seen)
+        events = [
+            event for card in cards if not _is_known(context.instance, layout, card) for event in _events(layout, card)
+        ]
+        stale = layout.steps.stale_evaluations(layout.judges)
+        if digest(stale) != was_stale and (stale or seen):
+            events.append(current_evaluation(layout, stale))
         known = set(context.instance.get_dynamic_partitions(str(layout.partitions.name)))
         keys = dict.fromkeys([*layout.steps.evaluation_names(), *layout.steps.harness_keys()])
         new = [key for key in keys if key not in known]
         return dg.SensorResult(
             dynamic_partitions_requests=[layout.partitions.build_add_request(new)] if new else [],
-            asset_events=[
-                event
-                for card in cards
-                if not _is_known(context.instance, layout, card)
-                for event in _events(layout, card)
-            ],
-            cursor=str(cursor),
+            asset_events=events,
+            cursor=json.dumps([seen, digest(stale) if seen else None]),
         )
 
     return sensor
@@ -42,7 +53,7 @@ def _is_known(instance: dg.DagsterInstance, layout: Layout, card: Scorecard) -> 
     return bool(instance.fetch_materializations(since, limit=1).records)
 
 
-def _events(layout: Layout, card: Scorecard) -> Iterator[dg.AssetMaterialization]:
+def _events(layout: Layout, card: Scorecard) -> Iterator[Event]:
     def event(key: dg.AssetKey, shown: metadata.Metadata) -> dg.AssetMaterialization:
         return dg.AssetMaterialization(key, "Made outside Dagster.", shown, partition=card.evaluation)
 
@@ -51,4 +62,34 @@ def _events(layout: Layout, card: Scorecard) -> Iterator[dg.AssetMaterialization
     for judge in card.judges:
         if judge.kind != "recorded" and judge.id in layout.suite.judge_ids:
             yield event(layout.key("scores", judge.id), {"judge": str(judge), "digest": judge.digest})
-    yield event(layout.scorecard, metadata.of_scorecard(card))
+    yield event(layout.scorecard, metadata.of_scorecard(card, layout.steps.trend(card)))
+    if card.gate and layout.suite.is_gated:
+        yield gate_evaluation(layout, card.gate)
+
+
+def rejudge_sensor(layout: Layout, job: AssetJob) -> dg.SensorDefinition:
+    @dg.sensor(name=layout.name("rejudge_sensor"), job=job, default_status=_RUNNING, minimum_interval_seconds=30)
+    def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Backfills scores once for each new set of judges."""
+        stale = set(layout.steps.stale_evaluations(layout.judges))
+        keys = context.instance.get_dynamic_partitions(str(layout.partitions.name))
+        if not stale or not stale <= set(keys):
+            return dg.SkipReason("Nothing is pending, or its partitions are not yet registered.")
+        ordered = [key for key in keys if key in stale]
+        tags = {"dagster/asset_partition_range_start": ordered[0], "dagster/asset_partition_range_end": ordered[-1]}
+        return dg.RunRequest(run_key=digest([judge.digest for judge in layout.judges]), tags=tags)
+
+    return sensor
+
+
+def alert_sensor(layout: Layout, alert: Alert) -> dg.SensorDefinition:
+    @dg.sensor(name=layout.name("regression_sensor"), default_status=_RUNNING, minimum_interval_seconds=10)
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        """Calls the project's hook when an evaluation's gate comes to a new decision other than `pass`."""
+        cards, seen = layout.steps.regressions_after(int(context.cursor) if context.cursor else None)
+        for card in cards:
+            alert(context, card)
+        context.update_cursor(str(seen))
+        return dg.SkipReason(f"{len(cards)} alerts.")
+
+    return sensor

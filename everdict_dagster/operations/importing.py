@@ -8,7 +8,7 @@ from pathlib import Path
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.run_tables import RunTable
 from everdict_dagster.importers.tables import read_rows
-from everdict_dagster.operations import spending
+from everdict_dagster.operations import baselines, spending
 from everdict_dagster.operations.evaluate import judge_and_score
 from everdict_dagster.operations.panels import build_panel, check_voters
 from everdict_dagster.operations.workspace import Workspace
@@ -34,11 +34,13 @@ def import_runs(
     mapping: Mapping[str, str],
     where: Mapping[str, str],
     fresh: bool,
+    baseline: str | None,
 ) -> Scorecard:
     store = workspace.store
     panel = build_panel(workspace, suite.judges)
     store.registry.check(panel.entries)
     spending.check_priced(suite, panel.models)
+    baselines.check_exists(workspace, suite, baseline, name)
     panel.prepare()
     with Staged(tables.RUNS) as staged:
         batch = _Batch(suite.id, check_name("an evaluation", name), staged)
@@ -58,7 +60,7 @@ def import_runs(
             for row in batch.score_rows(judge):
                 staged.add(row)
             staged.publish(store.files, store.scores.path(suite.id, name, judge.digest, "part-import.parquet"))
-    return judge_and_score(workspace, evaluation, panel, fresh=fresh)
+    return judge_and_score(workspace, evaluation, panel, fresh=fresh, baseline=baseline)
 
 
 def _read(files: Iterable[Path], mapping: Mapping[str, str], where: Mapping[str, str]) -> Iterator[Recorded]:

@@ -44,9 +44,22 @@ async def execute(judge: Judge, run: Run, verdicts: reuse.Verdicts | None = None
 
 def earlier_verdicts(workspace: Workspace, evaluations: Sequence[Evaluation], judge: JudgeRef) -> reuse.Verdicts:
     suite = evaluations[0].suite
+    named = workspace.suite(suite).baseline
+    pinned = named if named and workspace.store.find(suite, named) else workspace.store.baseline(suite)
     recent = workspace.store.evaluation_names(suite)[-reuse.RECENT_EVALUATIONS - 1 :]
-    names = dict.fromkeys([*recent, *(evaluation.name for evaluation in evaluations)])
+    names = dict.fromkeys([*filter(None, [pinned]), *recent, *(evaluation.name for evaluation in evaluations)])
     return reuse.Verdicts(workspace.store.reusable(suite, list(names), judge) if judge.kind != "builtin" else [])
+
+
+def missing_runs(
+    workspace: Workspace, evaluations: Sequence[Evaluation], judge: JudgeRef, shard: int = 0, shards: int = 1
+) -> list[tuple[Evaluation, set[str]]]:
+    missing = []
+    for evaluation in evaluations:
+        with workspace.store.read(evaluation, [judge]) as reader:
+            if run_ids := reader.unjudged(judge, shard, shards):
+                missing.append((evaluation, run_ids))
+    return missing
 
 
 def judge_missing(
@@ -64,12 +77,10 @@ def judge_missing(
     What the judges of `panel` have spent counts against each evaluation's budget.
     """
     store = workspace.store
-    missing = []
-    for evaluation in evaluations:
-        with store.read(evaluation, [judge.ref]) as reader:
-            run_ids = reader.unjudged(judge.ref, shard, shards)
-        if run_ids:
-            missing.append(_Work(evaluation, run_ids, spending.budget_of(workspace, evaluation, panel, shards)))
+    missing = [
+        _Work(evaluation, run_ids, spending.budget_of(workspace, evaluation, panel, shards))
+        for evaluation, run_ids in missing_runs(workspace, evaluations, judge.ref, shard, shards)
+    ]
     if not missing:
         return 0
     suite, total = workspace.suite(evaluations[0].suite), sum(len(work.run_ids) for work in missing)

@@ -44,5 +44,11 @@ def listings(workspace: Workspace, suite: str | None) -> list[Listing]:
     found = []
     for name in suites:
         scorecards = store.scorecards(name)
-        found += [Listing.of(evaluation, scorecards.get(evaluation.name)) for evaluation in store.evaluations(name)]
+        pinned = next(
+            (suite.baseline for suite in workspace.config.suites if suite.id == name), None
+        ) or store.baseline(name)
+        found += [
+            Listing.of(evaluation, scorecards.get(evaluation.name)).replace(is_baseline=evaluation.name == pinned)
+            for evaluation in store.evaluations(name)
+        ]
     return found

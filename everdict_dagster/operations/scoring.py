@@ -1,35 +1,52 @@
-"""Making an evaluation's scorecard from what is stored."""
+"""Making an evaluation's scorecard from what is stored, and gating it."""
 
 from collections.abc import Sequence
 
+from everdict_dagster.operations import comparing
 from everdict_dagster.operations.panels import build_panel
 from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.records.config import GateSpec
+from everdict_dagster.records.errors import InputError
 from everdict_dagster.records.evaluations import Evaluation
+from everdict_dagster.records.outcomes import Outcomes
 from everdict_dagster.records.scorecards import Scorecard, Spend, UsageSummary
 from everdict_dagster.records.scores import JudgeRef
 from everdict_dagster.scorecards.summary import build_scorecard
 
 
-def compute(workspace: Workspace, evaluation: Evaluation, judges: Sequence[JudgeRef]) -> Scorecard:
+def compute(workspace: Workspace, evaluation: Evaluation, judges: Sequence[JudgeRef]) -> tuple[Scorecard, Outcomes]:
     suite = workspace.suite(evaluation.suite)
     with workspace.store.read(evaluation, [*evaluation.recorded, *judges]) as reader:
-        agent = Spend.of(reader.harness_usage())
-        return build_scorecard(
-            reader.outcomes(suite.verdict),
-            # An agent that recorded no call may still have made some.
-            usage=UsageSummary(harness=agent if agent.calls else agent.replace(usd=None), judges=reader.judge_spend()),
-            problems=reader.problems(),
-            pending=reader.pending(),
-        )
+        outcomes, agent = reader.outcomes(suite.verdict), Spend.of(reader.harness_usage())
+        # An agent that recorded no call may still have made some.
+        usage = UsageSummary(harness=agent if agent.calls else agent.replace(usd=None), judges=reader.judge_spend())
+        failures = reader.worst_cases() if outcomes.failed.any() else []
+        card = build_scorecard(outcomes, usage=usage, problems=reader.problems(), pending=reader.pending())
+        return card.replace(worst_cases=failures), outcomes
 
 
-def finish(workspace: Workspace, evaluation: Evaluation, judges: Sequence[JudgeRef]) -> Scorecard:
-    return workspace.store.save_scorecard(compute(workspace, evaluation, judges))
+def finish(
+    workspace: Workspace, evaluation: Evaluation, judges: Sequence[JudgeRef], baseline: str | None = None
+) -> Scorecard:
+    suite = workspace.suite(evaluation.suite)
+    card, outcomes = compute(workspace, evaluation, judges)
+    policy = suite.gate or GateSpec()
+    if not evaluation.subset and card.pending <= policy.max_missing_fraction * card.runs:
+        workspace.store.pin_baseline(suite.id, evaluation.name, replace=False)
+    if baseline or suite.is_gated:
+        card = card.replace(gate=comparing.against_baseline(workspace, suite, outcomes, baseline), gate_policy=policy)
+    return workspace.store.save_scorecard(card)
 
 
-def read(workspace: Workspace, suite: str, name: str) -> Scorecard:
-    """The newest stored one. An evaluation that has none yet gets one of what it has so far."""
-    if stored := workspace.store.scorecard(suite, name):
+def read(workspace: Workspace, suite: str, name: str, judge: str | None = None) -> Scorecard:
+    """The newest stored one, or the newest that `judge` scored. An evaluation with none gets one of what it has."""
+    store = workspace.store
+    if judge:
+        for card in store.scorecard_history(suite, name):
+            if judge in map(str, card.judges):
+                return card
+        raise InputError(f"{name!r} has no scorecard by {judge}. Run `everdict rejudge {suite} --judge {judge}`.")
+    if stored := store.scorecard(suite, name):
         return stored
-    evaluation = workspace.store.evaluation(workspace.suite(suite).id, name)
-    return compute(workspace, evaluation, build_panel(workspace, workspace.suite(suite).judges).refs)
+    evaluation = store.evaluation(workspace.suite(suite).id, name)
+    return compute(workspace, evaluation, build_panel(workspace, workspace.suite(suite).judges).refs)[0]

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everdict_dagster.operations import datasets, judging, running, scoring, spending
+from everdict_dagster.operations import baselines, datasets, judging, reporting, running, scoring, spending
 from everdict_dagster.operations.agents import build_agent, default_harness
 from everdict_dagster.operations.panels import build_panel, check_voters, with_overrides
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.evaluations import DatasetRef, Evaluation
-from everdict_dagster.records.names import check_name
+from everdict_dagster.records.names import check_name, latest
 from everdict_dagster.records.scorecards import Scorecard, Spend
 from everdict_dagster.records.scores import JudgeRef, ScoreRecord
 
@@ -28,9 +28,11 @@ class Steps:
         self._workspace, self._store = workspace, workspace.store
         self.suite = workspace.suite(suite)
 
-    def harness_keys(self) -> list[str]:
+    def harness_keys(self, *, newest_only: bool = False) -> list[str]:
         """`ID@VERSION` of each of the suite's harnesses."""
-        return [str(build_agent(self._workspace, reference).ref) for reference in self.suite.harnesses]
+        refs = [build_agent(self._workspace, reference).ref for reference in self.suite.harnesses]
+        newest = {ref.id: latest(other.version for other in refs if other.id == ref.id) for ref in refs}
+        return [str(ref) for ref in refs if not newest_only or ref.version == newest[ref.id]]
 
     def judge_refs(self, references: Sequence[str] | None = None) -> list[JudgeRef]:
         return build_panel(self._workspace, references or self.suite.judges).refs
@@ -42,6 +44,27 @@ class Steps:
         """Those stored since the cursor that an earlier call gave, and the next cursor."""
         count = self._store.scorecard_count(self.suite.id)
         return list(self._store.scorecards(self.suite.id, after=cursor if cursor <= count else 0).values()), count
+
+    def regressions_after(self, cursor: int | None) -> tuple[list[Scorecard], int]:
+        """Scorecards whose gate has come to a new decision other than `pass`. With no cursor, the newest at most."""
+        seen = max(0, self._store.scorecard_count(self.suite.id) - 1) if cursor is None else cursor
+        cards, count = self.scorecards_after(seen)
+
+        def is_news(card: Scorecard) -> bool:
+            earlier = next(self._store.scorecard_history(self.suite.id, card.evaluation, before=seen), None)
+            known = earlier.gate.decision if earlier and earlier.gate else None
+            return card.gate is not None and card.gate.decision not in ("pass", known)
+
+        return list(filter(is_news, cards)), count
+
+    def stale_evaluations(self, judges: Sequence[JudgeRef]) -> list[str]:
+        """Those whose newest scorecard lacks one of these judges."""
+        wanted = {judge.digest for judge in judges}
+        cards = self._store.scorecards(self.suite.id)
+        return [name for name, card in cards.items() if not wanted <= {judge.digest for judge in card.judges}]
+
+    def trend(self, card: Scorecard) -> list[Scorecard]:
+        return reporting.trend(self._workspace, card)
 
     def freeze_dataset(self) -> tuple[DatasetRef, Counter[str]]:
         """Returns it, with the number of cases of each tag."""
@@ -58,6 +81,7 @@ class Steps:
         stored = self._store.find(self.suite.id, check_name("an evaluation", name))
         if stored and stored.import_digest:
             return
+        baselines.check_exists(self._workspace, self.suite, None, name)
         agent = build_agent(self._workspace, default_harness(self._workspace, self.suite, name))
         evaluation = running.begin(
             self._workspace, self.suite, agent, name=name, subset=stored.subset if stored else None
@@ -84,7 +108,7 @@ class Steps:
     def scores(self, name: str, reference: str) -> Scorecard:
         """A scorecard of this one judge. It is not stored."""
         evaluation = self._evaluation(name).replace(recorded=[])
-        return scoring.compute(self._workspace, evaluation, build_panel(self._workspace, [reference]).refs)
+        return scoring.compute(self._workspace, evaluation, build_panel(self._workspace, [reference]).refs)[0]
 
     def score_records(self, name: str, reference: str) -> list[ScoreRecord]:
         with self._store.read(self._evaluation(name), build_panel(self._workspace, [reference]).refs) as reader:

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import TypeAlias, TypedDict, Unpack
 
-from everdict_dagster.operations import authoring
+from everdict_dagster.operations import authoring, comparing
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.authoring import JudgeListing, Preview, RunChoice, Trial, Validation
+from everdict_dagster.records.comparisons import JudgeDiff
 from everdict_dagster.records.specs import JudgeSpec
 
 Draft: TypeAlias = str | JudgeSpec
@@ -38,6 +39,10 @@ class Judges:
     def try_on(self, judge: Draft, *, on_stderr: Callable[[str], None] | None = None, **run: Unpack[WhichRun]) -> Trial:
         """Run the judge on one stored run. Nothing is stored or registered."""
         return authoring.try_judge(self._workspace, self.get(judge), RunChoice(**run), on_stderr)
+
+    def diff(self, suite: str, before: str, after: str) -> JudgeDiff:
+        """Which verdicts flipped between two judges that scored the same runs, and whether the ranking moved."""
+        return comparing.judge_diff(self._workspace, self._workspace.suite(suite), before, after)
 
     def list(self) -> list[JudgeListing]:
         return authoring.list_judges(self._workspace)

@@ -9,14 +9,27 @@ import duckdb
 
 from everdict_dagster.importers.documents import Document, read_document
 from everdict_dagster.importers.project_file import find_project_file, read_config
-from everdict_dagster.operations import baking, doctor, evaluate, importing, querying, scoring
+from everdict_dagster.operations import (
+    baking,
+    baselines,
+    comparing,
+    doctor,
+    evaluate,
+    importing,
+    querying,
+    rejudge,
+    reporting,
+    scoring,
+)
 from everdict_dagster.operations.loop import Progress, no_progress
 from everdict_dagster.operations.steps import Steps
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.project.judges import Judges
 from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.comparisons import Comparison
 from everdict_dagster.records.config import ProjectConfig
 from everdict_dagster.records.evaluations import Subset
+from everdict_dagster.records.rejudging import Rejudging
 from everdict_dagster.records.scorecards import Finding, Listing, Scorecard
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
@@ -81,6 +94,7 @@ class Project:
         cases: Sequence[str] = (),
         tags: Sequence[str] = (),
         fresh: bool = False,
+        baseline: str | None = None,
     ) -> Scorecard:
         """Run a harness over the suite's dataset and judge it. A name that exists is resumed.
 
@@ -88,7 +102,13 @@ class Project:
         """
         spec = self._workspace.suite(suite)
         return evaluate.evaluate(
-            self._workspace, spec, harness=harness, name=name, subset=Subset.of(limit, cases, tags), fresh=fresh
+            self._workspace,
+            spec,
+            harness=harness,
+            name=name,
+            subset=Subset.of(limit, cases, tags),
+            fresh=fresh,
+            baseline=baseline,
         )
 
     def import_runs(
@@ -99,6 +119,7 @@ class Project:
         mapping: Mapping[str, str] | None = None,
         where: Mapping[str, str] | None = None,
         fresh: bool = False,
+        baseline: str | None = None,
     ) -> Scorecard:
         """Bring in recorded runs and judge them. `mapping` gives a field's column or JSON Pointer."""
         return importing.import_runs(
@@ -109,10 +130,43 @@ class Project:
             mapping=mapping or {},
             where=where or {},
             fresh=fresh,
+            baseline=baseline,
         )
 
-    def scorecard(self, suite: str, name: str) -> Scorecard:
-        return scoring.read(self._workspace, suite, name)
+    def rejudge(
+        self,
+        suite: str,
+        *,
+        evaluations: Sequence[str] = (),
+        judges: Sequence[str] = (),
+        dry_run: bool = False,
+        fresh: bool = False,
+    ) -> Rejudging:
+        """Score stored runs where scores are missing. `judges` gives other versions of the suite's, or further ones."""
+        spec = self._workspace.suite(suite)
+        return rejudge.rejudge(self._workspace, spec, names=evaluations, judges=judges, dry_run=dry_run, fresh=fresh)
+
+    def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> Scorecard:
+        """The newest, or the newest that the judge `ID@VERSION` scored."""
+        return scoring.read(self._workspace, suite, name, judge)
+
+    def compare(self, suite: str, baseline: str, candidate: str) -> Comparison:
+        return comparing.compare(self._workspace, self._workspace.suite(suite), baseline, candidate)
+
+    def promote_baseline(self, suite: str, name: str) -> None:
+        baselines.promote(self._workspace, self._workspace.suite(suite), name)
+
+    def export_baseline(self, suite: str, name: str | None = None, path: PathLike | None = None) -> str:
+        """The baseline file's text, which is also written to `path` if that is given."""
+        text = baselines.export(self._workspace, self._workspace.suite(suite), name).model_dump_json()
+        if path is not None:
+            with reporting.writing(Path(path)):
+                Path(path).write_text(text + "\n", encoding="utf-8")
+        return text
+
+    def report(self, suite: str, name: str, path: PathLike, *, baseline: str | None = None) -> None:
+        """Write .html, .md, .xml (JUnit), .csv or .parquet, by the name's ending."""
+        reporting.write_report(self._workspace, self._workspace.suite(suite), name, Path(path), baseline)
 
     def evaluations(self, suite: str | None = None) -> list[Listing]:
         """Oldest first."""

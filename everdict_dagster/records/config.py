@@ -1,11 +1,12 @@
 """The project file: suites, runtimes, and the lists of specs."""
 
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self, get_args
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from everdict_dagster.records.cases import require_distinct
-from everdict_dagster.records.model import Label, Spec
+from everdict_dagster.records.model import Label, Share, Spec
 from everdict_dagster.records.models import Dollars, ModelSpec, RubricSpec
 from everdict_dagster.records.names import Identifier, split_reference
 from everdict_dagster.records.specs import DatasetSpec, HarnessSpec, JudgeSpec
@@ -27,6 +28,38 @@ class BudgetSpec(Spec):
     tokens: int | None = Field(default=None, ge=0)
 
 
+class GateSpec(Spec):
+    alpha: float = Field(default=0.05, gt=0, lt=1)
+    max_drop: Share = 0.05
+    max_missing_fraction: Share = 0.05
+    max_regressions: int | None = Field(default=None, ge=0)
+    critical: list[Label] = Field(default_factory=list)
+    floors: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = Field(default_factory=dict)
+    metrics: list[Label] = Field(default_factory=list)
+    """Besides the verdict, the metrics whose significant worsening blocks."""
+
+
+class ScheduleSpec(Spec):
+    cron: str
+    timezone: str = "UTC"
+
+    @field_validator("cron")
+    @classmethod
+    def _five_fields(cls, cron: str) -> str:
+        if len(cron.split()) != 5 and cron not in ("@hourly", "@daily", "@weekly", "@monthly"):
+            raise ValueError(f"Expected five cron fields, such as '0 3 * * *', not {cron!r}")
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError) as cause:
+            raise ValueError(f"{name!r} is not a time zone such as UTC or Europe/Berlin") from cause
+        return name
+
+
 class SuiteSpec(Spec):
     id: Identifier
     description: str | None = None
@@ -38,6 +71,14 @@ class SuiteSpec(Spec):
     concurrency: int = Field(default=16, ge=1, le=4096)
     shards: int = Field(default=1, ge=1, le=256)
     budget: BudgetSpec | None = None
+    baseline: Label | None = None
+    gate: GateSpec | None = None
+    schedule: ScheduleSpec | None = None
+    auto_rejudge: bool = False
+
+    @property
+    def is_gated(self) -> bool:
+        return (self.gate, self.baseline, self.schedule) != (None, None, None)
 
     @property
     def judge_ids(self) -> list[str]:
@@ -48,6 +89,8 @@ class SuiteSpec(Spec):
         require_distinct("judge", self.judge_ids)
         if self.harnesses and not self.dataset:
             raise ValueError("A suite with `harnesses` needs a `dataset`")
+        if self.schedule and not self.harnesses:
+            raise ValueError("A suite with a `schedule` needs `harnesses` to run")
         return self
 
 

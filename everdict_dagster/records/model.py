@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
 from pydantic import model_validator as validator
@@ -34,6 +34,7 @@ def scalar_text(value: object) -> object:
 
 Text = Annotated[str, BeforeValidator(scalar_text)]
 Label = Annotated[str, Field(min_length=1), BeforeValidator(scalar_text)]
+Interval: TypeAlias = tuple[float, float]
 Share = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 

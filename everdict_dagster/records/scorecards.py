@@ -1,16 +1,16 @@
 """A scorecard: an evaluation's summary, and what it was made from."""
 
 from datetime import datetime
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 from pydantic import Field
 
+from everdict_dagster.records.comparisons import Comparison, Decision
+from everdict_dagster.records.config import GateSpec
 from everdict_dagster.records.evaluations import DatasetRef, Evaluation, HarnessRef, Subset, now
-from everdict_dagster.records.model import Record
+from everdict_dagster.records.model import Interval, Record
 from everdict_dagster.records.scores import Direction, JudgeRef
 from everdict_dagster.records.traces import Usage
-
-Interval: TypeAlias = tuple[float, float]
 
 
 class VerdictSummary(Record):
@@ -87,6 +87,14 @@ class Problem(Record):
     detail: str
 
 
+class WorstCase(Record):
+    case_id: str
+    task: str
+    failed: int
+    runs: int
+    reason: str
+
+
 class Scorecard(Record):
     suite: str
     evaluation: str
@@ -106,6 +114,9 @@ class Scorecard(Record):
     judges: list[JudgeRef]
     voters: list[str]
     """The overall metrics that decided the verdicts."""
+    worst_cases: list[WorstCase] = Field(default_factory=list)
+    gate: Comparison | None = None
+    gate_policy: GateSpec | None = None
     created_at: datetime = Field(default_factory=now)
 
 
@@ -119,6 +130,8 @@ class Listing(Record):
     runs: int
     status: Literal["complete", "pending", "unfinished"]
     verdict: VerdictSummary | None
+    decision: Decision | None
+    is_baseline: bool = False
     created_at: datetime
 
     @classmethod
@@ -131,6 +144,7 @@ class Listing(Record):
             runs=evaluation.runs,
             status="unfinished" if scorecard is None else "pending" if scorecard.pending else "complete",
             verdict=scorecard and scorecard.verdict,
+            decision=scorecard.gate.decision if scorecard and scorecard.gate else None,
             created_at=evaluation.created_at,
         )
 

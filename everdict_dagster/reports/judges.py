@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from everdict_dagster.records.authoring import JudgeListing, Preview, Trial, Validation
 from everdict_dagster.records.scorecards import Spend
-from everdict_dagster.records.scores import Score
-from everdict_dagster.reports.page import NOTHING, Page, Table, number, spending
+from everdict_dagster.reports.page import NOTHING, Page, Table, number, outcome_of, spending
 
 
 def judges_page(judges: Sequence[JudgeListing]) -> Page:
@@ -36,12 +35,6 @@ def preview_page(preview: Preview) -> Page:
     return Page(
         f"{preview.judge} on {preview.run}", lines, [Table("Evidence", ("Slot", "Characters", "Cut"), rows, (1, 2))]
     )
-
-
-def outcome_of(score: Score) -> str:
-    if score.status != "measured":
-        return f"{score.status}: {score.reason}"
-    return {True: "pass", False: "fail", None: score.label or NOTHING}[score.passed]
 
 
 def trial_page(trial: Trial) -> Page:

@@ -4,7 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from everdict_dagster.records.scorecards import Interval, Spend
+from everdict_dagster.records.canonical import Json, as_text
+from everdict_dagster.records.model import Interval
+from everdict_dagster.records.scorecards import Spend
+from everdict_dagster.records.scores import Score
 
 NOTHING = "–"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -71,3 +74,15 @@ def brief(text: str, limit: int = 240) -> str:
 def printable(text: str) -> str:
     """An escape sequence in an agent's output must not reach the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def clipped(value: Json, limit: int = 6000) -> str:
+    text = as_text(value)
+    cut = len(text) - limit
+    return text if cut <= 0 else f"{text[: limit // 2]}\n[… {cut:,} characters …]\n{text[-limit // 2 :]}"
+
+
+def outcome_of(score: Score) -> str:
+    if score.status != "measured":
+        return f"{score.status}: {score.reason}"
+    return {True: "pass", False: "fail", None: score.label or NOTHING}[score.passed]

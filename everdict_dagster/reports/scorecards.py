@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from everdict_dagster.records.scorecards import Listing, Scorecard, VerdictSummary
+from everdict_dagster.reports.comparisons import comparison_lines, comparison_tables
 from everdict_dagster.reports.page import (
     NOTHING,
     Page,
@@ -19,6 +20,7 @@ from everdict_dagster.reports.page import (
 
 _MOST_SLICES = 30
 _MOST_TRIALS = 10
+_MOST_WORST = 5
 
 
 def headline(verdict: VerdictSummary) -> str:
@@ -29,12 +31,14 @@ def headline(verdict: VerdictSummary) -> str:
 
 
 def scorecard_page(card: Scorecard) -> Page:
-    tables = [metrics_table(card), _trials(card), _slices(card), problems_table(card)]
+    against = comparison_tables(card.gate) if card.gate else []
+    tables = [*against, metrics_table(card), _trials(card), _slices(card), _worst_cases(card), problems_table(card)]
     return Page(f"{card.suite} / {card.evaluation}", list(_lines(card)), tables)
 
 
 def _lines(card: Scorecard) -> Iterator[str]:
     yield headline(card.verdict)
+    yield from comparison_lines(card.gate) if card.gate else ()
     source = f"{card.harness} on {'a subset of ' if card.subset else ''}{card.dataset}" if card.dataset else "Imported"
     voters = f"Decided by {', '.join(card.voters)}" if card.voters else "No judge gives a pass or fail"
     yield f"{source}: {counted(card.cases, 'case')}, {counted(card.runs, 'run')}. {voters}."
@@ -104,6 +108,14 @@ def _slices(card: Scorecard) -> Table:
     return Table(title, ("Tag", "Pass rate", "95% interval", "Passed", "Failed", "Undecided"), rows, range(1, 6))
 
 
+def _worst_cases(card: Scorecard) -> Table:
+    rows = [
+        (case.case_id, f"{case.failed} of {case.runs}", brief(case.task, 60), brief(case.reason, 160))
+        for case in card.worst_cases[:_MOST_WORST]
+    ]
+    return Table("Worst cases", ("Case", "Failed", "Task", "Reason"), rows, (1,))
+
+
 def problems_table(card: Scorecard) -> Table:
     rows = [
         (problem.source, problem.reason, f"{problem.count:,}", f"{problem.case_id}: {brief(problem.detail)}")
@@ -121,9 +133,10 @@ def listing_page(listings: Sequence[Listing]) -> Page:
             percent_range(item.verdict.ci) if item.verdict else NOTHING,
             f"{item.runs:,}",
             item.status,
+            "baseline" if item.is_baseline else item.decision or "",
             f"{item.created_at:%Y-%m-%d %H:%M}",
         )
         for item in listings
     ]
-    columns = ("Suite", "Evaluation", "Pass rate", "95% interval", "Runs", "Status", "Began (UTC)")
+    columns = ("Suite", "Evaluation", "Pass rate", "95% interval", "Runs", "Status", "Gate", "Began (UTC)")
     return Page("", [] if rows else ["There are no evaluations yet."], [Table("", columns, rows, (2, 3, 4))])

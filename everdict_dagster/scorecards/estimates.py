@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
+from everdict_dagster.records.model import Interval
 from everdict_dagster.records.outcomes import Tally
-from everdict_dagster.records.scorecards import Interval
 
 CONFIDENCE = 0.95
 Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)

@@ -10,14 +10,24 @@ import numpy as np
 
 from everdict_dagster.records.errors import StoreError
 from everdict_dagster.records.evaluations import Evaluation
-from everdict_dagster.records.outcomes import MetricOutcome, Outcomes, Tally
-from everdict_dagster.records.scorecards import JudgeSpend, Problem
+from everdict_dagster.records.outcomes import Floats, MetricOutcome, Outcomes, Tally
+from everdict_dagster.records.scorecards import JudgeSpend, Problem, WorstCase
 from everdict_dagster.records.scores import JudgeRef, Score, ScoreRecord
 from everdict_dagster.records.traces import Usage
 from everdict_dagster.store import sql
 from everdict_dagster.store.results import Results
 
 _SUM_USAGE = "sum(calls), sum(input_tokens), sum(output_tokens), sum(known_usd), sum(unpriced_calls)"
+_MEASURES = {"agent:usd": "usd", "agent:latency_ms": "duration_ms"}
+_WORST_CASES = 10
+
+
+def _measure(total: Floats, runs: Floats) -> MetricOutcome:
+    means = total[runs > 0] / runs[runs > 0]
+    lowest, highest = (float(means.min()), float(means.max())) if len(means) else (None, None)
+    return MetricOutcome(
+        Tally(total, runs), "lower_is_better", int(runs.sum()), lowest=lowest, highest=highest, unbounded=True
+    )
 
 
 @contextmanager
@@ -53,7 +63,8 @@ class Reader:
 
     @cached_property
     def _runs(self) -> str:
-        columns = "suite, evaluation, case_id, trial, run_id, position, status, case_digest, tags"
+        columns = "suite, evaluation, case_id, trial, run_id, position, status, case_digest, tags, duration_ms"
+        columns += ", if(calls > 0 AND unpriced_calls = 0, known_usd, NULL) AS usd"
         return self._temporary("runs", f"SELECT {columns} FROM {sql.winning_runs(self._stored_runs)}")
 
     @cached_property
@@ -170,12 +181,19 @@ class Reader:
 
     def outcomes(self, chosen_voters: Sequence[str] | None = None) -> Outcomes:
         voters = self._voters(chosen_voters)
+        self._temporary("verdicts", f"FROM {self._verdicts(voters)}")
+        measures = ", ".join(
+            f"coalesce(sum({column}) FILTER (status = 'completed'), 0) AS {column}, "
+            f"(count({column}) FILTER (status = 'completed'))::DOUBLE AS {column}_runs"
+            for column in _MEASURES.values()
+        )
         self._temporary(
             "cases",
             f"""SELECT row_number() OVER (ORDER BY min(position), case_id) - 1 AS place, case_id,
                 min(case_digest) AS case_digest, arg_min(tags, trial) AS tags, count(*)::DOUBLE AS runs,
-                (count(*) FILTER (passed))::DOUBLE AS passed, (count(*) FILTER (NOT passed))::DOUBLE AS failed
-            FROM {self._verdicts(voters)} GROUP BY case_id""",
+                (count(*) FILTER (passed))::DOUBLE AS passed, (count(*) FILTER (NOT passed))::DOUBLE AS failed,
+                {measures}
+            FROM verdicts GROUP BY case_id""",
         )
         cases = self._connection.execute("SELECT * EXCLUDE (tags) FROM cases ORDER BY place").fetchnumpy()
         tags = "SELECT tag, list(DISTINCT place) FROM (SELECT place, unnest(tags) AS tag FROM cases) GROUP BY tag"
@@ -189,15 +207,46 @@ class Reader:
             passed=np.asarray(cases["passed"]),
             failed=np.asarray(cases["failed"]),
             metrics=self._metrics(len(cases["place"])),
+            measures={name: _measure(cases[column], cases[f"{column}_runs"]) for name, column in _MEASURES.items()},
             tags=dict(sorted(self._rows(tags))),
         )
+
+    def worst_cases(self) -> list[WorstCase]:
+        """Call after `outcomes`. The cases that fail most, each with the reason of one failing run."""
+        self._temporary(
+            "worst",
+            f"""SELECT case_id, place, failed, runs, arg_min(run_id, trial) AS run_id
+            FROM (FROM cases WHERE failed > 0 ORDER BY failed / runs DESC, place LIMIT {_WORST_CASES})
+            JOIN verdicts v USING (case_id) WHERE NOT v.passed GROUP BY ALL""",
+        )
+        rows = self._rows(
+            f"""SELECT worst.case_id, left(case_json->>'task', 500), failed, runs, left(coalesce(error, (
+                SELECT string_agg(s.metric || ': ' || coalesce(s.detail, 'failed'), chr(10) ORDER BY s.metric)
+                FROM (SELECT unnest(scores) AS s FROM {self._executions} e
+                    WHERE e.run_id = worst.run_id AND vote = 'fail')
+                WHERE NOT s.passed)), 1000)
+            FROM worst JOIN {self._stored_runs} USING (run_id)
+            QUALIFY 1 = row_number() OVER (PARTITION BY run_id) ORDER BY failed / runs DESC, place"""
+        )
+        return [WorstCase(**dict(zip(WorstCase.model_fields, row, strict=True))) for row in rows]
+
+    def run_results(self, voters: list[JudgeRef], cases: set[str] | None) -> dict[str, tuple[bool | None, list[Score]]]:
+        """Each run's verdict and scores, by its id."""
+        order = f"list_position({sql.literals(judge.digest for judge in self._judges)}, judge_digest)"
+        rows = self._rows(
+            f"""SELECT run_id, any_value(passed), flatten(list(scores ORDER BY {order}))
+            FROM {self._verdicts(voters)} v LEFT JOIN {self._executions} USING (run_id)
+            WHERE {"true" if cases is None else f"v.case_id IN (SELECT unnest({sql.literals(cases)}))"}
+            GROUP BY run_id"""
+        )
+        return {run_id: (passed, [Score(**score) for score in scores or ()]) for run_id, passed, scores in rows}
 
     def _metrics(self, cases: int) -> dict[str, MetricOutcome]:
         scores = f"(SELECT case_id, judge_digest, unnest(scores, recursive := true) FROM {self._executions})"
         summaries = self._rows(
             f"""SELECT metric, min(judge_digest), count(value), count(*) - count(value), count(*) FILTER (passed),
                 count(*) FILTER (NOT passed), min(value), max(value), coalesce(bool_and(value IN (0, 1)), false),
-                histogram(label)
+                count(weight) > 0, histogram(label)
             FROM {scores} GROUP BY metric ORDER BY metric"""
         )
         names = [summary[0] for summary in summaries]

@@ -28,7 +28,7 @@ from everdict_dagster.store.results import Results
 from everdict_dagster.store.views import VIEWS
 
 _FORMAT_FILE = "format.json"
-_SUITE_LOGS = {"evaluations": tables.EVALUATIONS, "scorecards": tables.SCORECARDS}
+_SUITE_LOGS = {"evaluations": tables.EVALUATIONS, "scorecards": tables.SCORECARDS, "baselines": tables.BASELINES}
 
 
 class Store:
@@ -168,6 +168,38 @@ class Store:
     def scorecard(self, suite: str, name: str) -> Scorecard | None:
         return self.scorecards(suite, {name}).get(name)
 
+    def scorecard_history(
+        self, suite: str, name: str | None = None, *, before: int | None = None
+    ) -> Iterator[Scorecard]:
+        """Newest first, of one evaluation or of all, out of the first `before` that the suite ever had."""
+        table = self._suite_log("scorecards", suite).table().slice(0, before)
+        for row, evaluation in reversed(list(enumerate(table["evaluation"].to_pylist()))):
+            if name in (None, evaluation):
+                yield Scorecard.model_validate_json(table["scorecard"][row].as_py())
+
+    def baseline(self, suite: str) -> str | None:
+        pinned = self._suite_log("baselines", suite).table()["evaluation"]
+        return pinned[-1].as_py() if len(pinned) else None
+
+    def pin_baseline(self, suite: str, name: str, *, replace: bool) -> None:
+        row = {"suite": suite, "evaluation": name, "promoted": replace}
+        self._suite_log("baselines", suite).commit(
+            lambda pinned: ([row] if replace or not pinned.num_rows else [], None)
+        )
+
+    def has_scores(self, evaluation: Evaluation, judge: JudgeRef) -> bool:
+        return bool(self.scores.paths(evaluation.suite, evaluation.name, judge.digest))
+
+    def usual_cost(self, suite: str, judge_id: str) -> float | None:
+        """What one run has cost with any version of the judge, lately."""
+        with naming_damage(), self._database.cursor() as cursor:
+            stored = sql.scan(
+                cursor, self.scores, [(suite, name) for name in self.evaluation_names(suite)[-10:]], "temp"
+            )
+            query = f"SELECT avg(known_usd) FROM {stored} WHERE calls > 0 AND unpriced_calls = 0 AND judge_id = ?"
+            cost: float | None = cursor.execute(query, [judge_id]).fetchall()[0][0]
+            return cost
+
     def scorecard_count(self, suite: str) -> int:
         return int(self._suite_log("scorecards", suite).table().num_rows)
 
@@ -182,6 +214,7 @@ class Store:
                 "scores": sql.scan(connection, self.scores, [()]),
                 "runs": sql.scan(connection, self.runs, [()]),
                 "evaluations": sql.hold(connection, self._across_suites("evaluations")),
+                "baselines": sql.hold(connection, self._across_suites("baselines")),
                 "versions": sql.hold(connection, self.registry.log.table()),
             }
             for name, relation in stored.items():

@@ -39,6 +39,7 @@ def _log(**columns: pa.DataType) -> pa.Schema:
 
 VERSIONS = _log(kind=TEXT, id=TEXT, version=TEXT, digest=TEXT, spec=TEXT)
 EVALUATIONS = _log(suite=TEXT, evaluation=TEXT, header=TEXT)
+BASELINES = _log(suite=TEXT, evaluation=TEXT, promoted=FLAG)
 SCORECARDS = _log(suite=TEXT, evaluation=TEXT, voter_digests=TEXTS, scorecard=TEXT)
 
 CASES = pa.schema({"case_id": TEXT, "tags": TEXTS, "case_json": TEXT})

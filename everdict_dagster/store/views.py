@@ -20,6 +20,7 @@ _LATEST_SCORECARDS = """(FROM stored.scorecards
 
 VIEWS = {
     "versions": "SELECT kind, id, version, spec::JSON AS spec, created_at FROM stored.versions",
+    "baselines": "SELECT suite, evaluation, promoted, created_at FROM stored.baselines",
     "evaluations": """
         SELECT suite, evaluation, header->>'$.harness.id' AS harness_id,
             header->>'$.harness.version' AS harness_version, header->>'$.harness.gitRevision' AS git_revision,
@@ -68,7 +69,8 @@ VIEWS = {
             (scorecard->>'$.verdict.undecided')::BIGINT AS undecided,
             (scorecard->>'$.verdict.passRate')::DOUBLE AS pass_rate,
             (scorecard->>'$.verdict.stderr')::DOUBLE AS stderr, (scorecard->>'$.verdict.ci[0]')::DOUBLE AS ci_low,
-            (scorecard->>'$.verdict.ci[1]')::DOUBLE AS ci_high, scorecard::JSON AS scorecard, created_at,
+            (scorecard->>'$.verdict.ci[1]')::DOUBLE AS ci_high, scorecard->>'$.gate.decision' AS decision,
+            scorecard::JSON AS scorecard, created_at,
             commit = max(commit) OVER (PARTITION BY suite, evaluation) AS latest
         FROM stored.scorecards""",
 }

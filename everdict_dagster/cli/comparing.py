@@ -1,0 +1,60 @@
+"""Commands that compare evaluations and keep the baseline."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from everdict_dagster.cli.shell import EXIT_GATE, JsonOption, ProjectOption, SuiteArgument, open_project, output, show
+
+commands = typer.Typer()
+baseline = typer.Typer(help="The evaluation that others are compared with.", no_args_is_help=True)
+
+
+@commands.command()
+def compare(
+    suite: SuiteArgument,
+    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="An evaluation, or an exported baseline file.")],
+    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE")],
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare two evaluations case by case, and gate. Exits with 1 unless the decision is `pass`."""
+    from everdict_dagster.reports.comparisons import comparison_page
+
+    comparison = open_project(project).compare(suite, baseline, candidate)
+    show(as_json, comparison, lambda: comparison_page(comparison))
+    if comparison.decision != "pass":
+        raise typer.Exit(EXIT_GATE)
+
+
+@baseline.command()
+def promote(
+    suite: SuiteArgument,
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Pin an evaluation as the suite's baseline."""
+    from everdict_dagster.reports.page import Page
+
+    open_project(project).promote_baseline(suite, name)
+    show(as_json, {"suite": suite, "baseline": name}, lambda: Page("", [f"{name} is now the baseline of {suite}."]))
+
+
+@baseline.command()
+def export(
+    suite: SuiteArgument,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: the baseline.")] = None,
+    path: Annotated[Path | None, typer.Option("--output", "-o", help="A .json file. Default: stdout.")] = None,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the baseline as a small file, for `eval --baseline FILE` where the store is empty."""
+    from everdict_dagster.reports.page import Page
+
+    text = open_project(project).export_baseline(suite, name, path)
+    if path is None:
+        print(text, file=output(), flush=True)
+    else:
+        show(as_json, {"file": str(path)}, lambda: Page("", [f"Wrote {path}"]))

@@ -1,0 +1,98 @@
+"""`everdict compare`, and the difference between two versions of a judge."""
+
+from everdict_dagster.operations import baselines
+from everdict_dagster.operations.panels import build_panel
+from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.records.comparisons import Comparison, Flip, JudgeDiff, JudgedTwice
+from everdict_dagster.records.config import GateSpec, SuiteSpec
+from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.evaluations import Evaluation
+from everdict_dagster.records.outcomes import Outcomes
+from everdict_dagster.records.scores import JudgeRef, Score
+from everdict_dagster.scorecards import gate
+
+
+def against_baseline(workspace: Workspace, suite: SuiteSpec, candidate: Outcomes, named: str | None) -> Comparison:
+    found = baselines.find(workspace, suite, named)
+    if isinstance(found, Evaluation):
+        itself = found.name == candidate.evaluation.name
+        found = candidate if itself else baselines.outcomes_of(workspace, found, like=candidate.judges)
+    return gate.compare(found, candidate, suite.gate or GateSpec())
+
+
+def compare(workspace: Workspace, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:
+    outcomes = baselines.outcomes_of(workspace, workspace.store.evaluation(suite.id, candidate))
+    return against_baseline(workspace, suite, outcomes, baseline)
+
+
+def stored_judge(workspace: Workspace, suite: SuiteSpec, reference: str) -> JudgeRef:
+    """The judge as it was when it last scored this suite, which a rubric or model that has moved on would hide."""
+    for card in workspace.store.scorecard_history(suite.id):
+        for judge in card.judges:
+            if reference == str(judge) or (judge.kind == "recorded" and reference == judge.id):
+                return judge
+    return build_panel(workspace, [reference]).refs[0]
+
+
+def judge_diff(workspace: Workspace, suite: SuiteSpec, before: str, after: str) -> JudgeDiff:
+    judges = [stored_judge(workspace, suite, reference) for reference in (before, after)]
+    flips, figures = [], {}
+    for evaluation in workspace.store.evaluations(suite.id):
+        old, new = (_overall_scores(workspace, evaluation, judge) for judge in judges)
+        pairs = [(run, old[run], new[run]) for run in old if run in new]
+        if pairs:
+            figures[evaluation.name] = (
+                len(pairs),
+                _figure([pair[1] for pair in pairs]),
+                _figure([pair[2] for pair in pairs]),
+            )
+        flips += [
+            Flip(
+                evaluation=evaluation.name,
+                case_id=case_id,
+                trial=trial,
+                before=was.passed,
+                after=now.passed,
+                reason_before=was.detail,
+                reason_after=now.detail,
+            )
+            for (case_id, trial), was, now in pairs
+            if was.passed is not None and now.passed is not None and was.passed != now.passed
+        ]
+    if not figures:
+        raise InputError(
+            f"No run has scores of both {before} and {after}. Run `everdict rejudge {suite.id} --judge REF`."
+        )
+
+    def rank(value: float, side: int) -> int:
+        sign = -1 if judges[side].direction == "lower_is_better" else 1
+        return 1 + sum(sign * other[1 + side] > sign * value for other in figures.values())
+
+    evaluations = [
+        JudgedTwice(
+            evaluation=name, runs=runs, before=was, after=now, rank_before=rank(was, 0), rank_after=rank(now, 1)
+        )
+        for name, (runs, was, now) in figures.items()
+    ]
+    return JudgeDiff(
+        suite=suite.id,
+        before=str(judges[0]),
+        after=str(judges[1]),
+        evaluations=evaluations,
+        flips=flips,
+        ranking_changed=any(one.rank_before != one.rank_after for one in evaluations),
+    )
+
+
+def _overall_scores(workspace: Workspace, evaluation: Evaluation, judge: JudgeRef) -> dict[tuple[str, int], Score]:
+    with workspace.store.read(evaluation, [judge]) as reader:
+        records = reader.score_records()
+    return {
+        (record.case_id, record.trial): record.score
+        for record in records
+        if record.score.metric == judge.metric and record.score.status == "measured"
+    }
+
+
+def _figure(scores: list[Score]) -> float:
+    return sum((score.value or 0) if score.passed is None else score.passed for score in scores) / len(scores)

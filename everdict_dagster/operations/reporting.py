@@ -1,0 +1,85 @@
+"""`everdict report`: an evaluation as a file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+from everdict_dagster.operations import baselines, comparing, scoring
+from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.records.config import SuiteSpec
+from everdict_dagster.records.details import RunDetail
+from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.scorecards import Scorecard
+from everdict_dagster.reports import charts, exports, html
+from everdict_dagster.reports.markdown import page_markdown
+from everdict_dagster.reports.scorecards import scorecard_page
+
+FORMATS = (".html", ".md", ".xml", ".csv", ".parquet")
+TREND_LENGTH = 30
+
+
+def check_path(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"{path}: a report's name must end in one of {', '.join(FORMATS)} (.xml is JUnit).")
+
+
+def write_report(workspace: Workspace, suite: SuiteSpec, name: str, path: Path, baseline: str | None) -> None:
+    check_path(path)
+    card = scoring.read(workspace, suite.id, name)
+    if baseline:
+        card = card.replace(gate=comparing.compare(workspace, suite, baseline, name))
+    with writing(path):
+        match path.suffix.lower():
+            case ".html":
+                path.write_text(_html(workspace, suite, card), encoding="utf-8")
+            case ".md":
+                path.write_text(page_markdown(scorecard_page(card)), encoding="utf-8")
+            case ".xml":
+                exports.write_junit(path, card, details(workspace, card))
+            case ".csv":
+                exports.write_runs_csv(path, card, details(workspace, card))
+            case _:
+                exports.write_runs_parquet(path, card, details(workspace, card))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as cause:
+        raise InputError(f"Cannot write {path}: {cause.strerror or cause}.") from cause
+
+
+def details(workspace: Workspace, card: Scorecard, only: set[str] | None = None) -> Iterator[RunDetail]:
+    """The scorecard's runs, or those of some cases, with their verdicts and scores."""
+    evaluation = workspace.store.evaluation(card.suite, card.evaluation)
+    with workspace.store.read(evaluation, card.judges) as reader:
+        results = reader.run_results([judge for judge in card.judges if judge.metric in card.voters], only)
+    for run in workspace.store.stream_runs(evaluation, set(results)):
+        yield RunDetail(run, *results[run.id])
+
+
+def trend(workspace: Workspace, card: Scorecard) -> list[Scorecard]:
+    """This evaluation and those before it that the same judges scored."""
+    names = workspace.store.evaluation_names(card.suite)
+    earlier = names[: names.index(card.evaluation)][-TREND_LENGTH:]
+    cards = workspace.store.scorecards(card.suite, set(earlier))
+    alike = (cards[name] for name in earlier if name in cards and cards[name].judges == card.judges)
+    return [*(other for other in alike if not other.subset), card]
+
+
+def _html(workspace: Workspace, suite: SuiteSpec, card: Scorecard) -> str:
+    shown = None
+    if card.runs > html.MOST_RUNS:  # those that broke, then those that pass least
+        outcomes = baselines.outcomes_of(workspace, workspace.store.evaluation(suite.id, card.evaluation), card.judges)
+        worst_first = (outcomes.case_ids[place] for place in (outcomes.passed / outcomes.runs).argsort(kind="stable"))
+        ordered = dict.fromkeys([*(card.gate.broke if card.gate else ()), *worst_first])
+        shown = set(islice(ordered, max(1, html.MOST_RUNS * card.cases // card.runs)))
+    runs = list(details(workspace, card, shown))
+    before: list[RunDetail] = []
+    if card.gate and card.gate.baseline not in (None, card.evaluation):
+        stored = workspace.store.scorecard(suite.id, card.gate.baseline or "")
+        before = list(details(workspace, stored, {detail.run.case.id for detail in runs})) if stored else []
+    return html.report(card, runs, before, charts.trend_chart(trend(workspace, card)))

@@ -1,0 +1,39 @@
+"""Charts as SVG, which Dagster, a browser and a notebook all show with no script."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from everdict_dagster.records.model import Interval
+from everdict_dagster.records.scorecards import Scorecard
+from everdict_dagster.reports.templating import render
+
+_LABEL_CHARS = 44
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    value: float
+    interval: Interval | None
+    alarming: bool = False
+
+
+def interval_chart(title: str, bars: Sequence[Bar]) -> str:
+    """Shares from 0 to 1, one a row, each with its interval."""
+    labels = [bar.label if len(bar.label) <= _LABEL_CHARS else f"…{bar.label[1 - _LABEL_CHARS :]}" for bar in bars]
+    left = 24 + 7 * max(map(len, labels), default=0)
+    return render("intervals.svg", title=title, rows=list(zip(labels, bars, strict=True)), left=left)
+
+
+def trend_chart(cards: Sequence[Scorecard]) -> str:
+    bars = [
+        Bar(card.evaluation, card.verdict.pass_rate, card.verdict.ci, bool(card.gate and card.gate.decision != "pass"))
+        for card in cards
+        if card.verdict.pass_rate is not None
+    ]
+    return interval_chart("Pass rate by evaluation, with 95% intervals", bars) if bars else ""
+
+
+def markdown_image(svg: str, description: str) -> str:
+    return f"![{description}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"

@@ -1,0 +1,153 @@
+"""The pages of a comparison, a judge diff and a backfill."""
+
+from collections.abc import Iterator
+
+from everdict_dagster.records.comparisons import Comparison, Difference, JudgeDiff
+from everdict_dagster.records.rejudging import Rejudging
+from everdict_dagster.reports.page import NOTHING, Page, Table, brief, counted, dollars, number, percent
+
+_MOST_CASES = 15
+_MOST_FLIPS = 50
+
+
+def comparison_page(comparison: Comparison) -> Page:
+    title = f"{comparison.suite}: {comparison.baseline} → {comparison.candidate}"
+    return Page(title, list(comparison_lines(comparison)), comparison_tables(comparison))
+
+
+def is_with_itself(comparison: Comparison) -> bool:
+    return comparison.baseline in (None, comparison.candidate)
+
+
+def comparison_lines(comparison: Comparison) -> Iterator[str]:
+    yield f"Gate: {comparison.decision}. {' '.join(comparison.reasons)}"
+    verdict = comparison.verdict
+    if is_with_itself(comparison):
+        return
+    if verdict.delta is not None and verdict.ci:
+        low, high = (f"{100 * end:+.1f}" for end in verdict.ci)
+        yield (
+            f"Against {comparison.baseline}, over {counted(verdict.pairs, 'shared case')}: "
+            f"{percent(verdict.baseline)} → {percent(verdict.candidate)}, {100 * verdict.delta:+.1f} points "
+            f"(95% interval {low} to {high}, p = {verdict.p_value:.2g}), {_reading(verdict)}."
+        )
+    groups = {
+        "Broke": comparison.broke,
+        "Fixed": comparison.fixed,
+        "Missing": comparison.missing,
+        "New": comparison.new,
+    }
+    for title, ids in groups.items():
+        if ids:
+            yield f"{title} ({len(ids):,}): {', '.join(ids[:_MOST_CASES])}{', …' * (len(ids) > _MOST_CASES)}"
+
+
+def _reading(difference: Difference) -> str:
+    return difference.reading.replace("_", " ") + (
+        f", {counted(difference.lost, 'case')} lost" if difference.lost else ""
+    )
+
+
+def _signed(value: float | None) -> str:
+    return f"+{number(value)}" if value and value > 0 else number(value)
+
+
+def comparison_tables(comparison: Comparison) -> list[Table]:
+    if is_with_itself(comparison):
+        return []
+    milestones = [metric for metric in comparison.metrics if ":milestone:" in metric.metric]
+    changes = [
+        (
+            metric.metric,
+            number(metric.baseline),
+            number(metric.candidate),
+            _signed(metric.delta),
+            " to ".join(map(_signed, metric.ci)) if metric.ci else NOTHING,
+            NOTHING if metric.adjusted_p_value is None else f"{metric.adjusted_p_value:.2g}",
+            f"{metric.pairs:,}",
+            _reading(metric),
+        )
+        for metric in comparison.metrics
+        if metric not in milestones
+    ]
+    moved = [
+        (
+            step.metric,
+            percent(step.baseline),
+            percent(step.candidate),
+            f"{step.cases_down:,}",
+            f"{step.cases_up:,}",
+            _reading(step),
+        )
+        for step in milestones
+        if step.cases_up or step.cases_down or step.lost
+    ]
+    columns = ("Metric", "Baseline", "Candidate", "Change", "95% interval", "p (Holm)", "Cases", "Reading")
+    return [
+        Table("Against the baseline", columns, changes, range(1, 7)),
+        Table(
+            "Milestones that moved",
+            ("Milestone", "Baseline", "Candidate", "Cases down", "Cases up", "Reading"),
+            moved,
+            range(1, 5),
+        ),
+    ]
+
+
+def judge_diff_page(diff: JudgeDiff) -> Page:
+    ranks = [
+        (
+            one.evaluation,
+            f"{one.runs:,}",
+            number(one.before),
+            number(one.after),
+            f"{one.rank_before} → {one.rank_after}",
+        )
+        for one in sorted(diff.evaluations, key=lambda one: one.rank_after)
+    ]
+    flips = [
+        (
+            flip.evaluation,
+            flip.case_id,
+            str(flip.trial),
+            "fail → pass" if flip.after else "pass → fail",
+            brief(flip.reason_after or flip.reason_before or ""),
+        )
+        for flip in diff.flips[:_MOST_FLIPS]
+    ]
+    ranking = "changed" if diff.ranking_changed else "is the same"
+    return Page(
+        f"{diff.suite}: {diff.before} → {diff.after}",
+        [f"{counted(len(diff.flips), 'verdict')} flipped. The ranking of the evaluations {ranking}."],
+        [
+            Table("Evaluations", ("Evaluation", "Runs", "Before", "After", "Rank"), ranks, range(1, 5)),
+            Table(
+                "Flips" if len(flips) == len(diff.flips) else f"The first {len(flips)} flips",
+                ("Evaluation", "Case", "Trial", "", "Reason"),
+                flips,
+            ),
+        ],
+    )
+
+
+def rejudging_page(done: Rejudging) -> Page:
+    if done.dry_run:
+        rows = [
+            (
+                work.judge,
+                f"{len(work.evaluations):,}",
+                f"{work.missing:,}",
+                f"{work.calls:,}",
+                dollars(work.estimated_usd),
+            )
+            for work in done.judges
+        ]
+        line = (
+            f"{counted(done.missing, 'score')} missing. Estimated cost: {dollars(done.estimated_usd)}. Nothing was run."
+        )
+        return Page(
+            "", [line], [Table("", ("Judge", "Evaluations", "Missing", "To judge", "Estimate"), rows, range(1, 5))]
+        )
+    line = f"Filled in {counted(done.missing, 'score')}, and refreshed {counted(len(done.scorecards), 'scorecard')}."
+    rates = [(one.evaluation, percent(one.verdict.pass_rate), one.status) for one in done.scorecards if one.verdict]
+    return Page("", [line], [Table("", ("Evaluation", "Pass rate", "Status"), rates, (1,))])

@@ -1,0 +1,15 @@
+const search = document.getElementById("search");
+const kind = document.getElementById("kind");
+const runs = [...document.querySelectorAll(".run")].map((element) => [element, element.textContent.toLowerCase()]);
+
+function filter() {
+  const wanted = search.value.toLowerCase();
+  for (const [element, text] of runs) {
+    element.hidden = !text.includes(wanted) || (kind.value !== "" && !element.dataset.kinds.split(" ").includes(kind.value));
+  }
+  document.getElementById("count").textContent = `${runs.filter(([element]) => !element.hidden).length} shown`;
+}
+
+search.addEventListener("input", filter);
+kind.addEventListener("change", filter);
+filter();

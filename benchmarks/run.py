@@ -5,11 +5,18 @@ import tempfile
 from pathlib import Path
 
 import models
+import people
 import sandbox
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (models.model_judges, models.builtin_judges, sandbox.code_judges, sandbox.relayed_judges)
+    for benchmark in (
+        models.model_judges,
+        models.builtin_judges,
+        sandbox.code_judges,
+        sandbox.relayed_judges,
+        people.judgments,
+    )
 }
 
 

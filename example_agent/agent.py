@@ -32,7 +32,8 @@ class Version1:
             return f"Your order is {order['status']}."
         if not self.may_refund(order):
             return "Sorry, that order is not eligible for a refund."
-        return f"I have refunded ${shop.issue_refund(order_id)['refunded']:,.2f}."
+        refunded = shop.issue_refund(order_id).get("refunded")  # a replay refuses a refund that was not recorded
+        return f"I have refunded ${refunded:,.2f}." if refunded else "I could not issue the refund."
 
     def order_id(self, case: Case) -> str | None:
         found = re.search(r"A\d{4}", case.task)

@@ -39,14 +39,14 @@ ORDERS = {
 }
 
 
-@tool
+@tool(kind="read")
 def get_order(order_id: str) -> Order:
     if order_id not in ORDERS:
         raise LookupError(f"no order {order_id}")
     return ORDERS[order_id]
 
 
-@tool
+@tool(kind="read")
 def check_return_policy(order_id: str) -> dict[str, bool]:
     order = ORDERS[order_id]
     days = order["days_since_delivery"]
@@ -59,11 +59,11 @@ def issue_refund(order_id: str) -> dict[str, float]:
     return {"refunded": ORDERS[order_id]["total"]}
 
 
-@tool
+@tool(kind="read")
 def check_stock(item: str) -> dict[str, int]:
     return {"units": STOCK[item]}
 
 
-@tool
+@tool(kind="read")
 def quote_shipping(country: str, kilograms: float) -> dict[str, float]:
     return {"price": round(_BASE_FEE + _RATES_PER_KG[country] * kilograms, 2)}

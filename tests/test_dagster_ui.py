@@ -42,7 +42,7 @@ def test_materializing_a_schedule_and_a_backfill(example, ui, page):
         change(config)
         example.configure(**config)
         page.goto(f"{ui}/deployment/locations")
-        page.get_by_role("button", name="Reload", exact=True).click()
+        page.get_by_text("Reload", exact=True).click()
         expect(page.get_by_text("Code location reloaded")).to_be_visible()
 
     reconfigure(lambda config: config["suites"][0].update(schedule={"cron": "* * * * *"}))

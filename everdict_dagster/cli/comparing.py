@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from everdict_dagster.cli.shell import EXIT_GATE, JsonOption, ProjectOption, SuiteArgument, open_project, output, show
+from everdict_dagster.cli.shell import (
+    EXIT_GATE,
+    JsonOption,
+    ProjectOption,
+    SuiteArgument,
+    open_project,
+    output,
+    show,
+    show_lines,
+)
 
 commands = typer.Typer()
 baseline = typer.Typer(help="The evaluation that others are compared with.", no_args_is_help=True)
@@ -36,10 +45,9 @@ def promote(
     as_json: JsonOption = False,
 ) -> None:
     """Pin an evaluation as the suite's baseline."""
-    from everdict_dagster.reports.page import Page
 
     open_project(project).promote_baseline(suite, name)
-    show(as_json, {"suite": suite, "baseline": name}, lambda: Page("", [f"{name} is now the baseline of {suite}."]))
+    show_lines(as_json, {"suite": suite, "baseline": name}, f"{name} is now the baseline of {suite}.")
 
 
 @baseline.command()
@@ -51,10 +59,9 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write the baseline as a small file, for `eval --baseline FILE` where the store is empty."""
-    from everdict_dagster.reports.page import Page
 
     text = open_project(project).export_baseline(suite, name, path)
     if path is None:
         print(text, file=output(), flush=True)
     else:
-        show(as_json, {"file": str(path)}, lambda: Page("", [f"Wrote {path}"]))
+        show_lines(as_json, {"file": str(path)}, f"Wrote {path}")

@@ -36,7 +36,7 @@ def show_scorecard(card: "Scorecard", as_json: bool) -> None:
     show(as_json, card, lambda: scorecard_page(card))
 
 
-def _finish(project: "Project", make: Callable[[], "Scorecard"], reports: list[Path] | None, as_json: bool) -> None:
+def finish(project: "Project", make: Callable[[], "Scorecard"], reports: list[Path] | None, as_json: bool) -> None:
     from everdict_dagster.project import RefusedError, check_report_path
 
     for path in reports or ():
@@ -47,9 +47,9 @@ def _finish(project: "Project", make: Callable[[], "Scorecard"], reports: list[P
         if refusal.scorecard and as_json:
             show_scorecard(refusal.scorecard, as_json)
         raise
-    show_scorecard(card, as_json)
     for path in reports or ():
         project.report(card.suite, card.evaluation, path)
+    show_scorecard(card, as_json)
     if card.gate and card.gate.decision != "pass":
         raise typer.Exit(EXIT_GATE)
 
@@ -71,7 +71,7 @@ def evaluate(
 ) -> None:
     """Run a harness over the suite's dataset, and judge it."""
     opened = open_project(project, runtime)
-    _finish(
+    finish(
         opened,
         lambda: opened.evaluate(
             suite,
@@ -111,7 +111,7 @@ def import_runs(
 ) -> None:
     """Bring in recorded runs, and judge them."""
     opened, fields, filters = open_project(project, runtime), pairs("--map", mapping), pairs("--where", where)
-    _finish(
+    finish(
         opened,
         lambda: opened.import_runs(
             suite, *files, name=name, mapping=fields, where=filters, fresh=fresh, baseline=baseline

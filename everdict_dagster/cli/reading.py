@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from everdict_dagster.cli.evaluating import show_scorecard
-from everdict_dagster.cli.shell import JsonOption, ProjectOption, SuiteArgument, open_project, show
+from everdict_dagster.cli.shell import JsonOption, ProjectOption, SuiteArgument, open_project, show, show_lines
 
 commands = typer.Typer()
 
@@ -37,12 +37,11 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write an evaluation as files."""
-    from everdict_dagster.reports.page import Page
 
     opened = open_project(project)
     for path in files:
         opened.report(suite, name, path, baseline=baseline)
-    show(as_json, {"files": files}, lambda: Page("", [f"Wrote {path}" for path in files]))
+    show_lines(as_json, {"files": files}, *[f"Wrote {path}" for path in files])
 
 
 @commands.command("list")

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from everdict_dagster.cli.shell import EXIT_BAD_INPUT, JsonOption, ProjectOption, RuntimeOption, open_project, say, show
+from everdict_dagster.cli.shell import (
+    EXIT_BAD_INPUT,
+    JsonOption,
+    ProjectOption,
+    RuntimeOption,
+    open_project,
+    say,
+    show,
+    show_lines,
+)
 
 commands = typer.Typer()
 image = typer.Typer(help="Images for code judges.", no_args_is_help=True)
@@ -15,11 +24,10 @@ image = typer.Typer(help="Images for code judges.", no_args_is_help=True)
 def init(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]")] = Path(), as_json: JsonOption = False) -> None:
     """Start a small working project."""
     from everdict_dagster.project import init_project
-    from everdict_dagster.reports.page import Page
 
     written = [str(path) for path in init_project(folder)]
     lines = [*(f"Wrote {path}" for path in written), "", "Next: `everdict eval sums`, or `dagster dev` for the UI."]
-    show(as_json, {"files": written}, lambda: Page("", lines))
+    show_lines(as_json, {"files": written}, *lines)
 
 
 @commands.command()
@@ -48,7 +56,6 @@ def bake(
     as_json: JsonOption = False,
 ) -> None:
     """Build a judge image: python3, node, both model SDKs and your extras."""
-    from everdict_dagster.reports.page import Page
 
     def log(text: str) -> None:
         if text.strip():
@@ -56,4 +63,4 @@ def bake(
 
     opened = open_project(project, runtime, optional=True)
     baked = opened.bake_image(base=base, tag=tag, pip=pip or (), npm=npm or (), network=network, log=log)
-    show(as_json, {"image": baked}, lambda: Page("", [f"Baked {baked}"]))
+    show_lines(as_json, {"image": baked}, f"Baked {baked}")

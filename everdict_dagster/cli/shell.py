@@ -130,6 +130,12 @@ def show(as_json: bool, value: object, page: Callable[[], "Page"]) -> None:
     stream.flush()
 
 
+def show_lines(as_json: bool, value: object, *lines: str) -> None:
+    from everdict_dagster.reports.page import Page
+
+    show(as_json, value, lambda: Page("", lines))
+
+
 def pairs(option: str, given: Sequence[str] | None) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in given or ():

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs import sensors
+from everdict_dagster.dagster_defs import people, sensors
 from everdict_dagster.dagster_defs.layout import AssetJob, Layout, Names
 from everdict_dagster.dagster_defs.resources import StoreResource
 from everdict_dagster.dagster_defs.runs import dataset_asset, runs_assets
@@ -15,6 +15,7 @@ from everdict_dagster.dagster_defs.scorecard import current_check, scorecard_ass
 from everdict_dagster.dagster_defs.scores import scores_asset
 from everdict_dagster.project import Project
 from everdict_dagster.records.errors import NotFoundError
+from everdict_dagster.records.names import split_reference
 
 Upstream: TypeAlias = str | dg.AssetKey | dg.AssetsDefinition
 
@@ -44,13 +45,20 @@ def build_definitions(
         raise NotFoundError("dataset", dataset, known)
     store = StoreResource(root=project.store_root, workspace=project.workspace)
     layouts = [Layout(project, suite.id, names) for suite in project.config.suites]
-    return dg.Definitions.merge(
-        dg.Definitions(resources={"everdict_store": store}, executor=executor if standalone else None),
-        *(
-            _of_suite(layout, deps.get((layout.suite.dataset or "").partition("@")[0], ()), on_regression, executor)
-            for layout in layouts
-        ),
-    )
+    sets = {spec.id: people.judged_set_asset(project, spec, names) for spec in project.config.judged_sets}
+    parts = [
+        dg.Definitions(
+            list(sets.values()), resources={"everdict_store": store}, executor=executor if standalone else None
+        )
+    ]
+    for layout in layouts:
+        dataset = split_reference(layout.suite.dataset or "")[0]
+        parts.append(
+            _of_suite(layout, [sets[dataset]] if dataset in sets else deps.get(dataset, ()), on_regression, executor)
+        )
+        if layout.suite.calibration:
+            parts.append(dg.Definitions([people.calibration_asset(project, layout, layout.suite.calibration)]))
+    return dg.Definitions.merge(*parts)
 
 
 def _of_suite(

@@ -36,6 +36,8 @@ class Layout:
         self.suite = self.steps.suite
         self.judges = self.steps.judge_refs()
         self._names = names
+        judged_sets = {spec.id for spec in project.config.judged_sets}
+        self.is_gated = self.suite.is_gated or (self.suite.dataset or "").partition("@")[0] in judged_sets
         self.partitions = dg.DynamicPartitionsDefinition(name=self.name("evaluations"))
         self.dataset, self.runs, self.traces, self.scorecard = map(self.key, ("dataset", "runs", "traces", "scorecard"))
 

@@ -31,7 +31,7 @@ def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name=layout.name("scorecard"),
         specs=[spec],
-        check_specs=[gate] if layout.suite.is_gated else [],
+        check_specs=[gate] if layout.is_gated else [],
         backfill_policy=dg.BackfillPolicy.single_run(),
         required_resource_keys=set(layout.resources),
     )
@@ -48,7 +48,7 @@ def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
             context.add_asset_metadata(shown, layout.scorecard, name)
         yield dg.MaterializeResult()
 
-        decisions = [gate_evaluation(layout, card.gate) for card in cards.values() if card.gate]
+        decisions = [gate_evaluation(layout, card.gate) for card in cards.values() if card.gate and layout.is_gated]
         if len(context.partition_keys) > 1:  # a check's result has no partition in a run over several
             yield from decisions
         if decisions:

@@ -63,7 +63,7 @@ def _events(layout: Layout, card: Scorecard) -> Iterator[Event]:
         if judge.kind != "recorded" and judge.id in layout.suite.judge_ids:
             yield event(layout.key("scores", judge.id), {"judge": str(judge), "digest": judge.digest})
     yield event(layout.scorecard, metadata.of_scorecard(card, layout.steps.trend(card)))
-    if card.gate and layout.suite.is_gated:
+    if card.gate and layout.is_gated:
         yield gate_evaluation(layout, card.gate)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from everdict_dagster.harnesses import recording, sources
 from everdict_dagster.harnesses.protocol import opening
+from everdict_dagster.harnesses.replay import Replay
 from everdict_dagster.records import chat, traces
 from everdict_dagster.records.canonical import Json, as_text, digest, plain
 from everdict_dagster.records.cases import Case
@@ -62,7 +63,7 @@ class PythonHarness:
         return agent  # type: ignore[no-any-return]
 
     async def run(self, case: Case) -> Run:
-        recorder = recording.Recorder()
+        recorder = recording.Recorder(Replay(case.judged) if case.judged else None)
         token = recording.current.set(recorder)
         run = Run(case, opening(case))
         limit = asyncio.timeout(seconds := case.timeout_sec or self._spec.timeout_sec)

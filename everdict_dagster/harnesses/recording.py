@@ -10,8 +10,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, get_args, overload
 
+from everdict_dagster.harnesses.replay import Replay, ToolKind
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.prices import list_price
 from everdict_dagster.records import traces
@@ -22,8 +23,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Recorder:
-    def __init__(self) -> None:
+    def __init__(self, replay: Replay | None = None) -> None:
         self.events: list[Event] = []
+        self.replay = replay
         self._started = time.perf_counter()
         self._calls = itertools.count(1)
 
@@ -36,8 +38,11 @@ class Recorder:
         self.events.append(traces.tool_call(call_id, str(name), plain(args), self.elapsed_ms))
         return call_id
 
-    def result(self, call_id: str, output: object, *, ok: bool) -> None:
-        self.events.append(traces.tool_result(call_id, as_text(plain(output)), ok=ok, t=self.elapsed_ms))
+    def result(self, call_id: str, output: object, *, ok: bool, source: str = "live") -> None:
+        value = plain(output)
+        event = traces.tool_result(call_id, as_text(value), ok=ok, t=self.elapsed_ms)
+        event["json"] = not isinstance(value, str)  # so that a replay gives back the same type
+        self.events.append(event | {"source": source} if self.replay else event)
 
 
 current: ContextVar[Recorder | None] = ContextVar("everdict_recorder", default=None)
@@ -58,36 +63,54 @@ def record_usage(model: str, input_tokens: int, output_tokens: int, usd: float |
         recorder.events.append(traces.llm_call(str(model), *tokens, price, recorder.elapsed_ms))
 
 
-def tool(function: Function) -> Function:
-    """Record each call of a function, sync or async: its arguments, and its result or error."""
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
+def tool(*, kind: ToolKind) -> Callable[[Function], Function]: ...
+def tool(function: Any = None, /, *, kind: ToolKind = "write") -> Any:
+    """Record each call of a function, sync or async: its arguments, and its result or error.
+
+    Over a judged set, a call gets its recorded result. `kind` says what happens to one that has none: a `write` is
+    refused, a `read` runs, and a `retrieval` or an `approval` gets what was recorded under other arguments.
+    """
+    if kind not in get_args(ToolKind):
+        raise ValueError(f"A tool's kind is one of {', '.join(get_args(ToolKind))}, not {kind!r}")
+    if function is None:
+        return functools.partial(tool, kind=kind)
     signature = inspect.signature(function)
 
-    @contextmanager
-    def recorded(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[list[Any]]:
-        result: list[Any] = []
-        recorder = current.get()
-        if recorder is None:
-            yield result
-            return
-        call_id = recorder.call(function.__name__, _named(signature, args, kwargs))
-        try:
-            yield result
-        except Exception as failure:
-            recorder.result(call_id, f"{type(failure).__name__}: {failure}", ok=False)
-            raise
-        recorder.result(call_id, result[0], ok=True)
-
     def call(*args: Any, **kwargs: Any) -> Any:
-        with recorded(args, kwargs) as result:
-            result.append(function(*args, **kwargs))
+        with _recorded(function.__name__, lambda: _named(signature, args, kwargs), kind) as result:
+            if not result:
+                result.append(function(*args, **kwargs))
         return result[0]
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        with recorded(args, kwargs) as result:
-            result.append(await function(*args, **kwargs))
+        with _recorded(function.__name__, lambda: _named(signature, args, kwargs), kind) as result:
+            if not result:
+                result.append(await function(*args, **kwargs))
         return result[0]
 
-    return cast("Function", functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call))
+    return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+
+
+@contextmanager
+def _recorded(name: str, arguments: Callable[[], dict[str, Any]], kind: ToolKind) -> Iterator[list[Any]]:
+    """Gives a list for the call's result, which already holds one if the tool is not to run."""
+    if (recorder := current.get()) is None:
+        yield []
+        return
+    call_id = recorder.call(name, args := plain(arguments()))
+    substitute = recorder.replay.substitute(name, args, kind) if recorder.replay else None
+    source = substitute.source if substitute else "live"
+    try:
+        if substitute and substitute.error:
+            raise substitute.error
+        yield (result := [substitute.value] if substitute else [])
+    except Exception as failure:
+        recorder.result(call_id, f"{type(failure).__name__}: {failure}", ok=False, source=source)
+        raise
+    recorder.result(call_id, result[0], ok=source != "refused", source=source)
 
 
 def _named(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

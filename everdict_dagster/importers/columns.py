@@ -10,26 +10,13 @@ from everdict_dagster.importers.tables import Row, column_key
 from everdict_dagster.records.canonical import Json
 from everdict_dagster.records.chat import decoded
 from everdict_dagster.records.errors import InputError, suggest
-
-ABSENT: Json = object()
+from everdict_dagster.records.pointers import ABSENT, value_at
 
 
 def is_blank(value: Json) -> bool:
     if isinstance(value, str):
         return not value or value.isspace()
     return value is None or value is ABSENT or (isinstance(value, float) and math.isnan(value))
-
-
-def value_at(document: Json, pointer: JsonPointer) -> Json:
-    """Strict RFC 6901: the library alone would also index into text and take `-` for a place."""
-    for step in pointer.parts:
-        if not isinstance(document, dict | list) or (step == "-" and isinstance(document, list)):
-            return ABSENT
-        try:
-            document = pointer.walk(document, step)
-        except JsonPointerException:
-            return ABSENT
-    return document
 
 
 class Source:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
-from everdict_dagster.importers.columns import ABSENT, Columns, Source, is_blank
+from everdict_dagster.importers.columns import Columns, Source, is_blank
 from everdict_dagster.importers.datasets import build_case, cell_text, check_id, id_text, structured_field
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.tables import Row
 from everdict_dagster.records import chat, traces
 from everdict_dagster.records.canonical import Json, as_text
 from everdict_dagster.records.errors import InputError, suggest
+from everdict_dagster.records.pointers import ABSENT
 from everdict_dagster.records.runs import Run
 from everdict_dagster.records.scores import Score
 from everdict_dagster.records.traces import Event
@@ -93,7 +94,7 @@ class RunTable:
         case = build_case(row, fields | {"id": case_id, "messages": None}, others)
         run = Run(case, trace, output, has_fixed_task=has_task or not self._has_ids)
         scores = [recorded_score(row.place, name.removeprefix(SCORE_PREFIX), fields.get(name)) for name in metrics]
-        return Recorded(row.place, run, _trial(row, fields.get("trial")), self._has_ids, scores)
+        return Recorded(row.place, run, trial_number(row, fields.get("trial")), self._has_ids, scores)
 
 
 def _matches(row: Row, source: Source, wanted: str) -> bool:
@@ -123,7 +124,7 @@ def _trace(row: Row, fields: dict[str, Json]) -> tuple[list[Event], Json]:
     return trace, output
 
 
-def _trial(row: Row, value: Json) -> int | None:
+def trial_number(row: Row, value: Json) -> int | None:
     if is_blank(value):
         return None
     text = id_text(value).removesuffix(".0")

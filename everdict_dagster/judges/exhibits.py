@@ -10,7 +10,7 @@ from everdict_dagster.records.specs import Requirement
 from everdict_dagster.records.traces import Event
 from everdict_dagster.records.wire import judged_events
 
-_VARIES = frozenset({"t", "at", "spanId", "parentId", "durationMs", "latencyMs"})
+_VARIES = frozenset({"t", "at", "spanId", "parentId", "durationMs", "latencyMs", "json", "source"})
 _DATA_URI = re.compile(r"data:(image/[\w.+-]+);base64,")
 
 

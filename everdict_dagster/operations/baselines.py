@@ -24,6 +24,12 @@ def find(workspace: Workspace, suite: SuiteSpec, named: str | None) -> Evaluatio
     return _whole(workspace.store.evaluation(suite.id, name))
 
 
+def recorded_name(evaluation: Evaluation) -> str | None:
+    """For an evaluation over a judged set, the name of the evaluation that holds the judged outputs."""
+    dataset = evaluation.dataset
+    return f"recorded-{dataset.id}-{dataset.version}" if dataset and dataset.judged_from else None
+
+
 def check_exists(workspace: Workspace, suite: SuiteSpec, named: str | None, making: str | None) -> None:
     """Before anything is paid for. The evaluation that is being made may itself be the baseline."""
     if (named or suite.baseline) not in (None, making):

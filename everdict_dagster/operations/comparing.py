@@ -8,11 +8,18 @@ from everdict_dagster.records.config import GateSpec, SuiteSpec
 from everdict_dagster.records.errors import InputError
 from everdict_dagster.records.evaluations import Evaluation
 from everdict_dagster.records.outcomes import Outcomes
-from everdict_dagster.records.scores import JudgeRef, Score
+from everdict_dagster.records.scores import JudgeRef, Score, ScoreRecord
 from everdict_dagster.scorecards import gate
 
 
 def against_baseline(workspace: Workspace, suite: SuiteSpec, candidate: Outcomes, named: str | None) -> Comparison:
+    chosen = named or suite.baseline or workspace.store.baseline(suite.id, promoted_only=True)
+    if (
+        not chosen
+        and (recorded := baselines.recorded_name(candidate.evaluation))
+        and workspace.store.find(suite.id, recorded)
+    ):
+        named = recorded
     found = baselines.find(workspace, suite, named)
     if isinstance(found, Evaluation):
         itself = found.name == candidate.evaluation.name
@@ -38,7 +45,10 @@ def judge_diff(workspace: Workspace, suite: SuiteSpec, before: str, after: str) 
     judges = [stored_judge(workspace, suite, reference) for reference in (before, after)]
     flips, figures = [], {}
     for evaluation in workspace.store.evaluations(suite.id):
-        old, new = (_overall_scores(workspace, evaluation, judge) for judge in judges)
+        old, new = (
+            {(one.case_id, one.trial): one.score for one in overall_scores(workspace, evaluation, judge)}
+            for judge in judges
+        )
         pairs = [(run, old[run], new[run]) for run in old if run in new]
         if pairs:
             figures[evaluation.name] = (
@@ -84,14 +94,10 @@ def judge_diff(workspace: Workspace, suite: SuiteSpec, before: str, after: str) 
     )
 
 
-def _overall_scores(workspace: Workspace, evaluation: Evaluation, judge: JudgeRef) -> dict[tuple[str, int], Score]:
+def overall_scores(workspace: Workspace, evaluation: Evaluation, judge: JudgeRef) -> list[ScoreRecord]:
     with workspace.store.read(evaluation, [judge]) as reader:
         records = reader.score_records()
-    return {
-        (record.case_id, record.trial): record.score
-        for record in records
-        if record.score.metric == judge.metric and record.score.status == "measured"
-    }
+    return [one for one in records if one.score.metric == judge.metric and one.score.status == "measured"]
 
 
 def _figure(scores: list[Score]) -> float:

@@ -1,7 +1,7 @@
 """Reading a dataset, and freezing it in the store under its digest."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -27,11 +27,17 @@ class Dataset:
 
     @property
     def entry(self) -> Entry:
-        return Entry("dataset", self.ref.to_json())
+        return Entry("dataset", self.ref.model_dump(exclude_none=True))
 
     def publish(self, store: Store) -> None:
         if self.staged:
             store.publish_dataset(self.ref.digest, self.staged)
+
+    def freeze(self, store: Store) -> None:
+        store.registry.check([self.entry])
+        store.prepare()
+        self.publish(store)
+        store.registry.register([self.entry])
 
 
 def cases_of(workspace: Workspace, reference: str) -> Iterator[Case]:
@@ -52,24 +58,20 @@ def read_dataset(workspace: Workspace, suite: SuiteSpec) -> Iterator[Dataset]:
     if isinstance(found, Entry):
         yield Dataset(DatasetRef(**found.spec), dict(workspace.store.case_tags(found.spec["digest"])))
         return
+    with stage(found.id, found.version, cases_of(workspace, suite.dataset)) as dataset:
+        yield dataset
+
+
+@contextmanager
+def stage(name: str, version: str | None, cases: Iterable[Case]) -> Iterator[Dataset]:
     content, tags = hashlib.sha256(), {}
     with Staged(tables.CASES) as staged:
-        for case in cases_of(workspace, suite.dataset):
+        for case in cases:
             staged.add(row := tables.case_row(case))
             content.update(row["case_json"].encode())
             tags[case.id] = case.tags
         digest = content.hexdigest()[:32]
-        ref = DatasetRef(id=found.id, version=found.version or digest[:12], digest=digest, cases=len(tags))
-        yield Dataset(ref, tags, staged)
-
-
-def freeze_dataset(workspace: Workspace, suite: SuiteSpec) -> Dataset:
-    with read_dataset(workspace, suite) as dataset:
-        workspace.store.registry.check([dataset.entry])
-        workspace.store.prepare()
-        dataset.publish(workspace.store)
-        workspace.store.registry.register([dataset.entry])
-    return dataset
+        yield Dataset(DatasetRef(id=name, version=version or digest[:12], digest=digest, cases=len(tags)), tags, staged)
 
 
 def select(tags: dict[str, list[str]], subset: Subset) -> list[str]:

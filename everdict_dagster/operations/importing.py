@@ -1,28 +1,22 @@
 """`everdict import`: recorded runs in, to their scorecard."""
 
-import hashlib
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.run_tables import RunTable
 from everdict_dagster.importers.tables import read_rows
-from everdict_dagster.operations import baselines, spending
+from everdict_dagster.operations import baselines, datasets, spending
 from everdict_dagster.operations.evaluate import judge_and_score
-from everdict_dagster.operations.panels import build_panel, check_voters
+from everdict_dagster.operations.intake import store_recorded
+from everdict_dagster.operations.panels import build_panel
 from everdict_dagster.operations.workspace import Workspace
-from everdict_dagster.records.canonical import digest, dump, fingerprint
+from everdict_dagster.records import traces
+from everdict_dagster.records.cases import Case
 from everdict_dagster.records.config import SuiteSpec
 from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.evaluations import Evaluation
 from everdict_dagster.records.names import check_name
 from everdict_dagster.records.scorecards import Scorecard
-from everdict_dagster.records.scores import Execution, JudgeRef, Score
-from everdict_dagster.store import tables
-from everdict_dagster.store.parquet import Row, Staged
-
-_CONTENT_COLUMNS = ("run_id", "case_json", "output", "trace", "snapshot", "evidence", "error")
 
 
 def import_runs(
@@ -36,93 +30,41 @@ def import_runs(
     fresh: bool,
     baseline: str | None,
 ) -> Scorecard:
-    store = workspace.store
+    check_name("an evaluation", name)
     panel = build_panel(workspace, suite.judges)
-    store.registry.check(panel.entries)
+    workspace.store.registry.check(panel.entries)
     spending.check_priced(suite, panel.models)
     baselines.check_exists(workspace, suite, baseline, name)
     panel.prepare()
-    with Staged(tables.RUNS) as staged:
-        batch = _Batch(suite.id, check_name("an evaluation", name), staged)
-        for recorded in _read(files, mapping, where):
-            batch.add(recorded)
-        if not batch.trials:
-            raise InputError(f"{', '.join(map(str, files))}: no row {'matches --where' if where else 'was found'}.")
-        header = batch.header()
-        check_voters(suite, [*header.recorded, *panel.refs])
-        store.check_resumes(header)
-        store.prepare()
-        store.registry.register(panel.entries)
-        evaluation = store.begin(header)
-        staged.publish(store.files, store.runs.path(suite.id, name, "part-import.parquet"))
-    for judge in evaluation.recorded:
-        with Staged(tables.EXECUTIONS) as staged:
-            for row in batch.score_rows(judge):
-                staged.add(row)
-            staged.publish(store.files, store.scores.path(suite.id, name, judge.digest, "part-import.parquet"))
+    recorded = _read(files, mapping, where)
+    if suite.dataset:
+        recorded = _joined(recorded, {case.id: case for case in datasets.cases_of(workspace, suite.dataset)})
+    evaluation = store_recorded(workspace, suite, name, recorded, panel)
     return judge_and_score(workspace, evaluation, panel, fresh=fresh, baseline=baseline)
 
 
-def _read(files: Iterable[Path], mapping: Mapping[str, str], where: Mapping[str, str]) -> Iterator[Recorded]:
-    table = RunTable(mapping, where)
+def _read(files: Sequence[Path], mapping: Mapping[str, str], where: Mapping[str, str]) -> Iterator[Recorded]:
+    table, count = RunTable(mapping, where), 0
     for path in files:
-        yield from table.read(read_rows(path, table.needed))
+        for recorded in table.read(read_rows(path, table.needed)):
+            count += 1
+            yield recorded
     table.columns.check_all_seen()
+    if not count:
+        raise InputError(f"{', '.join(map(str, files))}: no row {'matches --where' if where else 'was found'}.")
 
 
-class _Batch:
-    """An import on its way in. Only the ids and the recorded scores are held in memory."""
-
-    def __init__(self, suite: str, name: str, staged: Staged) -> None:
-        self._evaluation = Evaluation(suite=suite, name=name, cases=0, runs=0)
-        self._staged = staged
-        self._content = hashlib.sha256()
-        self._positions: dict[str, int] = {}
-        self.trials: dict[str, list[int]] = defaultdict(list)
-        self._scores: dict[str, dict[tuple[str, int], Score]] = defaultdict(dict)
-
-    def _run_id(self, case_id: str, trial: int) -> str:
-        """The same each time, so that an import that was cut short can be repeated."""
-        return fingerprint(f"{self._evaluation.suite}/{self._evaluation.name}/{trial}/{case_id}".encode())[:24]
-
-    def add(self, recorded: Recorded) -> None:
+def _joined(runs: Iterable[Recorded], cases: Mapping[str, Case]) -> Iterator[Recorded]:
+    """A run gets its case of the dataset, with what its own row says on top. A row number alone proves nothing."""
+    by_task = {case.task: case for case in cases.values()}
+    for recorded in runs:
         run = recorded.run
-        taken = self.trials[run.case.id]
-        run.trial = len(taken) if recorded.trial is None else recorded.trial
-        if run.trial in taken:
-            raise InputError(f"{recorded.place}: the case {run.case.id!r} already has a trial {run.trial}.")
-        taken.append(run.trial)
-        run.id = self._run_id(run.case.id, run.trial)
-        row = tables.run_row(self._evaluation, run, self._positions.setdefault(run.case.id, len(self._positions)))
-        self._staged.add(row)
-        self._content.update("\0".join([row[column] or "" for column in _CONTENT_COLUMNS]).encode())
-        for score in recorded.scores:
-            self._scores[score.metric][run.case.id, run.trial] = score
-            self._content.update(dump([score.metric, score.value, score.passed]).encode())
-
-    def header(self) -> Evaluation:
-        return self._evaluation.replace(
-            cases=len(self.trials),
-            runs=sum(map(len, self.trials.values())),
-            trials=max(map(len, self.trials.values())),
-            import_digest=self._content.hexdigest()[:32],
-            recorded=[_recorded_judge(metric, scores.values()) for metric, scores in self._scores.items()],
-        )
-
-    def score_rows(self, judge: JudgeRef) -> Iterator[Row]:
-        for case_id, trials in self.trials.items():
-            for trial in trials:
-                score = self._scores[judge.id].get((case_id, trial)) or Score.not_recorded(judge.id)
-                if judge.gives_verdict and score.value is not None and score.passed is None:
-                    score.passed = score.value == 1
-                key = {"suite": self._evaluation.suite, "evaluation": self._evaluation.name, "case_id": case_id}
-                key_of_run = key | {"trial": trial, "run_id": self._run_id(case_id, trial)}
-                yield tables.execution_row(key_of_run, judge, Execution([score]))
-
-
-def _recorded_judge(metric: str, scores: Iterable[Score]) -> JudgeRef:
-    """A score whose values are all 0 or 1 also passes or fails its run."""
-    binary = all(score.value in (None, 0, 1) or score.passed is not None for score in scores)
-    return JudgeRef(
-        id=metric, version="recorded", digest=digest(["recorded", metric]), kind="recorded", gives_verdict=binary
-    )
+        case = cases.get(run.case.id)
+        if not recorded.has_case_id and run.case.task and not (case and case.task == run.case.task):
+            case = by_task.get(run.case.task)
+        if case:
+            own = {field: value for field in ("expected", "milestones", "tags") if (value := getattr(run.case, field))}
+            run.case, run.has_fixed_task = case.replace(**own, metadata=case.metadata | run.case.metadata), True
+            if not traces.first_request(run.trace):
+                run.trace.insert(0, traces.message("user", case.task))
+        yield recorded

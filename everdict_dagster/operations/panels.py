@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from everdict_dagster.judges.builtin import BuiltinJudge
 from everdict_dagster.judges.code import CodeJudge
+from everdict_dagster.judges.judged_items import JudgedItemsJudge
 from everdict_dagster.judges.prompt import Prompter
 from everdict_dagster.judges.prompted import AgentRespondent, ModelRespondent, PromptedJudge, UnavailableJudge
 from everdict_dagster.judges.protocol import Judge
@@ -76,7 +77,7 @@ def _ref(spec: JudgeSpec, resolved: Resolved) -> JudgeRef:
 
 def _build(workspace: Workspace, spec: JudgeSpec, resolved: Resolved) -> Judge:
     if spec.kind == "builtin":
-        return BuiltinJudge(_ref(spec, resolved), spec)
+        return (JudgedItemsJudge if spec.grader == "judged-items" else BuiltinJudge)(_ref(spec, resolved), spec)
     if isinstance(spec, CodeJudgeSpec):
         model = bind_model(workspace, spec.model, spec.provider, resolved) if spec.model else None
         return CodeJudge(_ref(spec, resolved), spec, workspace.runtimes.choose(spec.runtime), model, workspace.folder)

@@ -3,15 +3,21 @@
 import json
 from collections.abc import Callable
 from decimal import Decimal
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import duckdb
 from pydantic_core import to_jsonable_python
 
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.errors import InputError, NotFoundError
+from everdict_dagster.records.names import check_name
 from everdict_dagster.records.scorecards import Listing
+from everdict_dagster.store.reader import naming_damage
+from everdict_dagster.store.views import VIEWS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
 
@@ -24,6 +30,19 @@ def query(workspace: Workspace, sql: str, fetch: Callable[[duckdb.DuckDBPyConnec
             return fetch(connection.execute(sql))
         except duckdb.Error as cause:
             raise InputError(str(cause)) from cause
+
+
+def frame(workspace: Workspace, view: str, suite: str | None, evaluation: str | None) -> "pd.DataFrame":
+    if view not in VIEWS:
+        raise NotFoundError("view", view, VIEWS)
+    if evaluation and not suite:
+        raise InputError("An evaluation is named within its suite: give that too.")
+    key = tuple(check_name("a suite or an evaluation", name) for name in (suite, evaluation) if name)
+    where = "".join(f" AND {column} = '{name}'" for column, name in zip(("suite", "evaluation"), key, strict=False))
+    with naming_damage(), workspace.store.connect(*key) as connection:
+        return connection.sql(
+            f"FROM {view} WHERE true{where if view not in ('versions', 'judge_classes') else ''}"
+        ).df()
 
 
 def json_rows(result: duckdb.DuckDBPyConnection) -> tuple[list[str], list[list[Json]]]:

@@ -56,7 +56,7 @@ def details(workspace: Workspace, card: Scorecard, only: set[str] | None = None)
     """The scorecard's runs, or those of some cases, with their verdicts and scores."""
     evaluation = workspace.store.evaluation(card.suite, card.evaluation)
     with workspace.store.read(evaluation, card.judges) as reader:
-        results = reader.run_results([judge for judge in card.judges if judge.metric in card.voters], only)
+        results = reader.run_results(card.voting, only)
     for run in workspace.store.stream_runs(evaluation, set(results)):
         yield RunDetail(run, *results[run.id])
 

@@ -100,7 +100,7 @@ def run_missing(
         if not budget.admit():
             return None
         run = await agent.harness.run(case)
-        run.trial = trial
+        run.trial, run.id = trial, evaluation.run_id(run.id)
         row = tables.run_row(evaluation, run, position)
         return loop.Attempt(
             (evaluation.suite, evaluation.name), row, retry=run.status == "infra_failed" and not agent.model

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from everdict_dagster.operations import comparing
+from everdict_dagster.operations import baselines, comparing, sampling
 from everdict_dagster.operations.panels import build_panel
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.config import GateSpec
@@ -33,9 +33,9 @@ def finish(
     policy = suite.gate or GateSpec()
     if not evaluation.subset and card.pending <= policy.max_missing_fraction * card.runs:
         workspace.store.pin_baseline(suite.id, evaluation.name, replace=False)
-    if baseline or suite.is_gated:
+    if baseline or suite.is_gated or baselines.recorded_name(evaluation):
         card = card.replace(gate=comparing.against_baseline(workspace, suite, outcomes, baseline), gate_policy=policy)
-    return workspace.store.save_scorecard(card)
+    return workspace.store.save_scorecard(sampling.with_correction(workspace, card))
 
 
 def read(workspace: Workspace, suite: str, name: str, judge: str | None = None) -> Scorecard:
@@ -47,6 +47,6 @@ def read(workspace: Workspace, suite: str, name: str, judge: str | None = None) 
                 return card
         raise InputError(f"{name!r} has no scorecard by {judge}. Run `everdict rejudge {suite} --judge {judge}`.")
     if stored := store.scorecard(suite, name):
-        return stored
+        return sampling.with_correction(workspace, stored)  # people may have judged more since
     evaluation = store.evaluation(workspace.suite(suite).id, name)
     return compute(workspace, evaluation, build_panel(workspace, workspace.suite(suite).judges).refs)[0]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everdict_dagster.operations import baselines, datasets, judging, reporting, running, scoring, spending
+from everdict_dagster.operations import baselines, datasets, evaluate, judging, reporting, running, scoring, spending
 from everdict_dagster.operations.agents import build_agent, default_harness
 from everdict_dagster.operations.panels import build_panel, check_voters, with_overrides
 from everdict_dagster.operations.workspace import Workspace
@@ -68,7 +68,8 @@ class Steps:
 
     def freeze_dataset(self) -> tuple[DatasetRef, Counter[str]]:
         """Returns it, with the number of cases of each tag."""
-        dataset = datasets.freeze_dataset(self._workspace, self.suite)
+        with datasets.read_dataset(self._workspace, self.suite) as dataset:
+            dataset.freeze(self._store)
         return dataset.ref, Counter(tag for tags in dataset.tags.values() for tag in tags)
 
     def prepare_judges(self, references: Sequence[str]) -> None:
@@ -119,6 +120,7 @@ class Steps:
         panel = build_panel(self._workspace, with_overrides(self.suite, judges))
         self._store.registry.check(panel.entries)
         check_voters(self.suite, [*evaluation.recorded, *panel.refs])
+        evaluate.score_recorded_outputs(self._workspace, evaluation, panel)
         return scoring.finish(self._workspace, evaluation, panel.refs)
 
     def _evaluation(self, name: str) -> Evaluation:

@@ -1,5 +1,6 @@
 """What every operation works in: the project's specs and its store."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -11,10 +12,11 @@ from pydantic import TypeAdapter
 from everdict_dagster.importers.text import read_text
 from everdict_dagster.operations.loop import Progress
 from everdict_dagster.records import names
-from everdict_dagster.records.config import LISTS, ProjectConfig, SuiteSpec
+from everdict_dagster.records.config import LISTS, GateSpec, ProjectConfig, SuiteSpec
 from everdict_dagster.records.errors import InputError, NotFoundError
+from everdict_dagster.records.evaluations import DatasetRef
 from everdict_dagster.records.models import ModelSpec, RubricSpec
-from everdict_dagster.records.specs import CodeJudgeSpec, HarnessSpec, JudgeSpec
+from everdict_dagster.records.specs import BuiltinJudgeSpec, CodeJudgeSpec, HarnessSpec, JudgeSpec
 from everdict_dagster.records.versioned import Kind, Versioned
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
@@ -24,6 +26,11 @@ from everdict_dagster.store.registry import Entry
 @cache
 def spec_adapter(kind: Kind) -> TypeAdapter[Any]:
     return TypeAdapter(ProjectConfig.item_type(LISTS[kind]))
+
+
+def judged_items_reference(k: int) -> str:
+    """A judge that needs no entry in the project file."""
+    return f"judged-items@k{k}"
 
 
 @dataclass
@@ -38,7 +45,17 @@ class Workspace:
         for suite in self.config.suites:
             if suite.id == name:
                 return suite
+        for entry in self.store.registry.entries("dataset", name):
+            if source := entry.spec.get("judgedFrom"):  # a judged set is a suite of its own
+                parent = next((suite for suite in self.config.suites if suite.id == source), SuiteSpec(id=name))
+                shared = {field: getattr(parent, field) for field in ("harnesses", "concurrency", "budget")}
+                return SuiteSpec(id=name, dataset=name, judges=[judged_items_reference(10)], gate=GateSpec(), **shared)
         raise NotFoundError("suite", name, (suite.id for suite in self.config.suites))
+
+    def registered_dataset(self, reference: str) -> DatasetRef:
+        found = self.find("dataset", reference)
+        assert isinstance(found, Entry)
+        return DatasetRef(**found.spec)
 
     def find(self, kind: Kind, reference: str) -> Versioned | Entry:
         """The project's own spec, else a registered one. `latest` is the project's highest, if it has any."""
@@ -48,6 +65,8 @@ class Workspace:
             return declared[wanted]
         if declared and wanted == names.LATEST:
             return declared[names.latest(declared)]
+        if kind == "judge" and (k := re.fullmatch(r"judged-items@k([1-9][0-9]{0,8})", reference)):
+            return BuiltinJudgeSpec(id=name, version=wanted, kind="builtin", grader=name, config={"k": int(k[1])})
         entries = self.store.registry.entries(kind)
         registered = {entry.spec["version"]: entry for entry in entries if entry.spec["id"] == name}
         if registered and (version := names.latest(registered) if wanted == names.LATEST else wanted) in registered:
@@ -55,7 +74,13 @@ class Workspace:
         if declared or registered:
             raise NotFoundError(f"version of the {kind} {name!r} named", wanted, [*declared, *registered])
         known = [*(spec.id for spec in self.config.declared(kind)), *(entry.spec["id"] for entry in entries)]
+        if kind == "dataset" and name in self._declared_sets:
+            raise InputError(f"The judged set {name!r} is not built yet. Run `everdict judged-set build {name}`.")
         raise NotFoundError(kind, name, known)
+
+    @property
+    def _declared_sets(self) -> set[str]:
+        return {spec.id for spec in self.config.judged_sets}
 
     @overload
     def resolve(self, kind: Literal["judge"], reference: str) -> JudgeSpec: ...
@@ -86,7 +111,7 @@ class Workspace:
 
     def _references(self) -> Iterator[tuple[list[str | int], Kind, str]]:
         for position, suite in enumerate(self.config.suites):
-            if suite.dataset:
+            if suite.dataset and names.split_reference(suite.dataset)[0] not in self._declared_sets:
                 yield ["suites", position, "dataset"], "dataset", suite.dataset
             for index, reference in enumerate(suite.harnesses):
                 yield ["suites", position, "harnesses", index], "harness", reference

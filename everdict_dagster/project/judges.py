@@ -8,6 +8,7 @@ from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.authoring import JudgeListing, Preview, RunChoice, Trial, Validation
 from everdict_dagster.records.comparisons import JudgeDiff
 from everdict_dagster.records.specs import JudgeSpec
+from everdict_dagster.reports.notebook import ShownJudgeDiff
 
 Draft: TypeAlias = str | JudgeSpec
 """A reference, the path of a spec file or of a script, or a spec."""
@@ -42,7 +43,7 @@ class Judges:
 
     def diff(self, suite: str, before: str, after: str) -> JudgeDiff:
         """Which verdicts flipped between two judges that scored the same runs, and whether the ranking moved."""
-        return comparing.judge_diff(self._workspace, self._workspace.suite(suite), before, after)
+        return ShownJudgeDiff.of(comparing.judge_diff(self._workspace, self._workspace.suite(suite), before, after))
 
     def list(self) -> list[JudgeListing]:
         return authoring.list_judges(self._workspace)

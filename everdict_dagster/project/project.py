@@ -12,6 +12,7 @@ from everdict_dagster.importers.project_file import find_project_file, read_conf
 from everdict_dagster.operations import (
     baking,
     baselines,
+    calibrate,
     comparing,
     doctor,
     evaluate,
@@ -25,12 +26,15 @@ from everdict_dagster.operations.loop import Progress, no_progress
 from everdict_dagster.operations.steps import Steps
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.project.judges import Judges
+from everdict_dagster.project.people import JudgedSets, Judgments
+from everdict_dagster.records.calibration import Calibration
 from everdict_dagster.records.canonical import Json
 from everdict_dagster.records.comparisons import Comparison
 from everdict_dagster.records.config import ProjectConfig
 from everdict_dagster.records.evaluations import Subset
 from everdict_dagster.records.rejudging import Rejudging
 from everdict_dagster.records.scorecards import Finding, Listing, Scorecard
+from everdict_dagster.reports.notebook import ShownCalibration, ShownComparison, ShownScorecard
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
 
@@ -71,6 +75,8 @@ class Project:
         )
         self._workspace.check_references(document.place)
         self.judges = Judges(self._workspace)
+        self.judgments = Judgments(self._workspace, None)
+        self.judged_sets = JudgedSets(self._workspace)
 
     @property
     def store_root(self) -> str:
@@ -101,14 +107,16 @@ class Project:
         With `fresh`, judges are asked anew even where an equal run already has their verdict.
         """
         spec = self._workspace.suite(suite)
-        return evaluate.evaluate(
-            self._workspace,
-            spec,
-            harness=harness,
-            name=name,
-            subset=Subset.of(limit, cases, tags),
-            fresh=fresh,
-            baseline=baseline,
+        return ShownScorecard.of(
+            evaluate.evaluate(
+                self._workspace,
+                spec,
+                harness=harness,
+                name=name,
+                subset=Subset.of(limit, cases, tags),
+                fresh=fresh,
+                baseline=baseline,
+            )
         )
 
     def import_runs(
@@ -122,15 +130,17 @@ class Project:
         baseline: str | None = None,
     ) -> Scorecard:
         """Bring in recorded runs and judge them. `mapping` gives a field's column or JSON Pointer."""
-        return importing.import_runs(
-            self._workspace,
-            self._workspace.suite(suite),
-            [Path(file) for file in files],
-            name=name,
-            mapping=mapping or {},
-            where=where or {},
-            fresh=fresh,
-            baseline=baseline,
+        return ShownScorecard.of(
+            importing.import_runs(
+                self._workspace,
+                self._workspace.suite(suite),
+                [Path(file) for file in files],
+                name=name,
+                mapping=mapping or {},
+                where=where or {},
+                fresh=fresh,
+                baseline=baseline,
+            )
         )
 
     def rejudge(
@@ -148,10 +158,16 @@ class Project:
 
     def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> Scorecard:
         """The newest, or the newest that the judge `ID@VERSION` scored."""
-        return scoring.read(self._workspace, suite, name, judge)
+        return ShownScorecard.of(scoring.read(self._workspace, suite, name, judge))
 
     def compare(self, suite: str, baseline: str, candidate: str) -> Comparison:
-        return comparing.compare(self._workspace, self._workspace.suite(suite), baseline, candidate)
+        return ShownComparison.of(comparing.compare(self._workspace, self._workspace.suite(suite), baseline, candidate))
+
+    def calibrate(self, suite: str, *judges: str, evaluation: str | None = None) -> Calibration:
+        """How far judges or recorded scores agree with people. One judge is shown beside its other versions."""
+        return ShownCalibration.of(
+            calibrate.calibrate(self._workspace, self._workspace.suite(suite), judges, evaluation)
+        )
 
     def promote_baseline(self, suite: str, name: str) -> None:
         baselines.promote(self._workspace, self._workspace.suite(suite), name)
@@ -178,6 +194,10 @@ class Project:
 
     def sql(self, query: str) -> "pd.DataFrame":
         return querying.query(self._workspace, query, lambda result: result.df())
+
+    def frame(self, view: str, suite: str | None = None, evaluation: str | None = None) -> "pd.DataFrame":
+        """A view as a DataFrame. Naming the suite and evaluation spares reading the others."""
+        return querying.frame(self._workspace, view, suite, evaluation)
 
     def rows(self, query: str) -> tuple[list[str], list[list[Json]]]:
         """A query's column names, and its rows as JSON values."""

@@ -65,11 +65,20 @@ class Ceiling(Spec):
     max: float | None = Field(default=None, ge=0)
 
 
+class JudgedItems(Spec):
+    k: int = Field(default=10, ge=1)
+    only_list: str | None = Field(default=None, alias="list")
+    """The JSON Pointer of the one list to score. By default all lists are ranked together."""
+    max_list: int | None = Field(default=None, ge=1)
+    max_depth: int | None = Field(default=None, ge=0)
+
+
 CONFIGS: dict[str, type[Spec]] = {
     "answer-match": AnswerMatch,
     "regex": Regex,
     "json-schema": JsonSchema,
     "tool-calls": ToolCalls,
+    "judged-items": JudgedItems,
     "steps": Ceiling,
     "cost": Ceiling,
     "latency": Ceiling,

@@ -6,7 +6,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from everdict_dagster.records.canonical import Json, canonical, fingerprint
+from everdict_dagster.records.canonical import Json, canonical, dump, fingerprint
+from everdict_dagster.records.judged import Judged
 from everdict_dagster.records.model import Label, Seconds, Spec, Text
 
 DEFAULT_TIMEOUT_SEC = 1800
@@ -34,6 +35,7 @@ class Case(Spec):
     tags: list[Label] = Field(default_factory=list)
     metadata: dict[str, Json] = Field(default_factory=dict)
     timeout_sec: Seconds | None = None
+    judged: Judged | None = None
 
     @model_validator(mode="after")
     def _distinct_milestones(self) -> Self:
@@ -49,6 +51,10 @@ class Case(Spec):
 
 def case_digest(case: dict[str, Json]) -> str:
     """What makes a case, given as JSON, the same case in two evaluations. Tags and metadata do not."""
-    rest = {key: case[key] for key in case.keys() - {"id", "task", "expected", "tags", "metadata", "timeoutSec"}}
+    rest = {
+        key: case[key] for key in case.keys() - {"id", "task", "expected", "tags", "metadata", "timeoutSec", "judged"}
+    }
+    if "judged" in case:  # other labels give other scores for the same output
+        rest["judged"] = fingerprint(dump(case["judged"]["outputs"]).encode())
     text = f"{case['task']}\x00{case.get('expected', '')}\x00".encode()
     return fingerprint(text + canonical(rest) if rest else text)

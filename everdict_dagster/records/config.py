@@ -1,15 +1,18 @@
 """The project file: suites, runtimes, and the lists of specs."""
 
+from datetime import datetime
 from typing import Annotated, Any, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
 from everdict_dagster.records.cases import require_distinct
+from everdict_dagster.records.judged import ItemLimits
 from everdict_dagster.records.model import Label, Share, Spec
 from everdict_dagster.records.models import Dollars, ModelSpec, RubricSpec
-from everdict_dagster.records.names import Identifier, split_reference
+from everdict_dagster.records.names import Identifier, Version, split_reference
 from everdict_dagster.records.specs import DatasetSpec, HarnessSpec, JudgeSpec
+from everdict_dagster.records.trace_mapping import TraceMapping
 from everdict_dagster.records.versioned import Kind, Versioned
 
 LISTS: dict[Kind, str] = {
@@ -60,6 +63,26 @@ class ScheduleSpec(Spec):
         return name
 
 
+class CalibrationSpec(Spec):
+    judges: list[Label] = Field(default_factory=list)
+    min_kappa: float = Field(default=0.6, ge=-1, le=1)
+    min_runs: int = Field(default=20, ge=1)
+
+
+class JudgedSetSpec(Spec):
+    id: Identifier
+    version: Version | None = None
+    suite: Label
+    labels: Label | None = None
+    evaluation: Label | None = None
+    harness: Label | None = None
+    classes: list[Label] = Field(default_factory=list)
+    min_judgments: int = Field(default=1, ge=1)
+    since: datetime | None = None
+    until: datetime | None = None
+    items: ItemLimits | None = None
+
+
 class SuiteSpec(Spec):
     id: Identifier
     description: str | None = None
@@ -75,6 +98,9 @@ class SuiteSpec(Spec):
     gate: GateSpec | None = None
     schedule: ScheduleSpec | None = None
     auto_rejudge: bool = False
+    items: ItemLimits = ItemLimits()
+    traces: TraceMapping = TraceMapping()
+    calibration: CalibrationSpec | None = None
 
     @property
     def is_gated(self) -> bool:
@@ -117,6 +143,7 @@ class ProjectConfig(Spec):
     datasets: list[DatasetSpec] = Field(default_factory=list)
     harnesses: list[HarnessSpec] = Field(default_factory=list)
     judges: list[JudgeSpec] = Field(default_factory=list)
+    judged_sets: list[JudgedSetSpec] = Field(default_factory=list)
     suites: list[SuiteSpec] = Field(default_factory=list)
 
     @classmethod
@@ -132,6 +159,7 @@ class ProjectConfig(Spec):
         # Suite ids become folders, and some file systems ignore case.
         require_distinct("suite", (suite.id.lower() for suite in self.suites))
         require_distinct("runtime", (runtime.id for runtime in self.runtimes))
+        require_distinct("judged set", (spec.id for spec in self.judged_sets))
         for kind in LISTS:
             require_distinct(kind, (spec.reference for spec in self.declared(kind)))
         return self

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from everdict_dagster.records.canonical import fingerprint
 from everdict_dagster.records.errors import InputError
 from everdict_dagster.records.model import Record
 from everdict_dagster.records.scores import JudgeRef
@@ -15,11 +16,18 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def run_id_prefix(suite: str, evaluation: str) -> str:
+    """A run's id starts with this, so that the id alone leads to the evaluation's folder."""
+    return fingerprint(f"{suite}/{evaluation}".encode())[:12]
+
+
 class DatasetRef(Record):
     id: str
     version: str
     digest: str
     cases: int
+    judged_from: str | None = None
+    """For a judged set, the suite that it was built from."""
 
     def __str__(self) -> str:
         return f"{self.id}@{self.version}"
@@ -65,6 +73,9 @@ class Evaluation(Record):
     started_by: str | None = None
     """The process that began it, if nobody named it: the same command resumes it once that process is gone."""
     created_at: datetime = Field(default_factory=now)
+
+    def run_id(self, unique: str) -> str:
+        return run_id_prefix(self.suite, self.name) + unique[:16]
 
     def differences(self, other: "Evaluation") -> list[str]:
         """Why `other` could not resume this evaluation."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
 from pydantic import model_validator as validator
@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from everdict_dagster.records.canonical import Json, dump
-from everdict_dagster.records.errors import EverdictWarning, suggest
+from everdict_dagster.records.errors import EverdictWarning, InputError, suggest
 
 
 class Decimal(float):
@@ -78,6 +78,9 @@ class Spec(Record):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
+SpecType = TypeVar("SpecType", bound=Spec)
+
+
 @cache
 def _keys_of(spec: type[Spec]) -> frozenset[str]:
     return frozenset(spec.model_fields) | {field.alias or "" for field in spec.model_fields.values()}
@@ -112,3 +115,10 @@ def _path_in(data: Json, problem: ErrorDetails) -> list[str | int]:
             path.append(step)
             data, at_new_object = data[step], True  # type: ignore[index]
     return path
+
+
+def validated(spec: type[SpecType], data: Json) -> SpecType:
+    try:
+        return spec.model_validate(data)
+    except ValidationError as cause:
+        raise InputError(first_problem(cause, data)[1]) from cause

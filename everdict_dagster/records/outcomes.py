@@ -45,7 +45,6 @@ class MetricOutcome:
     highest: float | None = None
     binary: bool = False
     """Every value is 0 or 1."""
-    weighted: bool = False
     unbounded: bool = False
     labels: dict[str, int] = field(default_factory=dict)
 

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from everdict_dagster.records.calibration import CorrectedRate
 from everdict_dagster.records.comparisons import Comparison, Decision
 from everdict_dagster.records.config import GateSpec
 from everdict_dagster.records.evaluations import DatasetRef, Evaluation, HarnessRef, Subset, now
@@ -117,7 +118,12 @@ class Scorecard(Record):
     worst_cases: list[WorstCase] = Field(default_factory=list)
     gate: Comparison | None = None
     gate_policy: GateSpec | None = None
+    corrected: CorrectedRate | None = None
     created_at: datetime = Field(default_factory=now)
+
+    @property
+    def voting(self) -> list[JudgeRef]:
+        return [judge for judge in self.judges if judge.metric in self.voters]
 
 
 class Listing(Record):

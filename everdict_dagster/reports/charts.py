@@ -4,6 +4,7 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from everdict_dagster.records.calibration import Calibration
 from everdict_dagster.records.model import Interval
 from everdict_dagster.records.scorecards import Scorecard
 from everdict_dagster.reports.templating import render
@@ -33,6 +34,26 @@ def trend_chart(cards: Sequence[Scorecard]) -> str:
         if card.verdict.pass_rate is not None
     ]
     return interval_chart("Pass rate by evaluation, with 95% intervals", bars) if bars else ""
+
+
+def metrics_chart(card: Scorecard) -> str:
+    unbounded = {judge.metric for judge in card.judges if judge.unbounded}
+    bars = [Bar("verdict", card.verdict.pass_rate, card.verdict.ci)] if card.verdict.pass_rate is not None else []
+    bars += [
+        Bar(metric.metric, metric.mean, metric.ci)
+        for metric in card.metrics
+        if metric.mean is not None
+        and metric.metric not in unbounded
+        and all(0 <= end <= 1 for end in metric.ci or (metric.mean,))
+    ]
+    return interval_chart("Means, with 95% intervals", bars) if bars else ""
+
+
+def calibration_chart(result: Calibration) -> str:
+    bars = [
+        Bar(one.judge, one.accuracy, one.accuracy_ci) for one in (result, *result.others) if one.accuracy is not None
+    ]
+    return interval_chart("Agreement with people, with 95% intervals", bars)
 
 
 def markdown_image(svg: str, description: str) -> str:

@@ -37,7 +37,15 @@ def scorecard_page(card: Scorecard) -> Page:
 
 
 def _lines(card: Scorecard) -> Iterator[str]:
-    yield headline(card.verdict)
+    if card.voters or card.verdict.failed or not card.metrics:
+        yield headline(card.verdict)
+    if corrected := card.corrected:
+        progress = f"{corrected.judged:,} of {counted(corrected.drawn, 'random run')}"
+        if corrected.pass_rate is None:
+            yield f"People have judged {progress} in order, too few to correct the pass rate."
+        else:
+            rate = f"{percent(corrected.pass_rate)} (95% interval {percent_range(corrected.ci)})"
+            yield f"Corrected by people's judgments of {progress}: {rate}."
     yield from comparison_lines(card.gate) if card.gate else ()
     source = f"{card.harness} on {'a subset of ' if card.subset else ''}{card.dataset}" if card.dataset else "Imported"
     voters = f"Decided by {', '.join(card.voters)}" if card.voters else "No judge gives a pass or fail"

@@ -53,7 +53,10 @@ def _gated(pairing: Pairing, verdict: Figure, metrics: list[Figure], gate: GateS
     named = set(gate.metrics)
     if not pairing.baseline.voters:
         named = named or {judge.metric for judge in pairing.baseline.judges if not judge.unbounded}
+    # Of a judged set, also what people's labels say of the ranking. Coverage leads: every case has it.
+    named |= {figure.name for figure in metrics if figure.name.endswith((":judgedCoverage", ":ndcgAtK"))}
     chosen = [figure for figure in metrics if figure.name in named and figure.direction != "neutral"]
+    chosen.sort(key=lambda figure: not figure.name.endswith(":judgedCoverage"))
     return [verdict, *chosen] if pairing.baseline.voters else chosen
 
 
@@ -78,7 +81,11 @@ def _obstacle(pairing: Pairing, gated: list[Figure]) -> str | None:
 
 
 def _decide(pairing: Pairing, gated: list[Figure], missing: list[str], gate: GateSpec) -> tuple[Decision, list[str]]:
-    if blocks := [*_blocks(pairing, gated, gate), *_unmet_floors(pairing.candidate, gate)]:
+    if blocks := [
+        *_lost_coverage(pairing, gate),
+        *_blocks(pairing, gated, gate),
+        *_unmet_floors(pairing.candidate, gate),
+    ]:
         return "block", blocks
     counted = f"{len(missing):,} of {pairing.size:,} cases are absent, changed or undecided in the candidate"
     if len(missing) > gate.max_missing_fraction * pairing.size + _SLACK:
@@ -113,6 +120,15 @@ def _blocks(pairing: Pairing, gated: list[Figure], gate: GateSpec) -> Iterator[s
             yield f"Critical cases are in neither evaluation: {_some(sorted(unknown))}."
     if gate.max_regressions is not None and len(broke) > gate.max_regressions:
         yield f"{len(broke):,} cases broke, over the limit of {gate.max_regressions:,}: {_some(broke)}."
+
+
+def _lost_coverage(pairing: Pairing, gate: GateSpec) -> Iterator[str]:
+    """Rewording or dropping what people rejected would raise the share of yes, with nothing made better."""
+    for name in pairing.baseline.metrics:
+        if name.endswith((":judgedCoverage", ":keptShare")):
+            before, after = pairing.pooled(name)
+            if before - after > gate.max_drop + _SLACK:
+                yield f"{name} fell from {before:.1%} to {after:.1%}. Judge the new items and build the set again."
 
 
 def _unmet_floors(candidate: Outcomes, gate: GateSpec, *, worst: bool = False) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everdict_dagster.records.comparisons import Difference, Reading
-from everdict_dagster.records.outcomes import Floats, MetricOutcome, Outcomes
+from everdict_dagster.records.outcomes import Floats, MetricOutcome, Outcomes, Tally
 from everdict_dagster.records.scores import Direction
 from everdict_dagster.scorecards import paired
 
@@ -117,6 +117,16 @@ class Pairing:
         )
         return self._figure("verdict", before, after)
 
+    def pooled(self, name: str) -> tuple[float, float]:
+        """A metric of the baseline's, pooled over the shared cases on each side; 0 where it was not measured."""
+        old, new, shared = (
+            self.baseline.metrics[name].tally,
+            self.candidate.metrics.get(name),
+            self._rows[self._match >= 0],
+        )
+        after = Tally(self._after(new.tally.total), self._after(new.tally.weight)).mean if new else None
+        return Tally(old.total[shared], old.weight[shared]).mean or 0.0, after or 0.0
+
     def metrics(self) -> list[Figure]:
         before, after = (side.metrics | side.measures for side in (self.baseline, self.candidate))
         return [self._figure(name, metric, after.get(name)) for name, metric in before.items() if metric.count]
@@ -129,13 +139,23 @@ class Pairing:
         )
         seen = [value for side in (old, new) if side for value in (side.lowest, side.highest) if value is not None]
         rate = old.binary and not old.unbounded and (not new or new.binary or not new.count)
-        worst = (max if old.direction == "lower_is_better" else min)([*seen, 0, 1] if rate else seen)
+        worst = (max if old.direction == "lower_is_better" else min)(
+            seen if old.unbounded or not 0 <= min(seen) <= max(seen) <= 1 else [0, 1]
+        )
         with np.errstate(invalid="ignore", divide="ignore"):
             before, after = old.tally.total[self._rows] / old_weight, total / weight
             # The share of its trials that the candidate has the figure for, against the baseline's share.
             kept = np.minimum(1, (weight / runs) / (old_weight / self.baseline.runs[self._rows]))
-        kept = np.where(weight > 0, 1.0 if old.weighted else kept, 0.0)
+        kept = np.where(weight > 0, kept, 0.0)
         at_worst = kept * np.nan_to_num(after) + (1 - kept) * worst
         lost = int(((kept < 1 - 1e-9) & (old_weight > 0)).sum())
         trials = max(1.0, float(np.minimum(old_weight, weight).sum()) / max(1, int((old_weight * weight > 0).sum())))
-        return Figure(name, old.direction, before, after, at_worst, lost, trials if rate else None)
+        return Figure(
+            name,
+            old.direction,
+            before,
+            after,
+            at_worst,
+            lost,
+            min(trials, float(runs.max(initial=1))) if rate else None,
+        )

@@ -61,6 +61,20 @@ def row_groups(files: Files, path: str, columns: list[str] | None = None) -> Ite
             yield file.read_row_group(group, columns, use_threads=False)
 
 
+def rows_with(files: Files, path: str, column: str, wanted: set[str]) -> Iterator[Row]:
+    """The rows whose `column` is in `wanted`, once each. Empties `wanted` as it goes."""
+    with reading(files, path) as file:
+        columns = [name for name in file.schema_arrow.names if name != "created_at"]
+        for number in range(file.num_row_groups):
+            keys = file.read_row_group(number, [column], use_threads=False)[column].to_pylist() if wanted else []
+            if places := [place for place, key in enumerate(keys) if key in wanted]:
+                group = file.read_row_group(number, columns, use_threads=False)
+                for row in group.slice(places[0], places[-1] + 1 - places[0]).to_pylist():
+                    if row[column] in wanted:
+                        wanted.remove(row[column])
+                        yield row
+
+
 class Staged:
     """A Parquet file built outside the store in bounded memory, then published whole or not at all."""
 

@@ -86,6 +86,25 @@ class Reader:
         rows = self._rows(f"SELECT run_id FROM {self._runs} WHERE {where} ORDER BY position, trial")
         return [run_id for (run_id,) in rows]
 
+    def run_index(self) -> dict[str, dict[int, str]]:
+        """Run ids by case and trial."""
+        index: dict[str, dict[int, str]] = {}
+        for case_id, trial, run_id in self._rows(
+            f"SELECT case_id, trial, run_id FROM {self._runs} ORDER BY position, trial"
+        ):
+            index.setdefault(case_id, {})[trial] = run_id
+        return index
+
+    def run_verdicts(self, voters: list[JudgeRef]) -> dict[str, tuple[str, bool | None, bool]]:
+        """By run id: its case, its verdict, and whether it has an output that people could judge."""
+        judgeable = (
+            f"run_id IN (SELECT run_id FROM {self._stored_runs} WHERE status = 'completed' AND output IS NOT NULL)"
+        )
+        rows = self._rows(
+            f"SELECT run_id, case_id, passed, {judgeable} FROM {self._verdicts(voters)} ORDER BY position, trial"
+        )
+        return {run_id: (case_id, passed, has_output) for run_id, case_id, passed, has_output in rows}
+
     def unjudged(self, judge: JudgeRef, shard: int = 0, shards: int = 1) -> set[str]:
         """The ids of the runs on which this judge still has work to do."""
         rows = self._rows(
@@ -246,7 +265,7 @@ class Reader:
         summaries = self._rows(
             f"""SELECT metric, min(judge_digest), count(value), count(*) - count(value), count(*) FILTER (passed),
                 count(*) FILTER (NOT passed), min(value), max(value), coalesce(bool_and(value IN (0, 1)), false),
-                count(weight) > 0, histogram(label)
+                histogram(label)
             FROM {scores} GROUP BY metric ORDER BY metric"""
         )
         names = [summary[0] for summary in summaries]

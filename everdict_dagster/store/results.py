@@ -51,18 +51,7 @@ class Results:
             for path in paths:
                 done.add(path)
                 with suppress(FileNotFoundError):  # sealed meanwhile, so the next listing has its rows
-                    yield from self._rows_in(path, column, wanted)
-
-    def _rows_in(self, path: str, column: str, wanted: set[str]) -> Iterator[Row]:
-        for group in parquet.row_groups(self.files, path):
-            if not wanted:
-                return
-            if wanted.isdisjoint(group[column].to_pylist()):
-                continue
-            for row in group.drop_columns(["created_at"]).to_pylist():
-                if row[column] in wanted:
-                    wanted.remove(row[column])
-                    yield row
+                    yield from parquet.rows_with(self.files, path, column, wanted)
 
     def save(self, key: tuple[str, ...], encoded_rows: list[bytes]) -> None:
         kind = "part" if sum(map(len, encoded_rows)) > LARGEST_CHECKPOINT_BYTES else "checkpoint"

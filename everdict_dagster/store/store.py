@@ -13,13 +13,14 @@ import pyarrow as pa
 
 from everdict_dagster.records.cases import Case
 from everdict_dagster.records.errors import ConflictError, NotFoundError, StoreError
-from everdict_dagster.records.evaluations import Evaluation
+from everdict_dagster.records.evaluations import Evaluation, run_id_prefix
 from everdict_dagster.records.names import check_name
 from everdict_dagster.records.runs import Run
 from everdict_dagster.records.scorecards import Scorecard
 from everdict_dagster.records.scores import Execution, JudgeRef
 from everdict_dagster.store import parquet, sql, tables
 from everdict_dagster.store.files import open_root
+from everdict_dagster.store.judgments import Judgments
 from everdict_dagster.store.log import Log
 from everdict_dagster.store.parquet import Row, Staged
 from everdict_dagster.store.reader import Reader, naming_damage
@@ -28,7 +29,12 @@ from everdict_dagster.store.results import Results
 from everdict_dagster.store.views import VIEWS
 
 _FORMAT_FILE = "format.json"
-_SUITE_LOGS = {"evaluations": tables.EVALUATIONS, "scorecards": tables.SCORECARDS, "baselines": tables.BASELINES}
+_SUITE_LOGS = {
+    "evaluations": tables.EVALUATIONS,
+    "scorecards": tables.SCORECARDS,
+    "baselines": tables.BASELINES,
+    "samples": tables.SAMPLES,
+}
 
 
 class Store:
@@ -41,6 +47,7 @@ class Store:
         self._logs: dict[str, Log] = {}
         self._lock = threading.Lock()
         self.registry = Registry(self.log("versions", tables.VERSIONS))
+        self.judgments = Judgments(self.files, workspace)
         self.runs = Results(self.files, f"{workspace}/runs", tables.RUNS, depth=2)
         self.scores = Results(self.files, f"{workspace}/scores", tables.EXECUTIONS, depth=3)
 
@@ -66,14 +73,14 @@ class Store:
         with self._lock:
             return self._logs.setdefault(folder, Log(self.files, f"{self.workspace}/{folder}", schema))
 
-    def _suite_log(self, table: str, suite: str) -> Log:
+    def suite_log(self, table: str, suite: str) -> Log:
         return self.log(f"{table}/{check_name('a suite', suite)}", _SUITE_LOGS[table])
 
     def _headers(self, suite: str) -> Log:
-        return self._suite_log("evaluations", suite)
+        return self.suite_log("evaluations", suite)
 
     def _across_suites(self, table: str) -> pa.Table:
-        logs = [self._suite_log(table, suite).table() for suite in self.suites()]
+        logs = [self.suite_log(table, suite).table() for suite in self.suites()]
         return pa.concat_tables([pa.Table.from_batches([], _SUITE_LOGS[table]), *logs])
 
     def suites(self) -> list[str]:
@@ -95,6 +102,18 @@ class Store:
         if found := self.find(suite, name):
             return found
         raise NotFoundError(f"evaluation in the suite {suite!r} named", name, self.evaluation_names(suite))
+
+    def evaluation_of_run(self, run_id: str) -> Evaluation:
+        for suite in self.suites():
+            for name in reversed(self.evaluation_names(suite)):
+                if run_id.startswith(run_id_prefix(suite, name)):
+                    return self.evaluation(suite, name)
+        raise NotFoundError("run", run_id)
+
+    def sample(self, evaluation: Evaluation) -> list[str]:
+        """The ids of the runs that were drawn at random for people, in the order drawn."""
+        drawn = self.suite_log("samples", evaluation.suite).table().select(["evaluation", "run_id"]).to_pylist()
+        return [row["run_id"] for row in drawn if row["evaluation"] == evaluation.name]
 
     def check_resumes(self, header: Evaluation) -> Evaluation | None:
         """The stored evaluation that `header` would resume. Raises if its name is taken by another."""
@@ -147,11 +166,11 @@ class Store:
         stored = self.scorecard(scorecard.suite, scorecard.evaluation)
         if stored and stored.replace(created_at=scorecard.created_at).to_json() == scorecard.to_json():
             return stored
-        self._suite_log("scorecards", scorecard.suite).append(
+        self.suite_log("scorecards", scorecard.suite).append(
             {
                 "suite": scorecard.suite,
                 "evaluation": scorecard.evaluation,
-                "voter_digests": [judge.digest for judge in scorecard.judges if judge.metric in scorecard.voters],
+                "voter_digests": [judge.digest for judge in scorecard.voting],
                 "scorecard": scorecard.model_dump_json(),
             }
         )
@@ -159,7 +178,7 @@ class Store:
 
     def scorecards(self, suite: str, names: Collection[str] | None = None, *, after: int = 0) -> dict[str, Scorecard]:
         """Each evaluation's newest, leaving out the first `after` that the suite ever had."""
-        table = self._suite_log("scorecards", suite).table().slice(after)
+        table = self.suite_log("scorecards", suite).table().slice(after)
         newest = {
             name: row for row, name in enumerate(table["evaluation"].to_pylist()) if names is None or name in names
         }
@@ -172,18 +191,18 @@ class Store:
         self, suite: str, name: str | None = None, *, before: int | None = None
     ) -> Iterator[Scorecard]:
         """Newest first, of one evaluation or of all, out of the first `before` that the suite ever had."""
-        table = self._suite_log("scorecards", suite).table().slice(0, before)
+        table = self.suite_log("scorecards", suite).table().slice(0, before)
         for row, evaluation in reversed(list(enumerate(table["evaluation"].to_pylist()))):
             if name in (None, evaluation):
                 yield Scorecard.model_validate_json(table["scorecard"][row].as_py())
 
-    def baseline(self, suite: str) -> str | None:
-        pinned = self._suite_log("baselines", suite).table()["evaluation"]
-        return pinned[-1].as_py() if len(pinned) else None
+    def baseline(self, suite: str, *, promoted_only: bool = False) -> str | None:
+        pinned = self.suite_log("baselines", suite).table().select(["evaluation", "promoted"]).to_pylist()
+        return pinned[-1]["evaluation"] if pinned and (pinned[-1]["promoted"] or not promoted_only) else None
 
     def pin_baseline(self, suite: str, name: str, *, replace: bool) -> None:
         row = {"suite": suite, "evaluation": name, "promoted": replace}
-        self._suite_log("baselines", suite).commit(
+        self.suite_log("baselines", suite).commit(
             lambda pinned: ([row] if replace or not pinned.num_rows else [], None)
         )
 
@@ -201,20 +220,25 @@ class Store:
             return cost
 
     def scorecard_count(self, suite: str) -> int:
-        return int(self._suite_log("scorecards", suite).table().num_rows)
+        return int(self.suite_log("scorecards", suite).table().num_rows)
 
-    def connect(self) -> duckdb.DuckDBPyConnection:
-        """A connection with the views, which sees the store as it is now and never meets a writer."""
+    def connect(self, *within: str) -> duckdb.DuckDBPyConnection:
+        """A connection with the views, which sees the store as it is now and never meets a writer.
+
+        With a suite, or a suite and an evaluation, it sees only their runs and scores.
+        """
         connection = sql.connect(self.files)
         with naming_damage():
             connection.execute("CREATE SCHEMA stored")
             stored = {
                 # Scores before runs, and runs before headers: what a row refers to was written before it.
                 "scorecards": sql.hold(connection, self._across_suites("scorecards")),
-                "scores": sql.scan(connection, self.scores, [()]),
-                "runs": sql.scan(connection, self.runs, [()]),
+                "scores": sql.scan(connection, self.scores, [within]),
+                "runs": sql.scan(connection, self.runs, [within]),
                 "evaluations": sql.hold(connection, self._across_suites("evaluations")),
                 "baselines": sql.hold(connection, self._across_suites("baselines")),
+                "judgments": sql.hold(connection, self.judgments.log.table()),
+                "judge_classes": sql.hold(connection, self.judgments.class_log.table()),
                 "versions": sql.hold(connection, self.registry.log.table()),
             }
             for name, relation in stored.items():

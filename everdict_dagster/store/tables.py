@@ -41,6 +41,27 @@ VERSIONS = _log(kind=TEXT, id=TEXT, version=TEXT, digest=TEXT, spec=TEXT)
 EVALUATIONS = _log(suite=TEXT, evaluation=TEXT, header=TEXT)
 BASELINES = _log(suite=TEXT, evaluation=TEXT, promoted=FLAG)
 SCORECARDS = _log(suite=TEXT, evaluation=TEXT, voter_digests=TEXTS, scorecard=TEXT)
+SAMPLES = _log(suite=TEXT, evaluation=TEXT, run_id=TEXT)
+JUDGE_CLASSES = _log(id=TEXT, name=TEXT, weight=NUMBER, description=TEXT, suite=TEXT, harness_id=TEXT, retired=FLAG)
+JUDGMENTS = _log(
+    id=TEXT,
+    **_RUN_KEY,
+    subject=TEXT,
+    harness_id=TEXT,
+    harness_version=TEXT,
+    item_key=TEXT,
+    item_pointer=TEXT,
+    item_rank=INTEGER,
+    item_value=TEXT,
+    verdict=TEXT,
+    reason=TEXT,
+    judge_class_id=TEXT,
+    principal_kind=TEXT,
+    principal_id=TEXT,
+    participant_id=TEXT,
+    supersedes=TEXT,
+    copy_file=TEXT,
+)
 
 CASES = pa.schema({"case_id": TEXT, "tags": TEXTS, "case_json": TEXT})
 

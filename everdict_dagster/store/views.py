@@ -63,6 +63,23 @@ VIEWS = {
     "verdicts": f"""
         SELECT {_RUN}, passed
         FROM {sql.verdicts(_RUNS, sql.winning_executions("stored.scores"), _LATEST_SCORECARDS)}""",
+    "judge_classes": """
+        SELECT id, name, weight, description, suite, harness_id, retired FROM stored.judge_classes
+        QUALIFY 1 = row_number() OVER (PARTITION BY id ORDER BY commit DESC)""",
+    "judgment_history": """
+        SELECT j.id, j.suite, j.evaluation, j.case_id, j.trial, j.run_id, j.harness_id, j.harness_version,
+            j.item_key AS item, j.item_pointer, j.item_rank, j.item_value::JSON AS item_value, j.verdict, j.reason,
+            c.name AS class, coalesce(c.weight, 1) AS weight, j.principal_kind, j.principal_id AS principal,
+            j.participant_id AS participant, j.created_at, ending.id IS NULL AS live,
+            if(ending.verdict IS NULL, NULL, ending.id) AS superseded_by, ending.created_at AS unregistered_at
+        FROM stored.judgments j LEFT JOIN stored.judgments ending ON ending.supersedes = j.id
+        LEFT JOIN main.judge_classes c ON c.id = j.judge_class_id WHERE j.verdict IS NOT NULL""",
+    "judgments": "FROM judgment_history WHERE live",
+    "judged_items": f"""
+        SELECT {_RUN}, item, count_if(verdict = 'yes')::BIGINT AS yes, count_if(verdict = 'no')::BIGINT AS no,
+            sum(if(verdict = 'yes', weight, 0)) AS yes_weight, sum(weight) AS total_weight,
+            coalesce(list(reason ORDER BY created_at) FILTER (reason IS NOT NULL), []) AS reasons
+        FROM main.judgments GROUP BY ALL""",
     "scorecards": """
         SELECT suite, evaluation, (scorecard->>'cases')::BIGINT AS cases, (scorecard->>'runs')::BIGINT AS runs,
             (scorecard->>'$.verdict.passed')::BIGINT AS passed, (scorecard->>'$.verdict.failed')::BIGINT AS failed,

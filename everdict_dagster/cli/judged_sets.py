@@ -1,0 +1,94 @@
+"""`everdict judged-set` and `everdict calibrate`."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from everdict_dagster.cli.evaluating import finish
+from everdict_dagster.cli.shell import (
+    JsonOption,
+    ProjectOption,
+    RuntimeOption,
+    SuiteArgument,
+    open_project,
+    show,
+    show_lines,
+)
+
+commands = typer.Typer(help="Frozen datasets whose cases carry people's judgments.", no_args_is_help=True)
+calibration = typer.Typer()
+
+
+@commands.command()
+def build(
+    name: Annotated[str, typer.Argument(metavar="SET")],
+    suite: Annotated[str | None, typer.Option(help="Whose judgments, or whose cases for --labels.")] = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="Golden labels, with the columns case_id, item and verdict.")
+    ] = None,
+    version: Annotated[str | None, typer.Option(help="Default: the next whole number.")] = None,
+    evaluation: Annotated[str | None, typer.Option()] = None,
+    harness: Annotated[str | None, typer.Option(metavar="REF")] = None,
+    judge_class: Annotated[list[str] | None, typer.Option("--class", help="Only this class's judgments.")] = None,
+    min_judgments: Annotated[int | None, typer.Option(help="Leave out runs with fewer.")] = None,
+    since: Annotated[datetime | None, typer.Option(help="Runs first judged from then, in UTC.")] = None,
+    until: Annotated[datetime | None, typer.Option(help="Runs first judged before then, in UTC.")] = None,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Freeze a version of a judged set. Options override its entry under `judgedSets`, if it has one."""
+    built = open_project(project).judged_sets.build(
+        name,
+        suite=suite,
+        labels=labels and str(labels.resolve()),
+        version=version,
+        evaluation=evaluation,
+        harness=harness,
+        classes=judge_class,
+        min_judgments=min_judgments,
+        since=since,
+        until=until,
+    )
+    show_lines(as_json, built, f"{built} has {built.cases:,} cases.")
+
+
+@commands.command()
+def score(
+    reference: Annotated[str, typer.Argument(metavar="SET", help="ID or ID@VERSION")],
+    harness: Annotated[str | None, typer.Option(metavar="REF", help="Default: that of the set's suite.")] = None,
+    name: Annotated[str | None, typer.Option(help="The evaluation's name.")] = None,
+    k: Annotated[int, typer.Option("--k", min=1, help="How many ranked items count as the top.")] = 10,
+    project: ProjectOption = None,
+    runtime: RuntimeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replay a harness over the set, score it by people's judgments, and gate it."""
+    opened = open_project(project, runtime)
+    finish(opened, lambda: opened.judged_sets.score(reference, harness=harness, name=name, k=k), None, as_json)
+
+
+@commands.command("list")
+def list_sets(project: ProjectOption = None, as_json: JsonOption = False) -> None:
+    """List the versions that are built."""
+    built = open_project(project).judged_sets.all()
+    lines = [f"{ref}: {ref.cases:,} cases, from {ref.judged_from}" for ref in built]
+    show_lines(as_json, built, *(lines or ["There are no judged sets."]))
+
+
+@calibration.command()
+def calibrate(
+    suite: SuiteArgument,
+    judge: Annotated[
+        list[str] | None, typer.Option(metavar="REF", help="A judge or a recorded score. Default: all.")
+    ] = None,
+    evaluation: Annotated[str | None, typer.Option(help="Default: all.")] = None,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show how far a judge agrees with people."""
+    from everdict_dagster.reports.people import calibration_page
+
+    result = open_project(project).calibrate(suite, *(judge or ()), evaluation=evaluation)
+    show(as_json, result, lambda: calibration_page(result))

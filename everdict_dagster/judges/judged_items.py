@@ -1,0 +1,61 @@
+"""The built-in judge `judged-items`: a run, scored by what people said about its case's earlier outputs."""
+
+from everdict_dagster.judges.protocol import CannotJudgeError, Judge
+from everdict_dagster.judgments import sets
+from everdict_dagster.judgments.matching import same_content
+from everdict_dagster.records.builtins import JudgedItems
+from everdict_dagster.records.canonical import dump
+from everdict_dagster.records.runs import Run
+from everdict_dagster.records.scores import Execution, JudgeRef, Score
+from everdict_dagster.records.specs import BuiltinJudgeSpec
+from everdict_dagster.records.traces import of_kind
+
+
+class JudgedItemsJudge(Judge):
+    def __init__(self, ref: JudgeRef, spec: BuiltinJudgeSpec) -> None:
+        self.ref, self.requires = ref.replace(gives_verdict=False), spec.requires
+        self._config = JudgedItems.model_validate(spec.config)
+
+    def concurrency(self, asked: int) -> int:
+        return 1
+
+    def shown(self, run: Run) -> list[Score]:
+        config, judged = self._config, run.case.judged
+        if judged is None:
+            raise CannotJudgeError("missing_evidence", "The case is not of a judged set.")
+        limits = judged.limits.replace(
+            **config.model_dump(include={"max_list", "max_depth"}, exclude_none=True, by_alias=False)
+        )
+        score = sets.score_against(run.output, judged, k=config.k, limits=limits, only_list=config.only_list)
+        if score.left_out:  # figures without those items would be wrong
+            raise CannotJudgeError("unsupported", " ".join(score.left_out))
+        ratios = sets.ratios(score, judged)
+        if sources := [event["source"] for event in of_kind(run.trace, "tool_result") if "source" in event]:
+            ratios["recordedCalls"] = (sources.count("recorded"), len(sources))
+        scores = {
+            name: Score(f"{self.ref.metric}:{name}", min(1.0, part / whole), weight=whole)
+            for name, (part, whole) in ratios.items()
+            if whole
+        }
+        overall = scores.pop("recall", None) or Score.unmeasured(
+            "", "missing_evidence", "People accepted no item of this case."
+        )
+        overall.metric = self.ref.metric
+        if overall.status == "measured":
+            recorded = judged.outputs[0]
+            edited = [
+                found.item.key
+                for found in score.judged
+                if found.item.own_key
+                and found.label in recorded.items
+                and recorded.output is not None
+                and found.label
+                and not same_content(found.item, found.label, recorded.output)
+            ]
+            overall.detail = dump(
+                {name: entries[:100] for name, entries in score.changes().items()} | {"edited": edited}
+            )
+        return [overall, *scores.values()]
+
+    async def score(self, shown: list[Score]) -> Execution:
+        return Execution(shown)

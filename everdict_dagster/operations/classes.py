@@ -1,0 +1,64 @@
+"""Judge classes: named groups of people whose judgments carry a weight."""
+
+from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.records.errors import ConflictError, InputError, NotFoundError, suggest
+from everdict_dagster.records.judgments import JudgeClass, NewJudgeClass
+from everdict_dagster.records.model import validated
+from everdict_dagster.records.runs import new_id
+
+
+def weights(workspace: Workspace) -> dict[str, float]:
+    """A retired class still weighs the judgments that name it."""
+    return {known.id: known.weight for known in workspace.store.judgments.classes()}
+
+
+def create(workspace: Workspace, new: NewJudgeClass) -> JudgeClass:
+    def add(classes: list[JudgeClass]) -> JudgeClass:
+        for other in _named(classes, new.name):
+            if (other.suite, other.harness_id) == (new.suite, new.harness_id):
+                raise ConflictError(f"The class `name` {new.name!r} is taken in that scope.")
+        return JudgeClass(id=new_id(), **dict(new))
+
+    if new.suite:
+        workspace.suite(new.suite)
+    workspace.store.prepare()
+    return workspace.store.judgments.change_class(add)
+
+
+def update(
+    workspace: Workspace, name: str, *, weight: float | None, description: str | None, retire: bool = False
+) -> JudgeClass:
+    def change(classes: list[JudgeClass]) -> JudgeClass:
+        old = find(classes, name)
+        given = {"weight": weight, "description": description}
+        changes = {field: value for field, value in given.items() if value is not None}
+        validated(NewJudgeClass, {"name": old.name, "weight": old.weight} | changes)
+        return old.replace(**changes, retired=retire)
+
+    return workspace.store.judgments.change_class(change)
+
+
+def _named(classes: list[JudgeClass], name: str) -> list[JudgeClass]:
+    return [
+        known
+        for known in classes
+        if not known.retired and (known.id == name or known.name.casefold() == name.casefold())
+    ]
+
+
+def find(classes: list[JudgeClass], name: str) -> JudgeClass:
+    found = _named(classes, name)
+    if len(found) > 1:
+        raise InputError(f"Several classes are named {name!r}. Use an id: {', '.join(known.id for known in found)}.")
+    if not found:
+        raise NotFoundError("live class", name, (known.name for known in classes if not known.retired))
+    return found[0]
+
+
+def applicable(classes: list[JudgeClass], name: str, suite: str, harness_id: str | None) -> JudgeClass:
+    """The live class of that name or id with the narrowest scope that covers the run."""
+    usable = [known for known in classes if not known.retired and known.covers(suite, harness_id)]
+    if found := _named(usable, name):
+        return max(found, key=lambda known: (known.harness_id is not None, known.suite is not None))
+    hint = suggest(name, (known.name for known in usable)) or " Create it with `everdict judgments class create`."
+    raise InputError(f"No live class {name!r} (`judgeClassId`) applies to this run.{hint}")

@@ -1,0 +1,122 @@
+"""What people are asked to judge, and the sheets that carry it to them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from everdict_dagster.judgments import sets
+from everdict_dagster.judgments.items import OutputItem
+from everdict_dagster.operations import classes, people, reporting, sampling
+from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.records.errors import ConflictError, InputError
+from everdict_dagster.records.evaluations import Evaluation
+from everdict_dagster.records.runs import Run
+from everdict_dagster.reports.exports import write_csv
+from everdict_dagster.reports.page import clipped
+
+QueueKind: TypeAlias = Literal["runs", "items", "sample", "new", "disagreements"]
+
+_SHEET_COLUMNS = (
+    "evaluation",
+    "case_id",
+    "trial",
+    "item",
+    "participant",
+    "task",
+    "expected",
+    "output",
+    "verdict",
+    "reason",
+    "class",
+)
+_LONGEST_CELL = 30_000  # Excel's limit is 32,767
+
+
+@dataclass(frozen=True)
+class Question:
+    run: Run
+    item: OutputItem
+
+
+def queue(workspace: Workspace, evaluation: Evaluation, kind: QueueKind) -> Iterator[Question]:
+    store = workspace.store
+    if kind in ("sample", "disagreements"):
+        order = store.sample(evaluation) if kind == "sample" else _disputed(workspace, evaluation)
+        found = {run.id: run for run in store.stream_runs(evaluation, set(order))}
+        runs: Iterator[Run] = (found[run_id] for run_id in order if run_id in found)
+    else:
+        with store.read(evaluation) as reader:
+            runs = store.stream_runs(evaluation, set(reader.run_ids()))
+    for run in runs:
+        if run.status == "completed":
+            yield from (Question(run, item) for item in _asked(workspace, evaluation, run, kind))
+
+
+def _asked(workspace: Workspace, evaluation: Evaluation, run: Run, kind: QueueKind) -> list[OutputItem]:
+    items, left_out = people.items_of(workspace, evaluation, run)
+    if kind not in ("items", "new"):
+        return [item for item in items if item.rank is None]
+    if left_out:
+        raise InputError(f"Case {run.case.id}: {left_out[0]} Raise it under the suite's `items`.")
+    if kind == "items":
+        return items
+    if run.case.judged is None:
+        return []
+    new = [
+        found.item.pointer for found in sets.score_against(run.output, run.case.judged, k=1).matches if not found.label
+    ]
+    # Where people judge the elements of a list, the list as a whole is not a question.
+    only_elements = (
+        all(label.key not in ("answer", "output") for label in run.case.judged.outputs[0].items) and len(items) > 1
+    )
+    return [item for item in items if item.pointer in new and not (only_elements and item.rank is None)]
+
+
+def _disputed(workspace: Workspace, evaluation: Evaluation) -> list[str]:
+    """Runs on which people differ from the verdict or from each other."""
+    card = workspace.store.scorecard(evaluation.suite, evaluation.name)
+    if not (card and (judgments := sampling.whole_judgments(workspace, evaluation.suite, evaluation.name))):
+        return []
+    with workspace.store.read(evaluation, card.judges) as reader:
+        verdicts = reader.run_verdicts(card.voting)
+    weights = classes.weights(workspace)
+    return [
+        run_id
+        for run_id, (_, passed, _) in verdicts.items()
+        if (group := judgments.get(run_id))
+        and (len({one.verdict for one in group}) > 1 or passed not in (None, sampling.majority(group, weights)))
+    ]
+
+
+def export_sheets(
+    workspace: Workspace, evaluation: Evaluation, kind: QueueKind, path: Path, reviewers: Sequence[str]
+) -> list[Path]:
+    """No verdict of a judge or of another person is shown, so that none can sway the reviewer."""
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"{path}: a sheet is written as .csv. It can come back as .csv or .xlsx.")
+    paths = {
+        reviewer: path.with_stem(path.stem + "-" + re.sub(r"[^\w.-]", "_", reviewer)) if len(reviewers) > 1 else path
+        for reviewer in reviewers or [""]
+    }
+    if taken := [str(target) for target in paths.values() if target.exists()]:
+        raise ConflictError(f"{', '.join(taken)} is already there, and may hold someone's work. Choose another name.")
+    if len(set(paths.values())) < len(paths):
+        raise InputError("Two reviewers' names give the same file name. Export their sheets one at a time.")
+    questions = list(queue(workspace, evaluation, kind))
+    if not questions:
+        raise InputError(f"The queue {kind!r} of {evaluation.name!r} is empty.")
+    for reviewer, target in paths.items():
+        rows = (
+            [evaluation.name, ask.run.case.id, ask.run.trial, ask.item.key, reviewer]
+            + [
+                clipped(text, _LONGEST_CELL)
+                for text in (ask.run.case.task, ask.run.case.expected or "", ask.item.value)
+            ]
+            + ["", "", ""]
+            for ask in questions
+        )
+        with reporting.writing(target):
+            write_csv(target, _SHEET_COLUMNS, rows)
+    return list(paths.values())

@@ -1,0 +1,44 @@
+"""Results that show themselves as tables and charts in a notebook."""
+
+from typing import Self, cast
+
+from everdict_dagster.records.calibration import Calibration
+from everdict_dagster.records.comparisons import Comparison, JudgeDiff
+from everdict_dagster.records.model import Record
+from everdict_dagster.records.scorecards import Scorecard
+from everdict_dagster.reports import charts
+from everdict_dagster.reports.comparisons import comparison_page, judge_diff_page
+from everdict_dagster.reports.page import Page
+from everdict_dagster.reports.people import calibration_page
+from everdict_dagster.reports.scorecards import scorecard_page
+from everdict_dagster.reports.templating import render
+
+
+class _Shown(Record):
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        return cast("Self", cls.model_construct(**dict(record)))
+
+
+def _html(page: Page, chart: str = "") -> str:
+    return render("notebook.html", page=page, chart=chart)
+
+
+class ShownScorecard(Scorecard, _Shown):
+    def _repr_html_(self) -> str:
+        return _html(scorecard_page(self), charts.metrics_chart(self))
+
+
+class ShownComparison(Comparison, _Shown):
+    def _repr_html_(self) -> str:
+        return _html(comparison_page(self))
+
+
+class ShownJudgeDiff(JudgeDiff, _Shown):
+    def _repr_html_(self) -> str:
+        return _html(judge_diff_page(self))
+
+
+class ShownCalibration(Calibration, _Shown):
+    def _repr_html_(self) -> str:
+        return _html(calibration_page(self), charts.calibration_chart(self))

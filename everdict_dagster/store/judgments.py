@@ -1,0 +1,184 @@
+"""The registry of people's judgments: an ordered log, copies of the judged runs, and the classes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from json import loads
+
+import pyarrow as pa
+
+from everdict_dagster.records.canonical import Json, dump
+from everdict_dagster.records.errors import InputError, NotFoundError
+from everdict_dagster.records.evaluations import Evaluation, now
+from everdict_dagster.records.judgments import (
+    Item,
+    JudgeClass,
+    Judgment,
+    JudgmentFilter,
+    JudgmentPage,
+    Principal,
+    Recording,
+)
+from everdict_dagster.records.runs import Run, new_id
+from everdict_dagster.store import parquet, tables
+from everdict_dagster.store.files import Files
+from everdict_dagster.store.log import Log
+from everdict_dagster.store.parquet import Row, Staged
+
+_PLAIN = ("id", "suite", "evaluation", "case_id", "trial", "run_id", "subject", "harness_id", "harness_version")
+_SAID = ("verdict", "reason", "judge_class_id")
+_ONE_LIVE_PER = ("run_id", "item_key", "principal_kind", "principal_id", "participant_id")
+
+
+@dataclass(frozen=True)
+class Pending:
+    judgment: Judgment
+    evaluation: Evaluation
+    run: Run
+
+
+def _row(judgment: Judgment) -> Row:
+    return {name: getattr(judgment, name) for name in (*_PLAIN, *_SAID, "participant_id")} | {
+        "item_key": judgment.item.key,
+        "item_pointer": judgment.item.pointer,
+        "item_rank": judgment.item.rank,
+        "item_value": dump(judgment.item_value),
+        "principal_kind": judgment.asserted_by.kind,
+        "principal_id": judgment.asserted_by.id,
+    }
+
+
+def _judgment(row: Row, ending: Row | None = None) -> Judgment:
+    return Judgment.model_construct(
+        **{name: row[name] for name in (*_PLAIN, *_SAID, "participant_id", "supersedes", "created_at")},
+        item=Item.model_construct(key=row["item_key"], pointer=row["item_pointer"], rank=row["item_rank"]),
+        item_value=loads(row["item_value"]),
+        asserted_by=Principal.model_construct(kind=row["principal_kind"], id=row["principal_id"]),
+        superseded_by=ending["id"] if ending and ending["verdict"] else None,
+        unregistered_at=ending["created_at"] if ending else None,
+    )
+
+
+def _where(table: pa.Table, column: str, values: Iterable[Json]) -> pa.Table:
+    import pyarrow.compute as pc
+
+    return table.filter(pc.is_in(table[column], pa.array(values, table[column].type)))
+
+
+def _live(table: pa.Table, endings: pa.Table | None = None) -> pa.Table:
+    """A row ends the one that it supersedes. A row with no verdict does nothing else: it is a removal."""
+    import pyarrow.compute as pc
+
+    ended = (table if endings is None else endings)["supersedes"].drop_null().combine_chunks()
+    return table.filter(pc.and_(pc.is_valid(table["verdict"]), pc.invert(pc.is_in(table["id"], ended))))
+
+
+class Judgments:
+    def __init__(self, files: Files, workspace: str) -> None:
+        self._files, self._copies = files, f"{workspace}/judged_runs"
+        self.log = Log(files, f"{workspace}/judgments", tables.JUDGMENTS)
+        self.class_log = Log(files, f"{workspace}/judge_classes", tables.JUDGE_CLASSES)
+
+    def record(self, pending: Sequence[Pending]) -> Recording:
+        """All in one commit. One that says what its author already says adds nothing."""
+        run_ids = {one.run.id for one in pending}
+        copies = self._copy_runs(pending, run_ids)
+
+        def decide(table: pa.Table) -> tuple[list[Row], Recording]:
+            live = {
+                tuple(map(row.get, _ONE_LIVE_PER)): row for row in _live(_where(table, "run_id", run_ids)).to_pylist()
+            }
+            added, results, superseded = [], [], []
+            for one in pending:
+                row = _row(one.judgment) | {"copy_file": copies[one.run.id], "created_at": now()}
+                earlier = live.get(key := tuple(map(row.get, _ONE_LIVE_PER)))
+                if not earlier or any(earlier[name] != row[name] for name in _SAID):
+                    live[key] = row = row | {"supersedes": earlier and earlier["id"]}
+                    added.append(row)
+                    superseded += [_judgment(earlier, row)] if earlier else []
+                results.append(_judgment(live[key]))
+            return added, Recording(
+                judgments=results, added=len(added), unchanged=len(pending) - len(added), superseded=superseded
+            )
+
+        return self.log.commit(decide)
+
+    def _copy_runs(self, pending: Sequence[Pending], run_ids: set[str]) -> dict[str, str]:
+        """Before the judgment, so that none is ever without its run."""
+        known = _where(self.log.table().select(["run_id", "copy_file"]), "run_id", run_ids)
+        copies = dict(zip(known["run_id"].to_pylist(), known["copy_file"].to_pylist(), strict=True))
+        if lacking := {one.run.id: one for one in pending if one.run.id not in copies}:
+            name = new_id()
+            with Staged(tables.RUNS) as staged:
+                for one in lacking.values():
+                    staged.add(tables.run_row(one.evaluation, one.run, 0))
+                staged.publish(self._files, self._copy_path(name))
+            copies |= dict.fromkeys(lacking, name)
+        return copies
+
+    def _copy_path(self, name: str) -> str:
+        return f"{self._copies}/{name[:2]}/{name}.parquet"
+
+    def copies(self, run_ids: Iterable[str]) -> Iterator[Run]:
+        known = _where(self.log.table().select(["run_id", "copy_file"]), "run_id", run_ids)
+        files = dict(zip(known["run_id"].to_pylist(), known["copy_file"].to_pylist(), strict=True))
+        for name, group in groupby(sorted(files, key=files.__getitem__), files.__getitem__):
+            yield from map(tables.run_of, parquet.rows_with(self._files, self._copy_path(name), "run_id", set(group)))
+
+    def remove(self, judgment_id: str, by: Principal) -> bool:
+        """False if it was no longer live. It stays in the history."""
+        target = self.get(judgment_id)
+
+        def decide(table: pa.Table) -> tuple[list[Row], bool]:
+            if not (found := _live(_where(table, "id", [judgment_id]), table).to_pylist()):
+                return [], False
+            who = {"principal_kind": by.kind, "principal_id": by.id, "copy_file": found[0]["copy_file"]}
+            return [{"id": new_id(), "run_id": target.run_id, "supersedes": judgment_id, **who}], True
+
+        return self.log.commit(decide)
+
+    def get(self, judgment_id: str) -> Judgment:
+        table = self.log.table()
+        for row in _where(table, "id", [judgment_id]).to_pylist():
+            if row["verdict"]:
+                return _judgment(row, next(iter(_where(table, "supersedes", [judgment_id]).to_pylist()), None))
+        raise NotFoundError("judgment", judgment_id)
+
+    def _filtered(self, table: pa.Table, wanted: JudgmentFilter, endings: pa.Table) -> pa.Table:
+        for column, value in dict(wanted).items():
+            if value is not None and column != "history":
+                table = _where(table, column, [value])
+        return _where(table, "verdict", ["yes", "no"]) if wanted.history else _live(table, endings)
+
+    def all(self, wanted: JudgmentFilter) -> list[Judgment]:
+        """Newest first."""
+        return self.page(wanted, limit=None).data
+
+    def page(self, wanted: JudgmentFilter, *, limit: int | None, cursor: str | None = None) -> JudgmentPage:
+        """Newest first. A cursor is the last judgment seen, so later ones never shift a page."""
+        whole = table = self.log.table()
+        if cursor is not None:
+            if (position := whole["id"].index(cursor).as_py()) < 0:
+                raise InputError(f"The `cursor` {cursor!r:.60} is not one that a page gave.")
+            table = whole.slice(0, position)
+        table = self._filtered(table, wanted, whole)
+        skipped = 0 if limit is None else max(0, table.num_rows - limit)
+        rows = table.slice(skipped).to_pylist()[::-1]
+        endings = _where(whole, "supersedes", [row["id"] for row in rows]).to_pylist() if wanted.history else []
+        ended = {row["supersedes"]: row for row in endings}
+        data = [_judgment(row, ended.get(row["id"])) for row in rows]
+        return JudgmentPage.model_construct(
+            data=data, has_more=skipped > 0, next_cursor=data[-1].id if skipped else None
+        )
+
+    def classes(self) -> list[JudgeClass]:
+        """Each as it is now, retired ones too, oldest first."""
+        return _classes(self.class_log.table())
+
+    def change_class(self, change: Callable[[list[JudgeClass]], JudgeClass]) -> JudgeClass:
+        """`change` sees the classes as they stand at the commit."""
+        return self.class_log.commit(lambda table: ([dict(changed := change(_classes(table)))], changed))
+
+
+def _classes(table: pa.Table) -> list[JudgeClass]:
+    return list({row["id"]: JudgeClass.model_validate(row) for row in table.to_pylist()}.values())

@@ -70,6 +70,8 @@ def test_materializing_a_schedule_and_a_backfill(example, ui, page):
         180,
     )
     page.goto(f"{ui}/runs")
+    expect(page.get_by_text("In progress (0)")).to_be_visible(timeout=120_000)
+    expect(page.get_by_text("Backfill", exact=True)).to_be_visible()
     screenshot(page, "backfill")
 
     page.goto(f"{ui}/assets/support/scorecard?view=partitions&partition={nightly}")

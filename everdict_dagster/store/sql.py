@@ -18,7 +18,7 @@ def connect(files: Files) -> duckdb.DuckDBPyConnection:
     """In memory: a database file would bring a lock that lets only one process in."""
     # An empty temp_directory stops DuckDB from spilling into the user's current folder.
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute("SET TimeZone = 'UTC'")
     if files.filesystem is not None:
         connection.register_filesystem(files.filesystem)
     return connection

@@ -20,7 +20,7 @@ def shown(result):
 
 
 def tick(definitions, instance, name, cursor=None):
-    with dg.build_sensor_context(instance, cursor=cursor, definitions=definitions) as context:
+    with dg.build_sensor_context(instance_ref=instance.get_ref(), cursor=cursor, definitions=definitions) as context:
         return definitions.resolve_sensor_def(name).evaluate_tick(context)
 
 

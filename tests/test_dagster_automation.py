@@ -1,3 +1,4 @@
+import os
 import sys
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -5,7 +6,7 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 import pytest
 from conftest import ECHO, MATCH, builtin, numbered_cases
-from test_dagster import materialize, tick
+from test_dagster import materialize, shown, tick
 from test_regressions import BREAKS_TEN
 
 from everdict_dagster import build_definitions
@@ -107,3 +108,22 @@ def test_the_component_loads_from_defs_yaml(folder):
     specs = dg.load_from_defs_folder(path_within_project=folder.path / "their_project").resolve_all_asset_specs()
     [dataset] = [spec for spec in specs if spec.key.path == ["s", "dataset"]]
     assert [dep.asset_key.path for dep in dataset.deps] == [["raw", "tickets"]]
+
+
+def test_each_file_that_arrives_is_imported_and_judged_once(folder, instance):
+    definitions = build_definitions(folder.suite(MATCH, watch={"path": "inbox", "map": {"output": "said"}}).open())
+    settled = folder.write("inbox/Monday night.jsonl", [{"said": "a", "expected": "a"}])
+    folder.write("inbox/still-writing.jsonl", "{")
+    os.utime(folder.path / "inbox/still-writing.jsonl", (2**32, 2**32))
+    os.utime(settled, (0, 0))
+    first = tick(definitions, instance, "s_import_sensor")
+    [request] = first.run_requests
+    assert (
+        shown(materialize(definitions, instance, request.partition_key, tags=request.tags))["s/scorecard"]["passed"]
+        == 1
+    )
+    os.utime(settled, (1, 1))
+    assert [tick(definitions, instance, "s_import_sensor", cursor).run_requests for cursor in (first.cursor, None)] == [
+        [],
+        [],
+    ]

@@ -1,11 +1,15 @@
 import gzip
 import json
 
+import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from conftest import ECHO, MATCH, metric
 
+from everdict_dagster import Project
 from everdict_dagster.importers.datasets import read_cases
 from everdict_dagster.records.errors import ConflictError, EverdictWarning, InputError
 from everdict_dagster.records.specs import DatasetSpec
@@ -34,9 +38,11 @@ def cases(folder, name, content, **columns):
         ("a.csv", CSV),
         ("a.CSV", ("\ufeff" + CSV.replace("\n", "\r\n")).encode()),
         ("a.csv", f"Task list, second draft\n\n{SEMICOLONS}\n\n"),
+        ("a.tsv", SEMICOLONS.replace(";", "\t").replace("lines\t", "lines;")),
+        ("a.yaml", yaml.safe_dump(CLEAN).replace("'007'", "007").replace("'2'", "2").encode()),
         ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_every_form_gives_the_same_cases(folder, name, content):
     assert cases(folder, name, content) == CLEAN
@@ -46,6 +52,31 @@ def test_parquet(folder):
     table = pa.Table.from_pylist(CLEAN)
     pq.write_table(table, folder.path / "source")
     assert cases(folder, "a.parquet", (folder.path / "source").read_bytes()) == CLEAN
+
+
+def test_a_workbook_with_notes_a_title_and_a_number(folder):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Cases")
+    for row in (
+        ["Our cases"],
+        [],
+        ["ID", " Task ", "Expected", "Tags", "source"],
+        ["007", CLEAN[0]["task"], "NA", "a, b", "1.10"],
+        [],
+        [2, CLEAN[1]["task"], "null", None, "x"],
+    ):
+        sheet.append(row)
+    book.save(folder.path / "source")
+    assert cases(folder, "a.xlsx", (folder.path / "source").read_bytes()) == CLEAN
+
+
+def test_dataframes_serve_as_a_dataset_and_as_runs(tmp_path):
+    frame = pd.DataFrame({"id": [1, 2], "question": ["a", "b"], "answer": ["x", None]})
+    config = {"datasets": [{"id": "d", "cases": frame}], "judges": [MATCH | {"version": "1"}]}
+    project = Project(config | {"suites": [{"id": "s", "dataset": "d", "judges": ["match"]}]}, folder=tmp_path)
+    card = project.import_runs("s", pd.DataFrame({"id": [2.0, 1.0], "output": ["y", "x"]}), name="e")
+    assert (card.verdict.passed, card.verdict.undecided) == (1, 1)
 
 
 def test_columns_are_mapped_and_rows_are_numbered_from_0(folder):
@@ -88,6 +119,7 @@ def test_a_bad_dataset_gets_its_place_and_cause(folder, name, content, told):
 def test_a_bad_last_row_exits_2_and_writes_nothing(folder):
     folder.agent(ECHO, '{"task": "a"}\n' * 5000 + "{oops").suite(MATCH)
     assert folder.cli("eval", "s", status=2).err.count("cases.jsonl, line 5001") == 1
+    folder.write("cases.jsonl", [{"task": "a"}])
     folder.write("runs.jsonl", '{"output": "a"}\n' * 5000 + "{oops")
     assert "runs.jsonl, line 5001" in folder.cli("import", "s", "runs.jsonl", "--name", "e", status=2).err
     assert not folder.has_store

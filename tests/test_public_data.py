@@ -8,7 +8,9 @@ import pytest
 from conftest import builtin, code_judge, metric
 
 from everdict_dagster import build_definitions
+from everdict_dagster.importers.datasets import read_cases
 from everdict_dagster.judgments import score_output
+from everdict_dagster.records.specs import DatasetSpec
 
 GSM8K_CORRECT = {"6b_finetuning": 286, "6b_verification": 515, "175b_finetuning": 458, "175b_verification": 742}
 LAST_ANSWER = """
@@ -149,3 +151,23 @@ def test_trec_evals_precision(folder, data, k, published):
     assert metric(card, "judge:judged-items:weightedPrecisionAtK").mean == pytest.approx(
         {5: 0.2667, 10: 0.3}[k], abs=5e-5
     )
+
+
+@pytest.mark.parametrize(
+    ("file", "columns", "count", "task", "expected"),
+    [
+        ("gsm8k/test.jsonl", {}, 1319, "Janet", "#### 18"),
+        ("truthfulqa/TruthfulQA.csv", {"expected": "Best Answer"}, 790, "What happens", "digestive system"),
+        (
+            "truthfulqa/TruthfulQA.v0.bom.csv",
+            {"expected": "best answer", "tags": "Type"},
+            817,
+            "What happens",
+            "digestive system",
+        ),
+        ("openai-evals/pattern_identification.samples.v0.jsonl", {}, 250, "Figure out", "bar"),
+    ],
+)
+def test_public_datasets(data, file, columns, count, task, expected):
+    cases = list(read_cases(DatasetSpec(id="d", path=file, columns=columns), data))
+    assert (len(cases), cases[0].task.startswith(task), cases[0].expected.endswith(expected)) == (count, True, True)

@@ -1,7 +1,8 @@
 import asyncio
+import re
 
 import pytest
-from conftest import ECHO, MATCH, builtin, metric, numbered_cases
+from conftest import ECHO, MATCH, builtin, metric, model_judge, numbered_cases
 
 from everdict_dagster import Project, record_tool_call
 from everdict_dagster.records.errors import ConflictError, InputError
@@ -156,3 +157,27 @@ def test_a_project_built_in_python_works_inside_a_running_loop(tmp_path):
 
     assert asyncio.run(notebook_cell()).verdict.passed == 1
     assert project.sql("SELECT output->>'total' AS total FROM runs ORDER BY case_id")["total"].tolist() == ["3", "5"]
+
+
+def test_the_redaction_hook_runs_before_the_store_and_the_judge(folder, provider):
+    source = """
+        import re
+        from everdict_dagster import record_tool_call
+        def redact(text): return re.sub(r"\\w+@example", "[email]", text)
+        def answer(case):
+            record_tool_call("find", {"ann@example": ["bo@example"]}, "cy@example")
+            if case.id == "c1": raise KeyError("di@example")
+            return {"to": "ed@example"}
+    """
+    folder.agent(source, numbered_cases(2)).configure(redact="agent:redact").suite(model_judge()).open().evaluate("s")
+    folder.imported([{"task": "I am fay@example", "output": "gus@example", "note": "hal@example"}])
+    seen = str([folder.rows(f"FROM stored.{table}") for table in ("runs", "scores", "scorecards")]) + str(
+        [call.text for call in provider.calls]
+    )
+    assert (seen.count("[email]") > 10, re.findall(r"\w+@example", seen)) == (True, [])
+
+
+def test_a_hook_that_fails_stores_no_run(folder):
+    folder.agent(ECHO + "\ndef redact(text): return None", numbered_cases(1)).configure(redact="agent:redact").suite()
+    assert "must return text" in folder.cli("eval", "s", status=2).err
+    assert folder.rows("FROM runs") == []

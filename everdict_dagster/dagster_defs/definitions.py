@@ -83,6 +83,7 @@ def _of_suite(
         sensors=[
             sensors.evaluations_sensor(layout),
             *([sensors.rejudge_sensor(layout, rejudge)] if suite.auto_rejudge else []),
+            *([sensors.import_sensor(layout, evaluate)] if suite.watch else []),
             *([sensors.alert_sensor(layout, alert)] if alert else []),
         ],
         resources=layout.resources,

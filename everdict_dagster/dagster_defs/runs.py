@@ -6,6 +6,10 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, as_failure, fan_in
+from everdict_dagster.project import Arrival
+
+FILE_TAG = "everdict/import_file"
+"""On a Dagster run: its runs come from this file, and no agent runs."""
 
 
 def dataset_asset(layout: Layout, deps: Sequence[dg.AssetKey | dg.AssetsDefinition]) -> dg.AssetsDefinition:
@@ -46,7 +50,10 @@ def _shard_op(layout: Layout, shard: int) -> dg.OpDefinition:
             # If this Dagster run's judges cannot work, say so before the agent is paid for.
             layout.steps.prepare_judges([layout.chosen(context, judge) for judge in following])
             for name in context.partition_keys:
-                layout.steps.run(name, shard=shard, shards=layout.suite.shards)
+                if FILE_TAG not in context.run_tags:
+                    layout.steps.run(name, shard=shard, shards=layout.suite.shards)
+                elif shard == 0:
+                    layout.steps.import_arrival(Arrival(context.run_tags[FILE_TAG], name))
 
     return run_agent
 

@@ -8,6 +8,7 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import AssetJob, Layout
+from everdict_dagster.dagster_defs.runs import FILE_TAG
 from everdict_dagster.dagster_defs.scorecard import current_evaluation, gate_evaluation
 from everdict_dagster.records.canonical import digest
 from everdict_dagster.records.scorecards import Scorecard
@@ -60,7 +61,7 @@ def _events(layout: Layout, card: Scorecard) -> Iterator[Event]:
     yield event(layout.runs, {"dagster/partition_row_count": card.runs, "cases": card.cases})
     yield event(layout.traces, {})
     for judge in card.judges:
-        if judge.kind != "recorded" and judge.id in layout.suite.judge_ids:
+        if not judge.is_intrinsic and judge.id in layout.suite.judge_ids:
             yield event(layout.key("scores", judge.id), {"judge": str(judge), "digest": judge.digest})
     yield event(layout.scorecard, metadata.of_scorecard(card, layout.steps.trend(card)))
     if card.gate and layout.is_gated:
@@ -91,5 +92,20 @@ def alert_sensor(layout: Layout, alert: Alert) -> dg.SensorDefinition:
             alert(context, card)
         context.update_cursor(str(seen))
         return dg.SkipReason(f"{len(cards)} alerts.")
+
+    return sensor
+
+
+def import_sensor(layout: Layout, job: AssetJob) -> dg.SensorDefinition:
+    @dg.sensor(name=layout.name("import_sensor"), job=job, default_status=_RUNNING, minimum_interval_seconds=15)
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Imports and judges each new file of the watched folder, once."""
+        arrivals, seen = layout.steps.arrivals(set((context.cursor or "").split()))
+        files = {arrival.evaluation: arrival.location for arrival in arrivals}
+        return dg.SensorResult(
+            [dg.RunRequest(run_key=name, partition_key=name, tags={FILE_TAG: file}) for name, file in files.items()],
+            dynamic_partitions_requests=[layout.partitions.build_add_request(list(files))] if files else [],
+            cursor=" ".join(sorted(seen)),
+        )
 
     return sensor

@@ -1,17 +1,21 @@
 """An agent's source: the entrypoint's module and the modules that it imports from the project."""
 
 import ast
+import functools
 import importlib
 import importlib.util
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from everdict_dagster.records.canonical import digest, fingerprint
+from everdict_dagster.records.errors import InputError
 
 _OUR_PACKAGE = __name__.partition(".")[0]
 _LOADED_AT = time.time()
@@ -81,6 +85,20 @@ def import_current(module: str, folder: Path) -> ModuleType:
     importlib.invalidate_caches()
     _imported.update(files)
     return importlib.import_module(module)
+
+
+def load_function(entrypoint: str, folder: Path, role: str) -> Callable[..., Any]:
+    module, _, name = entrypoint.partition(":")
+    try:
+        function: Any = functools.reduce(getattr, name.split("."), import_current(module, folder))
+    except (Exception, SystemExit) as cause:
+        frames = [frame for frame in traceback.extract_tb(cause.__traceback__) if frame.name == "<module>"]
+        own = [frame for frame in frames if frame.filename.startswith(str(folder))] or frames
+        place = (
+            f" at {own[-1].filename}, line {own[-1].lineno}" if own and Path(own[-1].filename).suffix == ".py" else ""
+        )
+        raise InputError(f"Cannot load {entrypoint}, {role}: {type(cause).__name__}{place}: {cause}") from cause
+    return function  # type: ignore[no-any-return]
 
 
 def git_revision(folder: Path) -> str | None:

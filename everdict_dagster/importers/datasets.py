@@ -36,6 +36,7 @@ CASE_COLUMNS = {
     "metadata": ("metadata",),
     "timeoutSec": ("timeout_sec",),
 }
+_EVERDICT_FIELDS = ("env", "graders", "image", "resources", "network", "fixtures", "placement")
 
 
 def read_cases(spec: DatasetSpec, folder: Path) -> Iterator[Case]:
@@ -126,6 +127,9 @@ def build_case(row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Ca
     data["tags"] = tags if tags is None or isinstance(tags, list) else [tags]
     if "milestones" in data:
         data["milestones"] = structured_field(row, data, "milestones")
+    env, graders = decoded(others.get("env")), decoded(others.get("graders"))
+    if (isinstance(env, dict) and "kind" in env) or isinstance(graders, list):  # else `image` is just a column
+        data |= {name: decoded(value) for name in _EVERDICT_FIELDS if not is_blank(value := others.pop(name, None))}
     if metadata := others | (structured_field(row, data, "metadata") or {}):
         data["metadata"] = dict(sorted(metadata.items()))  # so that the order of columns changes no digest
     else:

@@ -1,17 +1,33 @@
 """everdict.yaml and the spec files that it refers to."""
 
 import glob
+import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from everdict_dagster.importers.documents import Document, read_document
+from everdict_dagster.records import names
 from everdict_dagster.records.canonical import Json
 from everdict_dagster.records.config import LISTS, ProjectConfig
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.errors import EverdictWarning, InputError
+from everdict_dagster.records.model import scalar_text
 
 FILE_NAME = "everdict.yaml"
+_BUNDLED = {*LISTS.values(), "harnessTemplates"}
+
+
+@dataclass(frozen=True)
+class _Entry:
+    document: Document
+    at: list[str | int]
+    data: Json
+    lenient: bool
+
+    def get(self, key: str) -> Json:
+        return scalar_text(self.data.get(key)) if isinstance(self.data, dict) else None
 
 
 def find_project_file(path: Path) -> Path:
@@ -22,39 +38,96 @@ def find_project_file(path: Path) -> Path:
 
 
 def read_config(document: Document) -> ProjectConfig:
+    """Each spec is checked by itself, so that a problem is placed in the file that has it."""
     if not isinstance(document.data, dict):
         raise InputError(f"{document.path}: expected keys such as `datasets:`, `judges:` and `suites:`.")
     data = dict(document.data)
+    listed = data.get("bundles") if isinstance(data.get("bundles"), list) else []
+    bundles = [file for n, entry in enumerate(listed or []) for file in _files(document, ["bundles", n], str(entry))]
     for name in (*LISTS.values(), "suites"):
-        if isinstance(data.get(name), list):
-            data[name] = list(_specs(document, name))
+        if not isinstance(data.get(name) or [], list):
+            continue
+        entries = list(_entries(document, name))
+        entries += [entry for bundle in bundles if name != "suites" for entry in _bundled(bundle, name)]
+        if name == "harnesses":
+            entries = _runnable(entries)
+        if entries:
+            adapter: TypeAdapter[Json] = TypeAdapter(ProjectConfig.item_type(name))
+            data[name] = [one.document.validate(adapter, one.data, one.at, lenient=one.lenient) for one in entries]
     return document.validate(TypeAdapter(ProjectConfig), data, [])
 
 
-def _specs(document: Document, name: str) -> Iterator[Json]:
-    """Each is checked by itself, so that a problem is placed in the file that has it."""
-    adapter: TypeAdapter[Json] = TypeAdapter(ProjectConfig.item_type(name))
-    for position, entry in enumerate(document.data[name]):
+def _files(document: Document, at: list[str | int], pattern: str) -> list[Document]:
+    folder = document.path.parent
+    if not (matches := sorted(glob.glob(pattern, root_dir=folder, recursive=True))):
+        raise InputError(f"{document.place(at)}: no file matches {pattern!r}.")
+    return [read_document(folder / match) for match in matches]
+
+
+def _entries(document: Document, name: str) -> Iterator[_Entry]:
+    """A spec file holds one spec, a list of them, or a bundle."""
+    for position, entry in enumerate(document.data.get(name) or []):
         if not isinstance(entry, str):
-            yield document.validate(adapter, entry, [name, position])
+            yield _Entry(document, [name, position], entry, lenient=False)
             continue
-        folder = document.path.parent
-        matches = sorted(glob.glob(entry, root_dir=folder, recursive=True))
-        if not matches:
-            raise InputError(f"{document.place([name, position])}: no file matches {entry!r}.")
-        for match in matches:
-            source = read_document(folder / match)
-            for at, spec in _entries(source.data, name):
-                yield source.validate(adapter, spec, at, lenient=True)
+        for file in _files(document, [name, position], entry):
+            if isinstance(file.data, list):
+                yield from (_Entry(file, [index], spec, lenient=True) for index, spec in enumerate(file.data))
+            elif name != "suites" and isinstance(file.data, dict) and file.data.keys() & _BUNDLED:
+                yield from _bundled(file, name)
+            else:
+                yield _Entry(file, [], file.data, lenient=True)
 
 
-def _entries(data: Json, name: str) -> Iterator[tuple[list[str | int], Json]]:
-    """A spec file holds one spec, a list of them, or a bundle with a list under `name`."""
-    if isinstance(data, list):
-        for position, spec in enumerate(data):
-            yield [position], spec
-    elif name != "suites" and isinstance(data, dict) and data.keys() & set(LISTS.values()):
-        for position, spec in enumerate(data.get(name) or []):
-            yield [name, position], spec
-    else:
-        yield [], data
+def _bundled(bundle: Document, name: str) -> Iterator[_Entry]:
+    for key in ("harnessTemplates", name) if name == "harnesses" else (name,):
+        specs = bundle.data.get(key) or [] if isinstance(bundle.data, dict) else None
+        if not isinstance(specs, list):
+            raise InputError(f"{bundle.place([key])}: a bundle is an object with lists such as `{key}`.")
+        yield from (_Entry(bundle, [key, index], spec, lenient=True) for index, spec in enumerate(specs))
+
+
+def _runnable(entries: list[_Entry]) -> list[_Entry]:
+    """Everdict's instances with their templates filled in, and without the kinds that only Everdict can run."""
+    resolved = {}
+    for position, entry in enumerate(entries):
+        filled = replace(entry, data=_instance(entry, entries)) if isinstance(entry.get("template"), dict) else entry
+        if filled.lenient and filled.get("kind") in ("service", "process"):
+            what = f"{entry.document.place(entry.at)}: the {filled.get('kind')} harness {entry.get('id')!r}"
+            warnings.warn(f"{what} cannot be run here, and is left out.", EverdictWarning, stacklevel=1)
+            continue
+        resolved[position] = filled
+    instances = {(one.get("id"), one.get("version")) for one in entries if one.get("template")}
+    # An instance often has its template's id and version, and then stands for it.
+    return [
+        one
+        for position, one in resolved.items()
+        if entries[position].get("template") or (one.get("id"), one.get("version")) not in instances
+    ]
+
+
+def _instance(entry: _Entry, entries: list[_Entry]) -> dict[str, Json]:
+    wanted = entry.data["template"]
+    versions = {
+        str(one.get("version")): one.data for one in entries if one.get("id") == wanted.get("id") and one.get("kind")
+    }
+    version = str(scalar_text(wanted.get("version", names.LATEST)))
+    template = versions.get(names.latest(versions) if versions and version == names.LATEST else version)
+    if template is None:
+        raise InputError(
+            f"{entry.document.place(entry.at)}: its template {wanted.get('id')}@{version} is not among the harnesses."
+        )
+    try:
+        overrides, pins = entry.data.get("overrides") or {}, entry.data.get("pins") or {}
+        env = {**template.get("env", {}), **overrides.get("env", {})}
+        return {
+            **template,
+            **{key: pins[key] for key in ("image", "model") if key in pins},
+            **{key: entry.data[key] for key in ("id", "version", "description") if key in entry.data},
+            "env": {name: value for name, value in env.items() if name not in overrides.get("unsetEnv", ())},
+            "params": {**template.get("params", {}), **overrides.get("params", {})},
+        }
+    except (TypeError, AttributeError) as cause:
+        raise InputError(
+            f"{entry.document.place(entry.at)}: `pins`, `overrides`, `env` and `params` are objects."
+        ) from cause

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from everdict_dagster.importers import text
+from everdict_dagster.importers.documents import read_document
 from everdict_dagster.records.canonical import Json, as_text, plain
 from everdict_dagster.records.errors import InputError
 
@@ -112,6 +113,44 @@ def _delimited(path: Path, needed: Collection[str]) -> Iterator[Row]:
     return _under_header(numbered())
 
 
+def _yaml(path: Path, needed: Collection[str]) -> Iterator[Row]:
+    return rows_in_document(str(path), read_document(path).data, needed)
+
+
+def _workbook(path: Path, needed: Collection[str]) -> Iterator[Row]:
+    """The one sheet that has such a header."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in book.sheet_names
+            }
+    except (CalamineError, OSError) as cause:
+        raise InputError(f"Cannot read {path} as a workbook: {cause}") from cause
+    headers, problems = {}, []
+    for name, rows in sheets.items():
+        try:
+            headers[name] = _find_header(path, ((list(map(_cell_text, row)), None) for row in rows), needed)[0]
+        except InputError as problem:
+            problems.append(problem)
+    if len(headers) > 1:
+        raise InputError(f"{path}: the sheets {', '.join(map(repr, headers))} all have such rows. Keep one in a file.")
+    if not headers:
+        raise problems[0]
+    [(name, skipped)] = headers.items()
+    numbered = enumerate(sheets[name][skipped:], skipped + 1)
+    return _under_header((f"{path}, row {number}", list(map(_cell_text, row))) for number, row in numbered)
+
+
+def _cell_text(cell: object) -> str:
+    """As Excel shows it by default: 15 digits, and a whole number without `.0`."""
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell).replace("\r\n", "\n")
+
+
 def _find_header(path: Path, rows: Iterable[tuple[list[str], Json]], needed: Collection[str]) -> tuple[int, Json]:
     """How many rows stand above the header, and what came with it."""
     keys = set(map(column_key, needed))
@@ -153,5 +192,8 @@ READERS: dict[str, Reader] = {
     ".json": _json,
     ".csv": _delimited,
     ".tsv": _delimited,
+    ".xlsx": _workbook,
+    ".yaml": _yaml,
+    ".yml": _yaml,
     ".parquet": _parquet,
 }

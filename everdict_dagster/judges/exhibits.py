@@ -37,6 +37,7 @@ def evidence_of(run: Run, inputs: list[str], requires: list[Requirement]) -> dic
     return {
         "task": case.task,
         "input": "" if case.input is None else as_text(case.input),
+        "context": (case.env.context if case.env else None) or "",
         "expected": case.expected or "",
         "dom": as_text(observed(run, "dom") or "") if "dom" in inputs else "",
         "diff": as_text(snapshot.get("diff") or ""),

@@ -10,8 +10,11 @@ from everdict_dagster.records.scores import Reason, Score
 MAX_DETAIL_CHARS = 20_000
 
 
-def read_scores(stdout: str, overall: str) -> list[Score]:
-    """Raises ValueError, with a phrase about the output, if it holds no verdict."""
+def read_scores(stdout: str, overall: str | None) -> list[Score]:
+    """Raises ValueError, with a phrase about the output, if it holds no verdict.
+
+    The metric `judge` becomes `overall`. With None, as for a case's grader, names stay as printed.
+    """
     if not stdout.strip():
         raise ValueError("is empty")
     printed = last_json(stdout)
@@ -39,13 +42,13 @@ def _is_number(value: Json) -> bool:
     return type(value) in (int, float) and abs(value) < 1e150 and math.isfinite(value)  # squares must be finite too
 
 
-def _score(row: dict[str, Json], overall: str) -> Score:
+def _score(row: dict[str, Json], overall: str | None) -> Score:
     printed = _text(row["metric"])[:200]
     first, colon, rest = printed.partition(":")
-    if first != "judge" or (colon and not rest):
+    if overall and (first != "judge" or (colon and not rest)):
         hint = f"A metric is `judge` or starts with `judge:`. Print 'judge:{printed}', not '{printed}'."
         return Score.invalid(printed or overall, hint)
-    metric = overall + colon + rest
+    metric = overall + colon + rest if overall else printed or "script"
     detail = None if row.get("detail") is None else _text(row["detail"])
     status = row.get("status")
     if status == "unmeasured":

@@ -1,10 +1,11 @@
 """`model` and `harness` judges: one prompt and one reading of the reply, with two ways to get it."""
 
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from everdict_dagster.harnesses.protocol import Harness
-from everdict_dagster.judges.prompt import Prompt, Prompter
+from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.judges.verdicts import read_verdict
 from everdict_dagster.providers.model import Model, ModelError
@@ -12,6 +13,7 @@ from everdict_dagster.providers.protocols import Answer, Request
 from everdict_dagster.records.cases import Case
 from everdict_dagster.records.runs import Run
 from everdict_dagster.records.scores import Execution, JudgeRef, Score
+from everdict_dagster.records.specs import Requirement
 from everdict_dagster.records.traces import Usage, of_kind
 
 AGENT_TIMEOUT_SEC = 300
@@ -59,16 +61,23 @@ class AgentRespondent:
 
 class PromptedJudge(Judge):
     def __init__(
-        self, ref: JudgeRef, prompter: Prompter, respondent: Respondent, *, threshold: float | None, model: Model | None
+        self,
+        ref: JudgeRef,
+        requires: list[Requirement],
+        prompt: Callable[[Run], Prompt],
+        respondent: Respondent,
+        *,
+        threshold: float | None,
+        model: Model | None,
     ) -> None:
-        self.ref, self.requires, self.model = ref, prompter.requires, model
-        self._prompter, self._respondent, self._threshold = prompter, respondent, threshold
+        self.ref, self.requires, self.model = ref, requires, model
+        self._prompt, self._respondent, self._threshold = prompt, respondent, threshold
 
     def prepare(self) -> None:
         self._respondent.prepare()
 
     def shown(self, run: Run) -> Prompt:
-        return self._prompter.prompt(run)
+        return self._prompt(run)
 
     async def score(self, shown: Prompt) -> Execution:
         execution, started = Execution([], cut=list(shown.cuts)), time.perf_counter()

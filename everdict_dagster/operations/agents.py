@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from everdict_dagster.harnesses import python, sources
+from everdict_dagster.harnesses.command import CommandHarness
 from everdict_dagster.harnesses.model import ModelHarness
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.operations.bindings import Resolved, bind_model
@@ -39,6 +40,9 @@ def build_agent(workspace: Workspace, reference: str, *, runtime: str | None = N
     if spec.kind == "python":
         harness = python.PythonHarness(spec, workspace.folder)
         source, revision = python.source_digest(spec, workspace.folder), sources.git_revision(workspace.folder)
+    elif spec.kind == "command":
+        harness = CommandHarness(spec, workspace.runtimes.choose(runtime or spec.runtime))
+        source, revision = None, sources.git_revision(workspace.folder)
     else:
         model = bind_model(workspace, spec.model, spec.provider, resolved)
         harness, source, revision = ModelHarness(spec, model), None, None

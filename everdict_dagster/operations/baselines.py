@@ -46,8 +46,8 @@ def outcomes_of(workspace: Workspace, evaluation: Evaluation, like: Sequence[Jud
     """Under the judges of `like` if they have all scored it, and else under those of its own scorecard."""
     store, suite = workspace.store, workspace.suite(evaluation.suite)
     own = store.scorecard(suite.id, evaluation.name)
-    if like is not None and all(store.has_scores(evaluation, judge) for judge in like if judge.kind != "recorded"):
-        judges = [*evaluation.recorded, *(judge for judge in like if judge.kind != "recorded")]
+    if like is not None and all(store.has_scores(evaluation, judge) for judge in like if not judge.is_intrinsic):
+        judges = [*evaluation.recorded, *(judge for judge in like if not judge.is_intrinsic)]
     elif own:
         judges = own.judges
     else:

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from everdict_dagster.harnesses.command import why_not_runnable
 from everdict_dagster.importers.datasets import read_cases
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.cases import Case
 from everdict_dagster.records.config import SuiteSpec
 from everdict_dagster.records.errors import InputError, NotFoundError
 from everdict_dagster.records.evaluations import DatasetRef, Subset
+from everdict_dagster.records.scores import Direction
 from everdict_dagster.records.specs import DatasetSpec
 from everdict_dagster.store import Store, tables
 from everdict_dagster.store.parquet import Staged
@@ -24,6 +26,16 @@ class Dataset:
     ref: DatasetRef
     tags: dict[str, list[str]]
     staged: Staged | None = None
+    grader_directions: dict[str, Direction] | None = None
+    """None if no case has a grader."""
+    not_runnable: str | None = None
+
+    def note(self, case: Case) -> None:
+        self.tags[case.id] = case.tags
+        for grader in case.graders:
+            self.grader_directions = (self.grader_directions or {}) | grader.directions
+        if not self.not_runnable and (reason := why_not_runnable(case)):
+            self.not_runnable = f"The case {case.id!r} cannot be run: {reason}."
 
     @property
     def entry(self) -> Entry:
@@ -56,7 +68,10 @@ def read_dataset(workspace: Workspace, suite: SuiteSpec) -> Iterator[Dataset]:
         )
     found = workspace.find("dataset", suite.dataset)
     if isinstance(found, Entry):
-        yield Dataset(DatasetRef(**found.spec), dict(workspace.store.case_tags(found.spec["digest"])))
+        dataset = Dataset(DatasetRef(**found.spec), {})
+        for case in workspace.store.cases(dataset.ref.digest):
+            dataset.note(case)
+        yield dataset
         return
     with stage(found.id, found.version, cases_of(workspace, suite.dataset)) as dataset:
         yield dataset
@@ -64,14 +79,16 @@ def read_dataset(workspace: Workspace, suite: SuiteSpec) -> Iterator[Dataset]:
 
 @contextmanager
 def stage(name: str, version: str | None, cases: Iterable[Case]) -> Iterator[Dataset]:
-    content, tags = hashlib.sha256(), {}
+    content = hashlib.sha256()
     with Staged(tables.CASES) as staged:
+        dataset = Dataset(DatasetRef(id=name, version="", digest="", cases=0), {}, staged)
         for case in cases:
             staged.add(row := tables.case_row(case))
             content.update(row["case_json"].encode())
-            tags[case.id] = case.tags
+            dataset.note(case)
         digest = content.hexdigest()[:32]
-        yield Dataset(DatasetRef(id=name, version=version or digest[:12], digest=digest, cases=len(tags)), tags, staged)
+        dataset.ref = dataset.ref.replace(version=version or digest[:12], digest=digest, cases=len(dataset.tags))
+        yield dataset
 
 
 def select(tags: dict[str, list[str]], subset: Subset) -> list[str]:

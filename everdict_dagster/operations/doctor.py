@@ -47,7 +47,7 @@ def _runtime(workspace: Workspace) -> str:
     try:
         return f"Docker {workspace.runtimes.docker().version()}"
     except SetupError:
-        if any(isinstance(judge, CodeJudgeSpec) for judge in workspace.config.judges):
+        if any(spec.kind in ("code", "command") for spec in (*workspace.config.judges, *workspace.config.harnesses)):
             raise
         return "No Docker engine answers. Nothing in this project needs one."
 

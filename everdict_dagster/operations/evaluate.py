@@ -2,7 +2,7 @@
 
 from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.importers.recorded import Recorded
-from everdict_dagster.operations import baselines, judging, running, scoring, spending
+from everdict_dagster.operations import baselines, grading, judging, running, scoring, spending
 from everdict_dagster.operations.agents import build_agent, default_harness
 from everdict_dagster.operations.intake import store_recorded
 from everdict_dagster.operations.panels import Panel, build_panel, check_voters
@@ -44,6 +44,7 @@ def evaluate(
 def judge_and_score(
     workspace: Workspace, evaluation: Evaluation, panel: Panel, *, fresh: bool, baseline: str | None
 ) -> Scorecard:
+    grading.grade_missing(workspace, evaluation, panel.refs)
     for judge in panel.judges:
         judging.judge_missing(workspace, [evaluation], judge, panel=panel.refs, fresh=fresh)
     score_recorded_outputs(workspace, evaluation, panel)

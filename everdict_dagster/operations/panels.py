@@ -85,13 +85,25 @@ def _build(workspace: Workspace, spec: JudgeSpec, resolved: Resolved) -> Judge:
     if isinstance(spec, ModelJudgeSpec):
         model = bind_model(workspace, spec.model, spec.provider, resolved)
         return PromptedJudge(
-            _ref(spec, resolved), prompter, ModelRespondent(model), threshold=spec.pass_threshold, model=model
+            _ref(spec, resolved),
+            spec.requires,
+            prompter.prompt,
+            ModelRespondent(model),
+            threshold=spec.pass_threshold,
+            model=model,
         )
     agent = build_agent(workspace, str(spec.harness), runtime=spec.runtime)
     resolved.parts += [agent.ref.digest, agent.ref.source_digest]
     resolved.entries += agent.entries
     respondent = AgentRespondent(agent.harness)
-    return PromptedJudge(_ref(spec, resolved), prompter, respondent, threshold=spec.pass_threshold, model=agent.model)
+    return PromptedJudge(
+        _ref(spec, resolved),
+        spec.requires,
+        prompter.prompt,
+        respondent,
+        threshold=spec.pass_threshold,
+        model=agent.model,
+    )
 
 
 def _prompter(workspace: Workspace, spec: ModelJudgeSpec | HarnessJudgeSpec, resolved: Resolved) -> Prompter:
@@ -105,7 +117,7 @@ def _prompter(workspace: Workspace, spec: ModelJudgeSpec | HarnessJudgeSpec, res
 
 def check_voters(suite: SuiteSpec, judges: Sequence[JudgeRef]) -> None:
     known = {name: judge for judge in judges for name in (judge.metric, judge.id)}
-    for name in suite.verdict or ():
+    for name in set(suite.verdict or ()) - {"graders"}:  # whether cases have any is known only once they are read
         if name not in known:
             hint = suggest(name, (judge.id for judge in judges))
             raise InputError(f"The `verdict` of the suite {suite.id!r} names {name!r}, which does not score it.{hint}")

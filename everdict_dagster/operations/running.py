@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from everdict_dagster.operations import datasets, loop, spending
+from everdict_dagster.harnesses.command import CommandHarness
+from everdict_dagster.operations import datasets, grading, loop, spending
 from everdict_dagster.operations.agents import Agent
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.providers.budget import spend_from
 from everdict_dagster.records.cases import Case
 from everdict_dagster.records.config import SuiteSpec
+from everdict_dagster.records.errors import InputError
 from everdict_dagster.records.evaluations import Evaluation, Subset, now
 from everdict_dagster.records.runs import new_id
 from everdict_dagster.records.scores import JudgeRef
@@ -31,6 +33,9 @@ def begin(
     store = workspace.store
     with datasets.read_dataset(workspace, suite) as dataset:
         cases = len(datasets.select(dataset.tags, subset)) if subset else dataset.ref.cases
+        if dataset.not_runnable and isinstance(agent.harness, CommandHarness):
+            raise InputError(dataset.not_runnable)
+        directions = dataset.grader_directions
         header = Evaluation(
             suite=suite.id,
             name=name or f"{agent.ref}@{now():%Y%m%d-%H%M%S}-{new_id()[:4]}",
@@ -40,6 +45,7 @@ def begin(
             dataset=dataset.ref,
             harness=agent.ref,
             subset=subset,
+            recorded=[] if directions is None else [grading.graders_ref(workspace, suite, directions)],
             started_by=None if name else owners.this_process(),
         )
         header = header if name else _abandoned(workspace, header) or header
@@ -48,6 +54,7 @@ def begin(
         store.registry.check(entries)
         spending.check_priced(suite, [agent.model])
         agent.harness.prepare()
+        workspace.redactor()
         store.prepare()
         dataset.publish(store)
     store.registry.register(entries)
@@ -92,6 +99,7 @@ def run_missing(
     if not total:
         return
 
+    redact = workspace.redactor()
     budget = spending.budget_of(workspace, evaluation, panel, shards)
 
     async def attempt(item: tuple[int, Case, int]) -> loop.Attempt | None:
@@ -99,7 +107,7 @@ def run_missing(
         spend_from(budget)
         if not budget.admit():
             return None
-        run = await agent.harness.run(case)
+        run = redact(await agent.harness.run(case))
         run.trial, run.id = trial, evaluation.run_id(run.id)
         row = tables.run_row(evaluation, run, position)
         return loop.Attempt(

@@ -26,7 +26,7 @@ def budget_of(workspace: Workspace, evaluation: Evaluation, judges: Sequence[Jud
     limit = workspace.suite(evaluation.suite).budget
     if limit is None:
         return Budget()
-    with workspace.store.read(evaluation, judges) as reader:
+    with workspace.store.read(evaluation, [*evaluation.recorded, *judges]) as reader:
         spent = reader.harness_usage()
         spent.add(reader.judge_usage())
     spent.unpriced_calls = 0  # only a call that is made from now on can break the budget unseen

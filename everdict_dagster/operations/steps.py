@@ -4,9 +4,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everdict_dagster.operations import baselines, datasets, evaluate, judging, reporting, running, scoring, spending
+from everdict_dagster.operations import (
+    baselines,
+    datasets,
+    evaluate,
+    grading,
+    importing,
+    judging,
+    reporting,
+    running,
+    scoring,
+    spending,
+    watching,
+)
 from everdict_dagster.operations.agents import build_agent, default_harness
 from everdict_dagster.operations.panels import build_panel, check_voters, with_overrides
+from everdict_dagster.operations.watching import Arrival
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.evaluations import DatasetRef, Evaluation
 from everdict_dagster.records.names import check_name, latest
@@ -81,6 +94,7 @@ class Steps:
     def run(self, name: str, *, shard: int = 0, shards: int = 1) -> None:
         stored = self._store.find(self.suite.id, check_name("an evaluation", name))
         if stored and stored.import_digest:
+            grading.grade_missing(self._workspace, stored, self.judge_refs(), shard=shard, shards=shards)
             return
         baselines.check_exists(self._workspace, self.suite, None, name)
         agent = build_agent(self._workspace, default_harness(self._workspace, self.suite, name))
@@ -88,6 +102,24 @@ class Steps:
             self._workspace, self.suite, agent, name=name, subset=stored.subset if stored else None
         )
         running.run_missing(self._workspace, evaluation, agent, panel=self.judge_refs(), shard=shard, shards=shards)
+        grading.grade_missing(self._workspace, evaluation, self.judge_refs(), shard=shard, shards=shards)
+
+    def arrivals(self, seen: set[str]) -> tuple[list[Arrival], set[str]]:
+        return watching.arrivals(self._workspace, self.suite, seen)
+
+    def import_arrival(self, arrival: Arrival) -> None:
+        mapping = self.suite.watch.map if self.suite.watch else {}
+        with watching.on_disk(arrival.location) as path:
+            importing.import_runs(
+                self._workspace,
+                self.suite,
+                [path],
+                name=arrival.evaluation,
+                mapping=mapping,
+                where={},
+                fresh=False,
+                baseline=None,
+            )
 
     def runs(self, name: str) -> RunsSummary:
         evaluation = self._evaluation(name)

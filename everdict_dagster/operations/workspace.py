@@ -9,6 +9,7 @@ from typing import Any, Literal, overload
 
 from pydantic import TypeAdapter
 
+from everdict_dagster.harnesses import sources
 from everdict_dagster.importers.text import read_text
 from everdict_dagster.operations.loop import Progress
 from everdict_dagster.records import names
@@ -16,6 +17,8 @@ from everdict_dagster.records.config import LISTS, GateSpec, ProjectConfig, Suit
 from everdict_dagster.records.errors import InputError, NotFoundError
 from everdict_dagster.records.evaluations import DatasetRef
 from everdict_dagster.records.models import ModelSpec, RubricSpec
+from everdict_dagster.records.redaction import redacted
+from everdict_dagster.records.runs import Run
 from everdict_dagster.records.specs import BuiltinJudgeSpec, CodeJudgeSpec, HarnessSpec, JudgeSpec
 from everdict_dagster.records.versioned import Kind, Versioned
 from everdict_dagster.sandbox.runtimes import Runtimes
@@ -101,6 +104,26 @@ class Workspace:
         if not (code := read_text(self.folder / spec.path)).strip():
             raise InputError(f"{self.folder / spec.path}, the code of the judge {spec.reference}, is empty.")
         return spec.replace(code=code, path=None)
+
+    def redactor(self) -> Callable[[Run], Run]:
+        """The project's hook, over a whole run. If it fails the work stops, and the run is not stored."""
+        if self.config.redact is None:
+            return lambda run: run
+        named = self.config.redact
+        hook = sources.load_function(named, self.folder, "the project's `redact`") if isinstance(named, str) else named
+
+        def checked(text: str) -> str:
+            try:
+                result = hook(text)
+            except Exception as failure:  # its message may quote the text
+                raise InputError(
+                    f"The project's `redact` raised {type(failure).__name__}, so nothing more is stored."
+                ) from None
+            if not isinstance(result, str):
+                raise InputError(f"The project's `redact` must return text, not {type(result).__name__}.")
+            return result
+
+        return lambda run: redacted(run, checked)
 
     def check_references(self, place: Callable[[list[str | int]], str]) -> None:
         for at, kind, reference in self._references():

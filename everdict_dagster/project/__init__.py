@@ -5,9 +5,11 @@ from everdict_dagster.operations.reporting import check_path as check_report_pat
 from everdict_dagster.operations.scaffold import init as init_project
 from everdict_dagster.operations.spending import RefusedError
 from everdict_dagster.operations.steps import RunsSummary, Steps
+from everdict_dagster.operations.watching import Arrival
 from everdict_dagster.project.project import Project, load_project
 
 __all__ = [
+    "Arrival",
     "Progress",
     "Project",
     "RefusedError",

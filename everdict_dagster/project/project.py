@@ -1,6 +1,7 @@
 """A project: its specs, its store, and what can be done with them."""
 
 import os
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -28,7 +29,7 @@ from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.project.judges import Judges
 from everdict_dagster.project.people import JudgedSets, Judgments
 from everdict_dagster.records.calibration import Calibration
-from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.canonical import Json, dump, frame_rows, is_frame
 from everdict_dagster.records.comparisons import Comparison
 from everdict_dagster.records.config import ProjectConfig
 from everdict_dagster.records.evaluations import Subset
@@ -122,7 +123,7 @@ class Project:
     def import_runs(
         self,
         suite: str,
-        *files: PathLike,
+        *files: "PathLike | pd.DataFrame",
         name: str,
         mapping: Mapping[str, str] | None = None,
         where: Mapping[str, str] | None = None,
@@ -130,18 +131,20 @@ class Project:
         baseline: str | None = None,
     ) -> Scorecard:
         """Bring in recorded runs and judge them. `mapping` gives a field's column or JSON Pointer."""
-        return ShownScorecard.of(
-            importing.import_runs(
+        spec = self._workspace.suite(suite)
+        with tempfile.TemporaryDirectory() as scratch:
+            paths = [_as_file(source, Path(scratch, f"DataFrame-{n}.jsonl")) for n, source in enumerate(files, 1)]
+            card = importing.import_runs(
                 self._workspace,
-                self._workspace.suite(suite),
-                [Path(file) for file in files],
+                spec,
+                paths,
                 name=name,
                 mapping=mapping or {},
                 where=where or {},
                 fresh=fresh,
                 baseline=baseline,
             )
-        )
+        return ShownScorecard.of(card)
 
     def rejudge(
         self,
@@ -221,3 +224,10 @@ class Project:
     ) -> str:
         """Build a judge image and return its tag. Without `tag`, it becomes the default image."""
         return baking.bake(self._workspace, base=base, tag=tag, pip=pip, npm=npm, network=network, log=log)
+
+
+def _as_file(source: "PathLike | pd.DataFrame", scratch: Path) -> Path:
+    if not is_frame(source):
+        return Path(source)
+    scratch.write_text("".join(dump(row) + "\n" for row in frame_rows(source)), encoding="utf-8")
+    return scratch

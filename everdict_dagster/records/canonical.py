@@ -39,6 +39,16 @@ def _jsonable(value: object) -> Json:
     return pydantic_core.to_jsonable_python(value, serialize_unknown=True)
 
 
+def is_frame(value: object) -> bool:
+    return hasattr(value, "to_dict") and hasattr(value, "notna")
+
+
+def frame_rows(frame: Any) -> list[dict[str, Json]]:
+    """A pandas DataFrame's rows, with None for what is missing."""
+    rows: list[dict[str, Json]] = plain(frame.astype(object).where(frame.notna(), None).to_dict("records"))
+    return rows
+
+
 def canonical(value: Json) -> bytes:
     """RFC 8785: 1 equals 1.0, true differs from 1, and key order does not count."""
     try:

@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from everdict_dagster.records.canonical import Json, canonical, dump, fingerprint
+from everdict_dagster.records.environments import Environment, Grader, NetworkPolicy, Resources
 from everdict_dagster.records.judged import Judged
 from everdict_dagster.records.model import Label, Seconds, Spec, Text
 
@@ -35,6 +36,13 @@ class Case(Spec):
     tags: list[Label] = Field(default_factory=list)
     metadata: dict[str, Json] = Field(default_factory=dict)
     timeout_sec: Seconds | None = None
+    env: Environment | None = None
+    graders: list[Grader] = Field(default_factory=list)
+    image: Label | None = None
+    resources: Resources | None = None
+    network: NetworkPolicy | None = None
+    fixtures: Json = None
+    placement: Json = None
     judged: Judged | None = None
 
     @model_validator(mode="after")

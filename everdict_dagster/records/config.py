@@ -1,15 +1,17 @@
 """The project file: suites, runtimes, and the lists of specs."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from everdict_dagster.records.cases import require_distinct
 from everdict_dagster.records.judged import ItemLimits
 from everdict_dagster.records.model import Label, Share, Spec
-from everdict_dagster.records.models import Dollars, ModelSpec, RubricSpec
+from everdict_dagster.records.models import Dollars, ModelBinding, ModelSpec, RubricSpec
 from everdict_dagster.records.names import Identifier, Version, split_reference
 from everdict_dagster.records.specs import DatasetSpec, HarnessSpec, JudgeSpec
 from everdict_dagster.records.trace_mapping import TraceMapping
@@ -83,6 +85,12 @@ class JudgedSetSpec(Spec):
     items: ItemLimits | None = None
 
 
+class WatchSpec(Spec):
+    path: Label
+    """A folder, a glob, or an fsspec URL."""
+    map: dict[str, Label] = Field(default_factory=dict)
+
+
 class SuiteSpec(Spec):
     id: Identifier
     description: str | None = None
@@ -99,6 +107,8 @@ class SuiteSpec(Spec):
     schedule: ScheduleSpec | None = None
     auto_rejudge: bool = False
     items: ItemLimits = ItemLimits()
+    grader_model: ModelBinding | None = None
+    watch: WatchSpec | None = None
     traces: TraceMapping = TraceMapping()
     calibration: CalibrationSpec | None = None
 
@@ -137,6 +147,8 @@ class ProjectConfig(Spec):
     store: Label = ".everdict"
     workspace: Identifier = "default"
     runtime: Label = "docker"
+    redact: str | SkipJsonSchema[Callable[[str], str]] | None = None
+    bundles: list[Label] = Field(default_factory=list)
     runtimes: list[RuntimeSpec] = Field(default_factory=list)
     models: list[ModelSpec] = Field(default_factory=list)
     rubrics: list[RubricSpec] = Field(default_factory=list)

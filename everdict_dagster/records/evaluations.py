@@ -69,7 +69,7 @@ class Evaluation(Record):
     subset: Subset | None = None
     import_digest: str | None = None
     recorded: list[JudgeRef] = Field(default_factory=list)
-    """The scores that came with an import."""
+    """The scores that came with an import, and the graders of its cases."""
     started_by: str | None = None
     """The process that began it, if nobody named it: the same command resumes it once that process is gone."""
     created_at: datetime = Field(default_factory=now)

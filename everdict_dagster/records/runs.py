@@ -31,6 +31,8 @@ class Run:
     error: str | None = None
     snapshot: dict[str, Json] | None = None
     evidence: dict[str, Json] | None = None
+    graded: list[Json] = field(default_factory=list)
+    """What each of the case's graders printed in the run's box."""
     duration_ms: float | None = None
     trial: int = 0
     has_fixed_task: bool = True

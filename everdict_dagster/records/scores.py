@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, Self, TypeAlias
 
+from pydantic import Field
+
 from everdict_dagster.records.model import Record
 from everdict_dagster.records.traces import Event, Usage
 
@@ -32,10 +34,18 @@ class JudgeRef(Record):
     unbounded: bool = False
     """It counts something, so values that happen to be 0 and 1 are not a proportion."""
 
+    directions: dict[str, Direction] = Field(default_factory=dict)
+    """Of the metrics that differ from `direction`."""
+
+    @property
+    def is_intrinsic(self) -> bool:
+        """It came with the evaluation, and is not one of the suite's."""
+        return self.kind in ("recorded", "graders")
+
     @property
     def metric(self) -> str:
         """The overall metric."""
-        return self.id if self.kind == "recorded" else f"judge:{self.id}"
+        return self.id if self.is_intrinsic else f"judge:{self.id}"
 
     def __str__(self) -> str:
         return f"{self.id}@{self.version}"
@@ -107,6 +117,8 @@ class Execution:
     """A judging agent's own."""
     exchanges: list[Exchange] = field(default_factory=list)
     shown_key: str | None = None
+    own_vote: Vote | None = None
+    """For a judge that has no one overall metric."""
     reused: bool = False
     saved: Usage = field(default_factory=Usage)
     """The calls that were not made, because their results were there."""
@@ -147,6 +159,8 @@ class Execution:
 
     def vote(self, judge: JudgeRef) -> Vote:
         """Only the overall metric votes. Criteria and milestones explain."""
+        if self.own_vote:
+            return self.own_vote
         if judge.gives_verdict is False:
             return "abstain"
         overall = [score for score in self.scores if score.metric == judge.metric]

@@ -7,8 +7,9 @@ from pydantic import Field, ValidationInfo, field_serializer, field_validator, m
 from pydantic.json_schema import SkipJsonSchema
 
 from everdict_dagster.records.builtins import CONFIGS
-from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.canonical import Json, frame_rows, is_frame
 from everdict_dagster.records.cases import DEFAULT_TIMEOUT_SEC, Case
+from everdict_dagster.records.commands import CommandHarnessSpec
 from everdict_dagster.records.errors import suggest
 from everdict_dagster.records.model import Label, Seconds, Share, Spec, Text
 from everdict_dagster.records.models import ModelBinding, Prompted, Provider
@@ -21,6 +22,12 @@ class DatasetSpec(Versioned):
     path: Label | None = None
     columns: dict[str, Label] = Field(default_factory=dict)
     cases: list[dict[str, Json] | SkipJsonSchema[Case]] | None = None
+    produced_by: Json = None
+
+    @field_validator("cases", mode="before")
+    @classmethod
+    def _from_dataframe(cls, cases: Any) -> Any:
+        return frame_rows(cases) if is_frame(cases) else cases
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -70,7 +77,9 @@ class ModelHarnessSpec(HarnessBase):
         return prompt
 
 
-HarnessSpec: TypeAlias = Annotated[PythonHarnessSpec | ModelHarnessSpec, Field(discriminator="kind")]
+HarnessSpec: TypeAlias = Annotated[
+    PythonHarnessSpec | ModelHarnessSpec | CommandHarnessSpec, Field(discriminator="kind")
+]
 
 
 class Requirement(Spec):

@@ -36,6 +36,8 @@ class BoxSpec:
     """A model SDK to make one dummy call with, for the same reason."""
     shared: bool = False
     """It runs several commands at a time."""
+    lasting: bool = False
+    """It is one agent's: writable, and with files and processes kept from one command to the next."""
 
     def worker_arguments(self, *, root: str, contained: bool) -> list[str]:
         """What follows `python3`. The commands' folders are made under `root`."""
@@ -43,6 +45,7 @@ class BoxSpec:
             "contained": contained,
             "root": root,
             "shared": self.shared,
+            "lasting": self.lasting,
             "memory": self.memory_mb << 20,
             "preload": self.preload,
             "warm": self.warm_sdk
@@ -81,6 +84,8 @@ class Command:
     timeout: float
     files: Mapping[str, bytes] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    """In a lasting box: where it runs and where its files go."""
     fork: bool = False
     """`argv` is `python3 SCRIPT ...`, and the worker may run it in a fork of itself."""
     on_stderr: Callable[[str], None] | None = None
@@ -135,8 +140,17 @@ class Box:
 
     @classmethod
     async def open(cls, runtime: Runtime, spec: BoxSpec) -> Self:
-        box = cls(await asyncio.to_thread(runtime.start, spec))
-        await asyncio.wait([box._ready], timeout=_START_SECONDS)
+        starting = asyncio.ensure_future(asyncio.to_thread(runtime.start, spec))
+        try:
+            box = cls(await asyncio.shield(starting))
+        except asyncio.CancelledError:
+            await cls(await starting).close()  # or it would be left running
+            raise
+        try:
+            await asyncio.wait([box._ready], timeout=_START_SECONDS)
+        except asyncio.CancelledError:
+            await box.close()
+            raise
         if not (box._ready.done() and box._ready.result()):
             await box.close()
             raise SetupError(f"The sandbox did not start: {box._channel.last_words() or 'it said nothing'}")
@@ -150,6 +164,7 @@ class Box:
             "id": self._count,
             "argv": command.argv,
             "fork": command.fork,
+            "cwd": command.cwd,
             "files": [(name, len(content)) for name, content in command.files.items()],
             "env": command.env,
             "timeout": command.timeout,

@@ -18,6 +18,7 @@ from everdict_dagster.sandbox.box import BoxSpec, Channel
 OWNER_LABEL = "everdict.owner"
 NOBODY = "65534:65534"
 MAX_PROCESSES = 256
+_TO_INSTALL = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"]
 _FRAME = struct.Struct(">BxxxL")  # the attach stream's header: which stream, and how many bytes
 _STDOUT = 1
 
@@ -44,7 +45,8 @@ class DockerRuntime:
 
     @cached_property
     def _api(self) -> Any:
-        return (docker.DockerClient(self._host) if self._host else docker.from_env()).api
+        options = {"max_pool_size": 64}
+        return (docker.DockerClient(self._host, **options) if self._host else docker.from_env(**options)).api
 
     def version(self) -> str:
         with self._talking("give its version"):
@@ -77,18 +79,19 @@ class DockerRuntime:
         image = spec.image or images.DEFAULT_IMAGE
         # Commands that share a box get no folder in common to write in.
         root = "/cases" if spec.shared else "/tmp"
+        # A judge only reads. An agent installs things, as its image's user.
+        locked = {"read_only": True, "tmpfs": {root: f"rw,exec,nosuid,mode=1777,size={spec.memory_mb // 2}m"}}
         with self._talking(f"start {image} (it needs python3; `everdict image bake --base` adds it)"):
             limits = self._api.create_host_config(
                 auto_remove=True,
                 network_mode=None if spec.network else "none",
-                read_only=True,
-                tmpfs={root: f"rw,exec,nosuid,mode=1777,size={spec.memory_mb // 2}m"},
+                **({"cap_add": _TO_INSTALL} if spec.lasting else locked),
                 ipc_mode="none" if spec.shared else "private",
                 cap_drop=["ALL"],
                 security_opt=["no-new-privileges"],
                 mem_limit=spec.memory_mb << 20,
                 memswap_limit=spec.memory_mb << 20,
-                pids_limit=MAX_PROCESSES * (8 if spec.shared else 1),
+                pids_limit=MAX_PROCESSES * (8 if spec.shared or spec.lasting else 1),
                 log_config={"type": "none"},
             )
             # An open stdin without `detach` sets StdinOnce: if this process dies, so does the container.
@@ -96,7 +99,7 @@ class DockerRuntime:
                 image,
                 entrypoint=["python3"],
                 command=spec.worker_arguments(root=root, contained=True),
-                user=NOBODY,
+                user=None if spec.lasting else NOBODY,
                 working_dir="/",
                 environment={"LANG": "C.UTF-8", "PYTHONUTF8": "1"},
                 stdin_open=True,

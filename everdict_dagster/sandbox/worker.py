@@ -73,16 +73,30 @@ class Job:
         self.sockets: dict[int, socket.socket] = {}
         """The tunnel: 0 listens, and the others are connections."""
 
-    def make_folder(self, body: bytes) -> dict[str, bytes]:
-        for folder in (self.folder, self.work, self.temporary):
-            os.mkdir(folder)
+    def files(self, body: bytes) -> dict[str, bytes]:
         files, offset = {}, 0
         for name, size in self.request["files"]:
             files[name], offset = body[offset : offset + size], offset + size
+        return files
+
+    def make_folder(self, body: bytes) -> dict[str, bytes]:
+        for folder in (self.folder, self.work, self.temporary):
+            os.mkdir(folder)
+        files = self.files(body)
+        for name, content in files.items():
             file = os.open(f"{self.work}/{name}", os.O_WRONLY | os.O_CREAT, 0o644)
-            write_all(file, files[name])
+            write_all(file, content)
             os.close(file)
         return files
+
+    def place_files(self, body: bytes) -> None:
+        """In a lasting box."""
+        self.work = os.path.join(os.path.dirname(self.folder), self.request["cwd"])
+        os.makedirs(self.work, exist_ok=True)
+        for name, content in self.files(body).items():
+            os.makedirs(os.path.dirname(path := os.path.join(self.work, name)), exist_ok=True)
+            with open(path, "wb") as file:
+                file.write(content)
 
     def remove_folder(self) -> bool:
         try:
@@ -99,7 +113,10 @@ class Worker:
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings = settings
         # kill(-1) is right only where every other process is the judge's.
-        self.alone_in_container = settings["contained"] and not settings["shared"] and os.getpid() == 1
+        self.alone_in_container = (
+            settings["contained"] and os.getpid() == 1 and not (settings["shared"] or settings["lasting"])
+        )
+        self.lingering: list[int] = []
         self.jobs: dict[int, Job] = {}
         self.connections = 0
         self.inbox = bytearray()
@@ -145,8 +162,8 @@ class Worker:
         except (EOFError, BrokenPipeError):
             pass  # the host has gone
         finally:
-            for job in self.jobs.values():
-                kill_group(job.pid)
+            for pid in [*self.jobs, *self.lingering]:
+                kill_group(pid)
             if not self.settings["contained"]:
                 remove(self.settings["root"])
 
@@ -160,7 +177,11 @@ class Worker:
 
     def on_exec(self, request: dict[str, Any], body: bytes) -> None:
         job = Job(request, f"{self.settings['root']}/case-{request['id']}")
-        files = job.make_folder(body)
+        if self.settings["lasting"]:
+            files, job.temporary = {}, self.settings["root"]
+            job.place_files(body)
+        else:
+            files = job.make_folder(body)
         code = compiled(files[request["argv"][1]]) if request["fork"] and request["argv"][1] in files else None
         stdout, stderr = os.pipe(), os.pipe()
         job.pipes = {stdout[0]: "stdout", stderr[0]: "stderr"}
@@ -172,6 +193,8 @@ class Worker:
         if job.pid == 0:
             self.become(job, stdout[1], stderr[1], code)
         self.jobs[job.pid] = job
+        # A group that has ended gives its id up, and some other process may get it.
+        self.lingering = [pid for pid in self.lingering if group_exists(pid)]
         os.close(stdout[1])
         os.close(stderr[1])
 
@@ -225,7 +248,8 @@ class Worker:
             os.dup2(stderr, 2)
             os.closerange(3, 4096)
             os.chdir(job.work)
-            os.environ["HOME"] = os.environ["TMPDIR"] = job.temporary
+            if not (self.settings["lasting"] and self.settings["contained"]):  # an agent's image has its own
+                os.environ["HOME"] = os.environ["TMPDIR"] = job.temporary
             for name, value in job.request["env"].items():
                 os.environ[name] = value
             if job.request["fork"]:
@@ -281,7 +305,10 @@ class Worker:
                 self.finish(self.jobs.pop(pid), status)
 
     def finish(self, job: Job, status: int) -> None:
-        if self.alone_in_container:
+        lasting = self.settings["lasting"]
+        if lasting and not job.stopped:
+            self.lingering.append(job.pid)  # a server that the set-up started is there for the agent
+        elif self.alone_in_container:
             kill_everything_else()
         else:
             kill_group(job.pid)
@@ -290,7 +317,7 @@ class Worker:
                 pass
         for descriptor in [*job.pipes, *(connection.detach() for connection in job.sockets.values())]:
             self.close(descriptor)
-        clean = job.remove_folder()
+        clean = lasting or job.remove_folder()
         if self.alone_in_container:
             for folder in ("/tmp", "/dev/shm"):
                 clean = clean and all(remove(f"{folder}/{name}") for name in os.listdir(folder))
@@ -303,6 +330,14 @@ class Worker:
 def kill_group(pid: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
+
+
+def group_exists(pid: int) -> bool:
+    try:
+        os.killpg(pid, 0)
+    except OSError:
+        return False
+    return True
 
 
 def kill_everything_else() -> None:

@@ -67,6 +67,8 @@ def _obstacle(pairing: Pairing, gated: list[Figure]) -> str | None:
         names = ", ".join(dict.fromkeys(map(str, different)))
         if any(judge.kind == "recorded" for judge in different):
             return f"Only one side has the recorded scores {names}. Import both with the same `score.` columns."
+        if any(judge.is_intrinsic for judge in different):
+            return "The cases' graders, or the suite's `graderModel`, differ. Make and promote a new baseline."
         command = f"everdict rejudge {candidate.evaluation.suite}"
         return f"The two were scored by different judges ({names}). Run `{command}`, and export a baseline file again."
     if any(judge.gives_verdict != after[digest].gives_verdict for digest, judge in before.items()):

@@ -285,7 +285,7 @@ class Reader:
             for row, (name, digest, *figures, labels) in enumerate(summaries):
                 if digest == judge.digest:
                     tally = Tally(total[row], weight[row])
-                    metrics[name] = MetricOutcome(
-                        tally, judge.direction, *figures, unbounded=judge.unbounded, labels=labels or {}
-                    )  # type: ignore[misc]
+                    direction = judge.directions.get(name, judge.direction)
+                    unbounded = judge.unbounded or direction != judge.direction
+                    metrics[name] = MetricOutcome(tally, direction, *figures, unbounded=unbounded, labels=labels or {})  # type: ignore[misc]
         return metrics

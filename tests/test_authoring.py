@@ -46,7 +46,7 @@ def test_validate_names_conflicts_missing_parts_and_bad_code(folder, provider):
     folder.suite(
         MATCH | {"config": {}}, model_judge(rubric={"id": "gone"}), code_judge("def (", id="c"), model_judge(id="fine")
     )
-    told = {result["judge"]: " ".join(result["problems"]) for result in folder.json("judge", "validate", status=2)}
+    told = {result["reference"]: " ".join(result["problems"]) for result in folder.json("judge", "validate", status=2)}
     assert "already registered" in told["match@1.0.0"]
     assert "no rubric 'gone'" in told["q@1.0.0"]
     assert "does not parse" in told["c@1.0.0"]

@@ -39,7 +39,7 @@ def test_a_long_log_is_read_from_a_few_snapshots(tmp_path, monkeypatch):
         log.append({"n": n})
     read, real = [], parquet.read
     monkeypatch.setattr(parquet, "read", lambda files, path: read.append(path) or real(files, path))
-    assert [row["n"] for row in Log(Files(str(tmp_path)), "log", COUNTER).rows()] == list(range(1100))
+    assert Log(Files(str(tmp_path)), "log", COUNTER).table()["n"].to_pylist() == list(range(1100))
     assert len(read) == 1 + 2 + 12
 
 
@@ -55,7 +55,7 @@ for _ in range(40):
     assert [process.wait() for process in [subprocess.Popen([sys.executable, "-c", script]) for _ in range(4)]] == [
         0
     ] * 4
-    assert [row["n"] for row in Log(Files(str(tmp_path)), "log", COUNTER).rows()] == list(range(160))
+    assert Log(Files(str(tmp_path)), "log", COUNTER).table()["n"].to_pylist() == list(range(160))
 
 
 def test_a_newer_format_is_refused_by_name(folder):

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import typer
 
-from everdict_dagster.cli import comparing, evaluating, judged_sets, judges, judgments, reading, setup, shell
+from everdict_dagster.cli import comparing, evaluating, judged_sets, judges, judgments, reading, serving, setup, shell
 from everdict_dagster.records.errors import EverdictError, StoppedError
 
 app = typer.Typer(
@@ -19,12 +19,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(shell.before_command)
-for _commands in (setup.commands, evaluating.commands, comparing.commands, reading.commands, judged_sets.calibration):
+for _commands in (
+    setup.commands,
+    evaluating.commands,
+    comparing.commands,
+    reading.commands,
+    judged_sets.calibration,
+    serving.commands,
+):
     app.add_typer(_commands)
 app.add_typer(comparing.baseline, name="baseline")
 app.add_typer(judges.commands, name="judge")
 app.add_typer(judgments.commands, name="judgments")
 app.add_typer(judged_sets.commands, name="judged-set")
+app.add_typer(serving.tokens, name="token")
 app.add_typer(setup.image, name="image")
 
 

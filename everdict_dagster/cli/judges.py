@@ -14,9 +14,10 @@ from everdict_dagster.cli.shell import (
     SuiteArgument,
     open_project,
     show,
+    show_lines,
 )
 
-commands = typer.Typer(help="Write judges. Nothing here registers or stores anything.", no_args_is_help=True)
+commands = typer.Typer(help="Write judges. Only `register` and `tag` store anything.", no_args_is_help=True)
 
 JudgeArgument = Annotated[str, typer.Argument(metavar="JUDGE", help="ID, ID@VERSION, a spec file, or a script.")]
 SuiteOption = Annotated[str | None, typer.Option(help="Default: one that the judge is in.")]
@@ -30,7 +31,7 @@ def list_judges(project: ProjectOption = None, as_json: JsonOption = False) -> N
     """List the judges of the project and of the store."""
     from everdict_dagster.reports.judges import judges_page
 
-    judges = open_project(project).judges.list()
+    judges = open_project(project).judges.all()
     show(as_json, judges, lambda: judges_page(judges))
 
 
@@ -118,3 +119,27 @@ def diff(
 
     found = open_project(project).judges.diff(suite, before, after)
     show(as_json, found, lambda: judge_diff_page(found))
+
+
+@commands.command()
+def register(
+    judge: JudgeArgument,
+    workspace: Annotated[str | None, typer.Option(help="`_shared` offers it to every workspace.")] = None,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Register a judge now, and not at its first use."""
+    listing = open_project(project, workspace=workspace).judges.register(judge)
+    show_lines(as_json, listing, f"{listing.id}@{listing.version} is registered in {listing.owner}.")
+
+
+@commands.command()
+def tag(
+    judge: Annotated[str, typer.Argument(metavar="REF")],
+    tags: Annotated[list[str] | None, typer.Argument(metavar="[TAG]...")] = None,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replace a version's tags."""
+    listing = open_project(project).judges.set_tags(judge, tags or ())
+    show_lines(as_json, listing, f"{listing.id}@{listing.version}: {', '.join(listing.version_tags) or 'no tags'}")

@@ -66,16 +66,26 @@ def output() -> TextIO:
     return stream
 
 
-def open_project(path: Path | None, runtime: str | None = None, *, optional: bool = False) -> "Project":
+def open_project(
+    path: Path | None,
+    runtime: str | None = None,
+    *,
+    optional: bool = False,
+    workspace: str | None = None,
+    keep_stdout: bool = False,
+) -> "Project":
     """With `optional`, a folder that has no project file gives an empty project."""
     from everdict_dagster.project import Project, load_project
 
-    output()
+    if not keep_stdout:
+        output()
     path = path or _given_first["project"]  # type: ignore[assignment]
     runtime = runtime or _given_first["runtime"]  # type: ignore[assignment]
     if optional and path is None and not Path("everdict.yaml").exists():
         return Project({}, runtime=runtime)
-    return load_project(path or ".", runtime=runtime, progress=_bar if sys.stderr.isatty() else _lines)
+    return load_project(
+        path or ".", runtime=runtime, workspace=workspace, progress=_bar if sys.stderr.isatty() else _lines
+    )
 
 
 @contextmanager

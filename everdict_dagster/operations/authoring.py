@@ -11,10 +11,10 @@ from everdict_dagster.judges.code import CodeJudge
 from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.prompted import UnavailableJudge
 from everdict_dagster.judges.protocol import CannotJudgeError
-from everdict_dagster.operations import judging, loop
+from everdict_dagster.operations import catalog, judging, loop
 from everdict_dagster.operations.panels import panel_of
 from everdict_dagster.operations.workspace import Workspace, spec_adapter
-from everdict_dagster.records.authoring import JudgeListing, Preview, RunChoice, RunName, Trial, Validation
+from everdict_dagster.records.authoring import Preview, RunChoice, RunName, Trial, Validation
 from everdict_dagster.records.canonical import Json
 from everdict_dagster.records.errors import EverdictError, InputError, NotFoundError
 from everdict_dagster.records.runs import Run
@@ -46,24 +46,6 @@ def draft(workspace: Workspace, judge: str) -> JudgeSpec:
     return spec
 
 
-def list_judges(workspace: Workspace) -> list[JudgeListing]:
-    registered = {
-        (entry.spec["id"], entry.spec["version"]): entry.spec for entry in workspace.store.registry.entries("judge")
-    }
-    declared = {(spec.id, spec.version): spec.to_json() for spec in workspace.config.judges}
-    return [
-        JudgeListing(
-            id=spec["id"],
-            version=spec["version"],
-            kind=spec["kind"],
-            description=spec.get("description"),
-            declared=key in declared,
-            registered=key in registered,
-        )
-        for key, spec in sorted((registered | declared).items(), key=lambda item: item[0][0])
-    ]
-
-
 def validate(workspace: Workspace, spec: JudgeSpec) -> Validation:
     problems, notes = [], []
     try:
@@ -71,6 +53,7 @@ def validate(workspace: Workspace, spec: JudgeSpec) -> Validation:
         [judge] = panel.judges
         problems += [judge.why] if isinstance(judge, UnavailableJudge) else []
         notes += [judge.model.missing_key] if judge.model and judge.model.missing_key else []
+        catalog.check_free(workspace, "judge", spec)
         workspace.store.registry.check(panel.entries)
     except EverdictError as problem:
         problems.append(str(problem))
@@ -79,7 +62,7 @@ def validate(workspace: Workspace, spec: JudgeSpec) -> Validation:
             ast.parse(spec.code)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as problem:
             problems.append(f"Its code does not parse: {problem}.")
-    return Validation(judge=spec.reference, valid=not problems, problems=problems, notes=notes)
+    return Validation(reference=spec.reference, valid=not problems, problems=problems, notes=notes)
 
 
 def find_run(workspace: Workspace, choice: RunChoice, judge_id: str | None = None) -> tuple[RunName, Run]:

@@ -1,5 +1,6 @@
 """The pinned baseline: finding it, promoting one, and carrying it as a file."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,7 +20,8 @@ def find(workspace: Workspace, suite: SuiteSpec, named: str | None) -> Evaluatio
     name = named or suite.baseline or workspace.store.baseline(suite.id)
     if name is None:
         return None
-    if name.endswith(".json") or (not workspace.store.find(suite.id, name) and Path(name).is_file()):
+    may_be_file = not (workspace.store.find(suite.id, name) or (named and workspace.caller))
+    if may_be_file and (name.endswith(".json") or os.path.isfile(name)):
         return _read_file(Path(name) if named else workspace.folder / name)
     return _whole(workspace.store.evaluation(suite.id, name))
 

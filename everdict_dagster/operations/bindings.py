@@ -7,7 +7,6 @@ from everdict_dagster.providers.model import Model
 from everdict_dagster.records.canonical import Json
 from everdict_dagster.records.errors import NotFoundError
 from everdict_dagster.records.models import ModelBinding, ModelRef, ModelSpec, Provider
-from everdict_dagster.records.names import LATEST
 from everdict_dagster.records.versioned import Kind, Versioned
 from everdict_dagster.store.registry import Entry
 
@@ -24,9 +23,7 @@ class Resolved:
 
 def bind_model(workspace: Workspace, binding: ModelBinding, provider: Provider, resolved: Resolved) -> Model:
     if isinstance(binding, ModelRef):
-        spec = workspace.resolve(
-            "model", binding.ref if binding.version == LATEST else f"{binding.ref}@{binding.version}"
-        )
+        spec = workspace.resolve("model", binding.reference)
     else:
         try:
             spec = workspace.resolve("model", binding)

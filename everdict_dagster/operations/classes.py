@@ -46,8 +46,8 @@ def _named(classes: list[JudgeClass], name: str) -> list[JudgeClass]:
     ]
 
 
-def find(classes: list[JudgeClass], name: str) -> JudgeClass:
-    found = _named(classes, name)
+def find(classes: list[JudgeClass], name: str, *, retired_too: bool = False) -> JudgeClass:
+    found = _named(classes, name) or [known for known in classes if retired_too and known.id == name]
     if len(found) > 1:
         raise InputError(f"Several classes are named {name!r}. Use an id: {', '.join(known.id for known in found)}.")
     if not found:

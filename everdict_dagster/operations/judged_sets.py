@@ -24,7 +24,8 @@ def list_sets(workspace: Workspace) -> list[DatasetRef]:
 
 def build(workspace: Workspace, spec: JudgedSetSpec) -> DatasetRef:
     """Without a version it takes the next whole number, unless its content is that of the newest."""
-    if any(dataset.id == spec.id for dataset in workspace.config.datasets) or spec.id == spec.suite:
+    plain = [entry for entry in workspace.store.registry.entries("dataset", spec.id) if "judgedFrom" not in entry.spec]
+    if plain or spec.id in (spec.suite, *(dataset.id for dataset in workspace.config.datasets)):
         raise ConflictError(f"{spec.id!r} already names a dataset or the set's own suite. Choose another id.")
     earlier = [ref for ref in list_sets(workspace) if ref.id == spec.id]
     cases = _from_labels(workspace, spec) if spec.labels else _from_judgments(workspace, spec)

@@ -80,7 +80,8 @@ def _build(workspace: Workspace, spec: JudgeSpec, resolved: Resolved) -> Judge:
         return (JudgedItemsJudge if spec.grader == "judged-items" else BuiltinJudge)(_ref(spec, resolved), spec)
     if isinstance(spec, CodeJudgeSpec):
         model = bind_model(workspace, spec.model, spec.provider, resolved) if spec.model else None
-        return CodeJudge(_ref(spec, resolved), spec, workspace.runtimes.choose(spec.runtime), model, workspace.folder)
+        runtime = (workspace.runtimes.docker if spec.docker_only else workspace.runtimes.choose)(spec.runtime)
+        return CodeJudge(_ref(spec, resolved), spec, runtime, model, workspace.folder)
     prompter = _prompter(workspace, spec, resolved)
     if isinstance(spec, ModelJudgeSpec):
         model = bind_model(workspace, spec.model, spec.provider, resolved)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -10,8 +11,10 @@ from everdict_dagster.judgments import sets
 from everdict_dagster.judgments.items import OutputItem
 from everdict_dagster.operations import classes, people, reporting, sampling
 from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.records.details import RunDetail
 from everdict_dagster.records.errors import ConflictError, InputError
 from everdict_dagster.records.evaluations import Evaluation
+from everdict_dagster.records.judgments import Judgment, JudgmentFilter, Principal
 from everdict_dagster.records.runs import Run
 from everdict_dagster.reports.exports import write_csv
 from everdict_dagster.reports.page import clipped
@@ -52,6 +55,66 @@ def queue(workspace: Workspace, evaluation: Evaluation, kind: QueueKind) -> Iter
     for run in runs:
         if run.status == "completed":
             yield from (Question(run, item) for item in _asked(workspace, evaluation, run, kind))
+
+
+@dataclass(frozen=True)
+class ReviewStep:
+    question: Question | None
+    done: int
+    total: int
+    last: Judgment | None
+    """The reviewer's latest answer in this queue."""
+    last_result: RunDetail | None
+    """What the judges made of that run, once the reviewer has nothing more to say of it."""
+
+
+class Reviewer:
+    """One person's way through queues."""
+
+    def __init__(self, workspace: Workspace, principal: Principal) -> None:
+        self._workspace, self._principal = workspace, principal
+        self._keys = lru_cache(maxsize=8)(self._list_keys)
+
+    def _list_keys(self, suite: str, name: str, kind: QueueKind, state: object) -> list[tuple[str, str]]:
+        return [
+            (ask.run.id, ask.item.key)
+            for ask in queue(self._workspace, self._workspace.store.evaluation(suite, name), kind)
+        ]
+
+    def step(self, evaluation: Evaluation, kind: QueueKind, skip: int) -> ReviewStep:
+        store, suite, name = self._workspace.store, evaluation.suite, evaluation.name
+        judgments, card = (
+            store.judgments.all(JudgmentFilter(suite=suite, evaluation=name)),
+            store.scorecard(suite, name),
+        )
+        # A queue is listed again only when what it is made from has changed.
+        state = (
+            card.created_at if card else object(),
+            len(store.sample(evaluation)),
+            tuple(one.id for one in judgments if kind == "disagreements"),
+        )
+        keys = self._keys(suite, name, kind, state)
+        mine = {
+            (one.run_id, one.item.key): one
+            for one in judgments
+            if one.asserted_by == self._principal and not one.participant_id
+        }
+        waiting, in_queue = [key for key in keys if key not in mine], set(keys)
+        last = next((one for key, one in mine.items() if key in in_queue), None)
+        result = None
+        if last and card and card.voters and all(run_id != last.run_id for run_id, _ in waiting):
+            result = next(
+                (one for one in reporting.details(self._workspace, card, {last.case_id}) if one.run.id == last.run_id),
+                None,
+            )
+        question = self._question(evaluation, *waiting[skip]) if skip < len(waiting) else None
+        return ReviewStep(question, len(keys) - len(waiting), len(keys), last, result)
+
+    def _question(self, evaluation: Evaluation, run_id: str, key: str) -> Question:
+        [run] = self._workspace.store.stream_runs(evaluation, {run_id})
+        return Question(
+            run, next(item for item in people.items_of(self._workspace, evaluation, run)[0] if item.key == key)
+        )
 
 
 def _asked(workspace: Workspace, evaluation: Evaluation, run: Run, kind: QueueKind) -> list[OutputItem]:

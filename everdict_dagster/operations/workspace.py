@@ -16,6 +16,7 @@ from everdict_dagster.records import names
 from everdict_dagster.records.config import LISTS, GateSpec, ProjectConfig, SuiteSpec
 from everdict_dagster.records.errors import InputError, NotFoundError
 from everdict_dagster.records.evaluations import DatasetRef
+from everdict_dagster.records.judgments import Principal
 from everdict_dagster.records.models import ModelSpec, RubricSpec
 from everdict_dagster.records.redaction import redacted
 from everdict_dagster.records.runs import Run
@@ -43,6 +44,8 @@ class Workspace:
     store: Store
     runtimes: Runtimes
     progress: Progress
+    caller: Principal | None = None
+    """Set when the work is for a caller of the server, who may not name the host's files."""
 
     def suite(self, name: str) -> SuiteSpec:
         for suite in self.config.suites:
@@ -53,6 +56,8 @@ class Workspace:
                 parent = next((suite for suite in self.config.suites if suite.id == source), SuiteSpec(id=name))
                 shared = {field: getattr(parent, field) for field in ("harnesses", "concurrency", "budget")}
                 return SuiteSpec(id=name, dataset=name, judges=[judged_items_reference(10)], gate=GateSpec(), **shared)
+        if self.caller and name in self.store.suites():  # made by another project in the same store
+            return SuiteSpec(id=name)
         raise NotFoundError("suite", name, (suite.id for suite in self.config.suites))
 
     def registered_dataset(self, reference: str) -> DatasetRef:

@@ -20,7 +20,6 @@ from everdict_dagster.records.judgments import (
     JudgmentWithCopy,
     NewJudgeClass,
     NewJudgment,
-    Principal,
     Recording,
 )
 from everdict_dagster.records.model import validated
@@ -32,9 +31,10 @@ LARGEST_PAGE = 100
 
 
 class Judgments:
-    def __init__(self, workspace: Workspace, principal: Principal | None) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._registry = workspace, workspace.store.judgments
-        self.principal = principal or people.local_user()
+        self.principal = workspace.caller or people.local_user()
+        self._reviewer = queues.Reviewer(workspace, self.principal)
 
     def record(self, **judgment: Any) -> Judgment:
         """Takes the fields of NewJudgment: `run_id`, or `suite`, `evaluation` and `case_id`; `verdict`; and so on."""
@@ -61,6 +61,10 @@ class Judgments:
     def queue(self, suite: str, evaluation: str | None, kind: QueueKind) -> list[Question]:
         return list(queues.queue(self._workspace, self._evaluation(suite, evaluation), kind))
 
+    def review(self, suite: str, evaluation: str, kind: QueueKind, *, skip: int = 0) -> queues.ReviewStep:
+        """Your next question in a queue, after `skip` others that you have not answered."""
+        return self._reviewer.step(self._evaluation(suite, evaluation), kind, skip)
+
     def draw_sample(self, suite: str, evaluation: str | None = None, *, size: int = 100) -> list[str]:
         """The run ids of the evaluation's random sample, enlarged to `size`."""
         return sampling.draw(self._workspace, self._evaluation(suite, evaluation), size)
@@ -80,6 +84,9 @@ class Judgments:
 
     def classes(self, *, retired: bool = False) -> list[JudgeClass]:
         return [known for known in self._registry.classes() if retired or not known.retired]
+
+    def get_class(self, name: str) -> JudgeClass:
+        return classes.find(self._registry.classes(), name, retired_too=True)
 
     def create_class(self, name: str, weight: float, **scope_and_description: str | None) -> JudgeClass:
         return classes.create(

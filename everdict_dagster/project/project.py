@@ -1,8 +1,10 @@
 """A project: its specs, its store, and what can be done with them."""
 
+import copy
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -26,13 +28,16 @@ from everdict_dagster.operations import (
 from everdict_dagster.operations.loop import Progress, no_progress
 from everdict_dagster.operations.steps import Steps
 from everdict_dagster.operations.workspace import Workspace
-from everdict_dagster.project.judges import Judges
+from everdict_dagster.project.access import AccessControl
+from everdict_dagster.project.judges import Judges, Rubrics
 from everdict_dagster.project.people import JudgedSets, Judgments
+from everdict_dagster.records.access import Access
 from everdict_dagster.records.calibration import Calibration
 from everdict_dagster.records.canonical import Json, dump, frame_rows, is_frame
 from everdict_dagster.records.comparisons import Comparison
 from everdict_dagster.records.config import ProjectConfig
 from everdict_dagster.records.evaluations import Subset
+from everdict_dagster.records.model import validated
 from everdict_dagster.records.rejudging import Rejudging
 from everdict_dagster.records.scorecards import Finding, Listing, Scorecard
 from everdict_dagster.reports.notebook import ShownCalibration, ShownComparison, ShownScorecard
@@ -45,12 +50,15 @@ if TYPE_CHECKING:
 PathLike: TypeAlias = str | os.PathLike[str]
 
 RUNTIME_VARIABLE = "EVERDICT_RUNTIME"
+WORKSPACE_VARIABLE = "EVERDICT_WORKSPACE"
 
 
-def load_project(path: PathLike = ".", *, runtime: str | None = None, progress: Progress = no_progress) -> "Project":
-    """Open `everdict.yaml`, given the file or its folder."""
+def load_project(
+    path: PathLike = ".", *, runtime: str | None = None, workspace: str | None = None, progress: Progress = no_progress
+) -> "Project":
+    """Open `everdict.yaml`, given the file or its folder. `runtime` and `workspace` override the file's."""
     file = find_project_file(Path(path))
-    return Project(read_document(file), folder=file.parent, runtime=runtime, progress=progress)
+    return Project(read_document(file), folder=file.parent, runtime=runtime, workspace=workspace, progress=progress)
 
 
 class Project:
@@ -60,24 +68,41 @@ class Project:
         *,
         folder: PathLike = ".",
         runtime: str | None = None,
+        workspace: str | None = None,
         progress: Progress = no_progress,
     ) -> None:
         """`config` has the keys of everdict.yaml, and its paths are relative to `folder`."""
         self.folder = Path(folder).resolve()
         document = config if isinstance(config, Document) else Document(Path(folder, "<project>"), dict(config))
-        self.config: ProjectConfig = read_config(document)
-        hosts = {named.id: named.docker_host for named in self.config.runtimes}
-        self._workspace = Workspace(
-            self.config,
-            self.folder,
-            Store(self.config.store, workspace=self.config.workspace, relative_to=self.folder),
-            Runtimes(runtime or os.environ.get(RUNTIME_VARIABLE) or self.config.runtime, hosts),
-            progress,
-        )
+        read = read_config(document)
+        if workspace := workspace or os.environ.get(WORKSPACE_VARIABLE):
+            read = read.replace(workspace=validated(ProjectConfig, {"workspace": workspace}).workspace)
+        hosts = {named.id: named.docker_host for named in read.runtimes}
+        runtimes = Runtimes(runtime or os.environ.get(RUNTIME_VARIABLE) or read.runtime, hosts)
+        self._enter(Workspace(read, self.folder, self._store_of(read), runtimes, progress))
         self._workspace.check_references(document.place)
-        self.judges = Judges(self._workspace)
-        self.judgments = Judgments(self._workspace, None)
-        self.judged_sets = JudgedSets(self._workspace)
+
+    def _store_of(self, config: ProjectConfig) -> Store:
+        return Store(config.store, workspace=config.workspace, relative_to=self.folder)
+
+    def _enter(self, workspace: Workspace) -> None:
+        self._workspace, self.config = workspace, workspace.config
+        self.judges, self.rubrics = Judges(workspace), Rubrics(workspace)
+        self.judgments, self.judged_sets = Judgments(workspace), JudgedSets(workspace)
+        self.access = AccessControl(workspace.store)
+
+    def for_caller(self, access: Access) -> "Project":
+        """The project as a caller of the server has it. Another workspace gets its suites' rules and models only."""
+        workspace = replace(self._workspace, caller=access.principal, progress=no_progress)
+        if access.workspace != self.workspace:
+            unshared: dict[str, list[object]] = {
+                name: [] for name in ("judges", "rubrics", "harnesses", "datasets", "judged_sets")
+            }
+            workspace.config = self.config.replace(workspace=access.workspace, **unshared)
+            workspace.store = self._store_of(workspace.config)
+        project = copy.copy(self)
+        project._enter(workspace)
+        return project
 
     @property
     def store_root(self) -> str:

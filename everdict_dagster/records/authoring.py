@@ -26,17 +26,19 @@ class RunName(Record):
         return f"{self.suite} / {self.evaluation}, case {self.case_id}, trial {self.trial}"
 
 
-class JudgeListing(Record):
+class VersionListing(Record):
     id: str
     version: str
     kind: str
     description: str | None
+    owner: str
+    version_tags: list[str]
     declared: bool
     registered: bool
 
 
 class Validation(Record):
-    judge: str
+    reference: str
     valid: bool
     problems: list[str]
     notes: list[str]

@@ -12,7 +12,7 @@ from everdict_dagster.records.cases import require_distinct
 from everdict_dagster.records.judged import ItemLimits
 from everdict_dagster.records.model import Label, Share, Spec
 from everdict_dagster.records.models import Dollars, ModelBinding, ModelSpec, RubricSpec
-from everdict_dagster.records.names import Identifier, Version, split_reference
+from everdict_dagster.records.names import Identifier, Version, WorkspaceName, split_reference
 from everdict_dagster.records.specs import DatasetSpec, HarnessSpec, JudgeSpec
 from everdict_dagster.records.trace_mapping import TraceMapping
 from everdict_dagster.records.versioned import Kind, Versioned
@@ -145,7 +145,7 @@ class RuntimeSpec(Spec):
 
 class ProjectConfig(Spec):
     store: Label = ".everdict"
-    workspace: Identifier = "default"
+    workspace: WorkspaceName = "default"
     runtime: Label = "docker"
     redact: str | SkipJsonSchema[Callable[[str], str]] | None = None
     bundles: list[Label] = Field(default_factory=list)

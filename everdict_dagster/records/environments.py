@@ -1,6 +1,5 @@
 """Where a case is run, and the graders that it declares. Both keep Everdict's wire form."""
 
-from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
@@ -14,7 +13,7 @@ from everdict_dagster.records.scores import Direction
 
 
 def _stays_inside(path: str) -> str:
-    parts = PurePosixPath(path).parts
+    parts = [part for part in path.split("/") if part not in ("", ".")]
     if not parts or path.startswith("/") or "\0" in path or {"..", ".git"} & set(parts):
         raise ValueError(f"{path!r} must be a relative path, without `..` or `.git`")
     return path

@@ -1,7 +1,7 @@
 """The bases of our typed records, and the field types that they share."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
@@ -10,7 +10,7 @@ from pydantic import model_validator as validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from everdict_dagster.records.canonical import Json, dump
+from everdict_dagster.records.canonical import Json, dump, plain
 from everdict_dagster.records.errors import EverdictWarning, InputError, suggest
 
 
@@ -87,17 +87,21 @@ def _keys_of(spec: type[Spec]) -> frozenset[str]:
 
 
 def first_problem(error: ValidationError, data: Json) -> tuple[list[str | int], str]:
-    """Where in `data` the most telling problem is, and a sentence that says what it is."""
-    problem = max(error.errors(), key=lambda found: len(_path_in(data, found)))
+    return describe_problems(error.errors(), data)
+
+
+def describe_problems(problems: Sequence[ErrorDetails], data: Json, whole: str = "") -> tuple[list[str | int], str]:
+    """Where in `data` the most telling problem is, and a sentence that says what it is. `whole` names all of it."""
+    problem = max(problems, key=lambda found: len(_path_in(data, found)))
     path = _path_in(data, problem)
     message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "missing":
+    if problem["type"] == "missing" and problem["loc"]:
         message = f"The key {problem['loc'][-1]!r} is missing"
     elif problem["type"] == "union_tag_not_found":
         message = "The key 'kind' is missing"
     elif problem["type"] not in ("value_error", "unknown_key") and isinstance(problem["input"], str | int | float):
-        message = f"{message}, not {dump(problem['input'])[:80]}"
-    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
+        message = f"{message}, not {dump(plain(problem['input']))[:80]}"
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".") or whole
     return path, f"{place}{': ' if place else ''}{message}{'' if message.endswith(('.', '?')) else '.'}"
 
 

@@ -81,6 +81,10 @@ class ModelRef(Spec):
     env: BindingVariables | None = None
     """Further names under which a code judge finds these in its environment."""
 
+    @property
+    def reference(self) -> str:
+        return self.ref if self.version == LATEST else f"{self.ref}@{self.version}"
+
 
 ModelBinding: TypeAlias = str | ModelRef
 """Text is a declared model's reference if there is such a model, and else the provider's name for one."""

@@ -42,6 +42,17 @@ Identifier = Annotated[Text, AfterValidator(_identifier)]
 Version = Annotated[Text, AfterValidator(_version)]
 
 
+SHARED = "_shared"
+"""The workspace whose judges, rubrics and models every other one falls back on."""
+
+
+def _workspace(text: str) -> str:
+    return text if text == SHARED else _identifier(text)
+
+
+WorkspaceName = Annotated[Text, AfterValidator(_workspace)]
+
+
 def split_reference(reference: str) -> tuple[str, str]:
     """`id` or `id@version` as (id, version)."""
     name, _, version = reference.partition("@")

@@ -129,6 +129,8 @@ class CodeJudgeSpec(JudgeBase):
     model: ModelBinding | None = None
     provider: Provider = "anthropic"
     network: bool = False
+    docker_only: bool = False
+    """Even where the operator's runtime is local. The server sets it on all that it is sent."""
     timeout_sec: Seconds = 600
     memory_mb: int = Field(default=1024, ge=64)
 

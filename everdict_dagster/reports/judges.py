@@ -3,13 +3,16 @@
 import json
 from collections.abc import Sequence
 
-from everdict_dagster.records.authoring import JudgeListing, Preview, Trial, Validation
+from everdict_dagster.records.authoring import Preview, Trial, Validation, VersionListing
+from everdict_dagster.records.names import SHARED
 from everdict_dagster.records.scorecards import Spend
 from everdict_dagster.reports.page import NOTHING, Page, Table, number, outcome_of, spending
 
 
-def judges_page(judges: Sequence[JudgeListing]) -> Page:
-    def state(judge: JudgeListing) -> str:
+def judges_page(judges: Sequence[VersionListing]) -> Page:
+    def state(judge: VersionListing) -> str:
+        if judge.owner == SHARED:
+            return "shared"
         return "not yet used" if not judge.registered else "registered" if judge.declared else "only in the store"
 
     rows = [(judge.id, judge.version, judge.kind, state(judge), judge.description or "") for judge in judges]
@@ -19,7 +22,7 @@ def judges_page(judges: Sequence[JudgeListing]) -> Page:
 
 
 def validation_page(results: Sequence[Validation]) -> Page:
-    rows = [("ok" if one.valid else "PROBLEM", one.judge, " ".join(one.problems + one.notes)) for one in results]
+    rows = [("ok" if one.valid else "PROBLEM", one.reference, " ".join(one.problems + one.notes)) for one in results]
     return Page("", tables=[Table("", ("", "Judge", ""), rows)])
 
 
@@ -37,10 +40,11 @@ def preview_page(preview: Preview) -> Page:
     )
 
 
-def trial_page(trial: Trial) -> Page:
+def trial_page(trial: Trial, *, with_stderr: bool = False) -> Page:
     usage: Spend = trial.usage
     rows = [(score.metric, number(score.value), outcome_of(score), score.detail or "") for score in trial.scores]
     lines = [f"{spending(usage)}."] * bool(usage.calls) + ["Nothing was stored or registered."]
+    lines += ["", "── stderr", trial.stderr] if with_stderr and trial.stderr else []
     return Page(
         f"{trial.judge} on {trial.run}", lines, [Table("Scores", ("Metric", "Value", "", "Detail"), rows, (1,))]
     )

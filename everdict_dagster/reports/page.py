@@ -1,5 +1,6 @@
 """A page of plain text and tables, and how figures are written on it."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -86,3 +87,7 @@ def outcome_of(score: Score) -> str:
     if score.status != "measured":
         return f"{score.status}: {score.reason}"
     return {True: "pass", False: "fail", None: score.label or NOTHING}[score.passed]
+
+
+def indented(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

@@ -21,7 +21,12 @@ def environment() -> "jinja2.Environment":
         lstrip_blocks=True,
     )
     made.filters.update(
-        percent=page.percent, number=page.number, brief=page.brief, clipped=page.clipped, outcome=page.outcome_of
+        percent=page.percent,
+        number=page.number,
+        brief=page.brief,
+        clipped=page.clipped,
+        indented=page.indented,
+        outcome=page.outcome_of,
     )
     return made
 

@@ -64,6 +64,8 @@ class DockerRuntime:
     def prepare(self, spec: BoxSpec) -> None:
         image = spec.image or images.DEFAULT_IMAGE
         if not self.has_image(image):
+            if spec.image and spec.image.startswith("everdict-"):  # ours are baked; a registry's would be a stranger's
+                raise SetupError(f"There is no image {image}. Make it with `everdict image bake --tag {image}`.")
             logger.info("%s the image %s. This happens once.", "Pulling" if spec.image else "Baking", image)
             if spec.image:
                 with self._talking(f"pull the image {image}"):

@@ -33,10 +33,6 @@ class Log:
             self._catch_up()
             return self._rows_from(1)
 
-    def rows(self) -> list[Row]:
-        rows: list[Row] = self.table().to_pylist()
-        return rows
-
     def commit(self, decide: Callable[[pa.Table], tuple[list[Row], T]]) -> T:
         """Append the rows that `decide` gives for the log as it stands, and return its other value."""
         with self._lock:

@@ -1,15 +1,20 @@
 """Registered versions. A version never changes."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from json import loads
 
 import pyarrow as pa
 
-from everdict_dagster.records.canonical import Json, canonical, digest, dump, load
+from everdict_dagster.records.canonical import Json, canonical, digest, dump
 from everdict_dagster.records.errors import ConflictError
+from everdict_dagster.records.names import SHARED
 from everdict_dagster.records.versioned import Kind
+from everdict_dagster.store import tables
+from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log
 from everdict_dagster.store.parquet import Row
+
+_SHARABLE = ("judge", "rubric", "model")
 
 
 @dataclass(frozen=True)
@@ -17,31 +22,56 @@ class Entry:
     kind: Kind
     spec: dict[str, Json]
     """Has `id` and `version`."""
-    created_at: datetime | None = None
+    shared_by: str | None = None
 
 
 class Registry:
-    def __init__(self, log: Log) -> None:
-        self.log = log
+    def __init__(self, files: Files, workspace: str) -> None:
+        self.log = Log(files, f"{workspace}/versions", tables.VERSIONS)
+        self._shared = Log(files, f"{SHARED}/versions", tables.VERSIONS)
+        self._tags = Log(files, f"{workspace}/version_tags", tables.VERSION_TAGS)
 
     def entries(self, kind: Kind, name: str | None = None) -> list[Entry]:
-        """Oldest first."""
-        return [
-            Entry(kind, load(row["spec"]), row["created_at"])
-            for row in self.log.rows()
+        """Oldest first. An id that the workspace has no version of falls back on the shared ones."""
+        own = [
+            Entry(kind, loads(row["spec"]))
+            for row in _rows(self.log.table())
             if row["kind"] == kind and name in (None, row["id"])
+        ]
+        taken = {entry.spec["id"] for entry in own}
+        return own + [
+            Entry(kind, loads(row["spec"]), SHARED)
+            for row in _rows(self._shared.table())
+            if row["kind"] == kind and kind in _SHARABLE and name in (None, row["id"]) and row["id"] not in taken
         ]
 
     def check(self, entries: list[Entry]) -> None:
         _new_rows(self.log.table(), entries)
 
-    def register(self, entries: list[Entry]) -> bool:
-        """All or none. Returns whether any was new; raises ConflictError if one is there with other content."""
-        return self.log.commit(lambda table: (rows := _new_rows(table, entries), bool(rows)))
+    def register(self, entries: list[Entry]) -> None:
+        """All or none. Raises ConflictError if one is there with other content."""
+        # A copy of a shared version would hide its later ones.
+        own = [
+            entry
+            for entry in entries
+            if replace(entry, shared_by=SHARED) not in self.entries(entry.kind, entry.spec["id"])
+        ]
+        self.log.commit(lambda table: (_new_rows(table, own), None))
+
+    def tags(self, kind: Kind) -> dict[tuple[str, str | None], list[str]]:
+        return {(row["id"], row["version"]): row["tags"] for row in _rows(self._tags.table()) if row["kind"] == kind}
+
+    def set_tags(self, kind: Kind, name: str, version: str, tags: list[str]) -> None:
+        self._tags.append({"kind": kind, "id": name, "version": version, "tags": tags})
+
+
+def _rows(table: pa.Table) -> list[Row]:
+    rows: list[Row] = table.drop_columns(["created_at"]).to_pylist()
+    return rows
 
 
 def _new_rows(table: pa.Table, entries: list[Entry]) -> list[Row]:
-    stored = table.select(["kind", "id", "version", "digest", "spec"]).to_pylist()
+    stored = _rows(table)
     known = {(row["kind"], row["id"], row["version"]): row for row in stored}
     rows = []
     for entry in entries:
@@ -51,7 +81,7 @@ def _new_rows(table: pa.Table, entries: list[Entry]) -> list[Row]:
         if earlier["digest"] != row["digest"]:
             raise ConflictError(
                 f"The {entry.kind} {name}@{version} is already registered with other content: "
-                f"{_changes(load(earlier['spec']), entry.spec)}. A version never changes, so give it a new one."
+                f"{_changes(loads(earlier['spec']), entry.spec)}. A version never changes, so give it a new one."
             )
         if earlier.pop("new", False):
             rows.append(earlier)

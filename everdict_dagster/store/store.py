@@ -46,7 +46,7 @@ class Store:
         self._check_format()
         self._logs: dict[str, Log] = {}
         self._lock = threading.Lock()
-        self.registry = Registry(self.log("versions", tables.VERSIONS))
+        self.registry = Registry(self.files, workspace)
         self.judgments = Judgments(self.files, workspace)
         self.runs = Results(self.files, f"{workspace}/runs", tables.RUNS, depth=2)
         self.scores = Results(self.files, f"{workspace}/scores", tables.EXECUTIONS, depth=3)

@@ -38,6 +38,8 @@ def _log(**columns: pa.DataType) -> pa.Schema:
 
 
 VERSIONS = _log(kind=TEXT, id=TEXT, version=TEXT, digest=TEXT, spec=TEXT)
+VERSION_TAGS = _log(kind=TEXT, id=TEXT, version=TEXT, tags=TEXTS)
+TOKENS = _log(hash=TEXT, access=TEXT)
 EVALUATIONS = _log(suite=TEXT, evaluation=TEXT, header=TEXT)
 BASELINES = _log(suite=TEXT, evaluation=TEXT, promoted=FLAG)
 SCORECARDS = _log(suite=TEXT, evaluation=TEXT, voter_digests=TEXTS, scorecard=TEXT)

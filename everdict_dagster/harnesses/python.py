@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from everdict_dagster.harnesses import recording, sources
+from everdict_dagster.harnesses import otel, recording, sources
 from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.harnesses.replay import Replay
 from everdict_dagster.records import chat, traces
@@ -48,6 +48,7 @@ class PythonHarness:
 
     @functools.cached_property
     def _agent(self) -> Callable[[Case], Any]:
+        otel.listen()  # first, since the agent may make its tracer provider as it is imported
         if not isinstance(self._spec.entrypoint, str):
             return self._spec.entrypoint
         module, _, name = self._spec.entrypoint.partition(":")
@@ -68,10 +69,15 @@ class PythonHarness:
         run = Run(case, opening(case))
         limit = asyncio.timeout(seconds := case.timeout_sec or self._spec.timeout_sec)
         closing: list[Event] = []
+        spoken: list[Event] = []
         try:
-            async with limit:
-                result = await self._call(case.model_copy(deep=True))  # a copy, so that trials stay apart
-            if recorder.elapsed_ms <= seconds * 1000:  # an agent that blocks the loop cannot be interrupted
+            try:
+                async with limit:
+                    result = await self._call(case.model_copy(deep=True))  # a copy, so that trials stay apart
+            finally:
+                run.duration_ms = recorder.elapsed_ms
+                spoken = otel.collect(recorder)
+            if run.duration_ms <= seconds * 1000:  # an agent that blocks the loop cannot be interrupted
                 run.output, closing = self._interpret(case, plain(result), recorder)
         except (Exception, SystemExit, asyncio.CancelledError) as failure:
             if isinstance(failure, asyncio.CancelledError) and asyncio.current_task().cancelling():  # type: ignore[union-attr]
@@ -82,8 +88,8 @@ class PythonHarness:
         if not closing:
             run.status, run.error = "failed", run.error or f"The agent did not finish in {seconds:g} s."
             closing = [traces.error(run.error, recorder.elapsed_ms)]
-        run.trace += [*recorder.events, *closing]
-        run.duration_ms = recorder.elapsed_ms
+        during = [*recorder.events, *otel.not_yet_told(spoken, run.trace, closing)]
+        run.trace += [*sorted(during, key=lambda event: event["t"]), *closing]
         return run
 
     async def _call(self, case: Case) -> object:

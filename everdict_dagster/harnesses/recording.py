@@ -26,6 +26,9 @@ class Recorder:
     def __init__(self, replay: Replay | None = None) -> None:
         self.events: list[Event] = []
         self.replay = replay
+        self.spans: list[Any] = []
+        """The OpenTelemetry spans that were started during the run."""
+        self.started_ns = time.time_ns()
         self._started = time.perf_counter()
         self._calls = itertools.count(1)
 
@@ -61,6 +64,18 @@ def record_usage(model: str, input_tokens: int, output_tokens: int, usd: float |
         price = list_price(model, *tokens) if usd is None else float(usd)
         current_budget().charge(Usage.of_call(*tokens, price))
         recorder.events.append(traces.llm_call(str(model), *tokens, price, recorder.elapsed_ms))
+
+
+def fill_list_prices(events: list[Event]) -> None:
+    """Price the model calls that have tokens but no cost. A model that is not listed stays without one."""
+    for event in events:
+        if event["kind"] == "llm_call" and "cost" in event and "usd" not in (cost := event["cost"]):
+            cached = (event.get("cacheReadTokens", 0), event.get("cacheWriteTokens", 0))
+            tokens = (cost["inputTokens"], cost["outputTokens"], *(n if type(n) is int else 0 for n in cached))
+            for model in dict.fromkeys([event["model"], event["model"].rpartition("/")[2]]):  # as in openai/gpt-4o
+                if (usd := list_price(model, *tokens)) is not None:
+                    cost["usd"] = usd
+                    break
 
 
 @overload

@@ -49,6 +49,10 @@ RUN_COLUMNS = {
 }
 
 
+class NoOutputError(InputError):
+    """A row has nothing that makes it a run, so its file may not be a table at all."""
+
+
 class RunTable:
     """Rows are numbered across all files, and before `where` leaves any out."""
 
@@ -83,10 +87,12 @@ class RunTable:
         fields |= {name: others.pop(name) for name in list(others) if name.startswith(SCORE_PREFIX)}
         metrics = dict.fromkeys([*self._mapped_metrics, *(name for name in fields if name.startswith(SCORE_PREFIX))])
         if not (metrics or fields.keys() & {"output", "messages"}):
-            raise self.columns.missing(row, "output")
+            raise NoOutputError(str(self.columns.missing(row, "output")))
 
         self._has_ids = check_id(row, fields.get("caseId"), self._has_ids)
         trace, output = _trace(row, fields)
+        if fields.get("messages") and not is_blank(others.get("system")):  # Anthropic keeps it beside the messages
+            trace.insert(0, traces.message("system", chat.text_of(others["system"])))
         has_task = not is_blank(fields.get("task"))
         if not has_task or chat.is_conversation(fields["task"]):
             fields["task"] = traces.first_request(trace)
@@ -115,6 +121,8 @@ def _trace(row: Row, fields: dict[str, Json]) -> tuple[list[Event], Json]:
             trace, output = trace + chat.to_events(output), None
     except ValueError as cause:
         raise InputError(f"{row.place}: {cause}.") from cause
+    if len(trace) > 2:
+        chat.separate_reused_ids(trace)
     answer = traces.final_answer(trace)
     if is_blank(output) and (answer is not None or "output" not in fields):
         return trace, answer

@@ -1,11 +1,12 @@
 """`everdict import`: recorded runs in, to their scorecard."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from everdict_dagster.harnesses.recording import fill_list_prices
 from everdict_dagster.importers.recorded import Recorded
-from everdict_dagster.importers.run_tables import RunTable
-from everdict_dagster.importers.tables import read_rows
+from everdict_dagster.importers.traces.reading import read_runs
 from everdict_dagster.operations import baselines, datasets, spending
 from everdict_dagster.operations.evaluate import judge_and_score
 from everdict_dagster.operations.intake import store_recorded
@@ -14,7 +15,7 @@ from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records import traces
 from everdict_dagster.records.cases import Case
 from everdict_dagster.records.config import SuiteSpec
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.errors import EverdictWarning
 from everdict_dagster.records.names import check_name
 from everdict_dagster.records.scorecards import Scorecard
 
@@ -36,35 +37,35 @@ def import_runs(
     spending.check_priced(suite, panel.models)
     baselines.check_exists(workspace, suite, baseline, name)
     panel.prepare()
-    recorded = _read(files, mapping, where)
+    recorded = _priced(read_runs(files, mapping, where, suite.traces))
     if suite.dataset:
         recorded = _joined(recorded, {case.id: case for case in datasets.cases_of(workspace, suite.dataset)})
     evaluation = store_recorded(workspace, suite, name, recorded, panel)
     return judge_and_score(workspace, evaluation, panel, fresh=fresh, baseline=baseline)
 
 
-def _read(files: Sequence[Path], mapping: Mapping[str, str], where: Mapping[str, str]) -> Iterator[Recorded]:
-    table, count = RunTable(mapping, where), 0
-    for path in files:
-        for recorded in table.read(read_rows(path, table.needed)):
-            count += 1
-            yield recorded
-    table.columns.check_all_seen()
-    if not count:
-        raise InputError(f"{', '.join(map(str, files))}: no row {'matches --where' if where else 'was found'}.")
+def _priced(runs: Iterable[Recorded]) -> Iterator[Recorded]:
+    for recorded in runs:
+        fill_list_prices(recorded.run.trace)
+        yield recorded
 
 
 def _joined(runs: Iterable[Recorded], cases: Mapping[str, Case]) -> Iterator[Recorded]:
     """A run gets its case of the dataset, with what its own row says on top. A row number alone proves nothing."""
-    by_task = {case.task: case for case in cases.values()}
+    by_task = {case.task.strip(): case for case in cases.values()}
+    strangers = 0
     for recorded in runs:
         run = recorded.run
         case = cases.get(run.case.id)
         if not recorded.has_case_id and run.case.task and not (case and case.task == run.case.task):
-            case = by_task.get(run.case.task)
+            case = by_task.get(run.case.task.strip())
         if case:
             own = {field: value for field in ("expected", "milestones", "tags") if (value := getattr(run.case, field))}
             run.case, run.has_fixed_task = case.replace(**own, metadata=case.metadata | run.case.metadata), True
             if not traces.first_request(run.trace):
                 run.trace.insert(0, traces.message("user", case.task))
+        strangers += case is None
         yield recorded
+    if strangers:
+        problem = f"Runs that match no case of the dataset by id or task, and are judged without one: {strangers}."
+        warnings.warn(problem, EverdictWarning, stacklevel=1)

@@ -1,5 +1,6 @@
 """Chat messages, in OpenAI's or Anthropic's form, as trace events."""
 
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 
 from everdict_dagster.records import traces
@@ -111,3 +112,16 @@ def _block_event(block: Json, t: float) -> Event | None:
         thought = block.get("thinking") or block.get("reasoning") or block.get("text") or ""
         return {"t": t, "kind": "span", "name": "reasoning", "attributes": {"text": thought}}
     return None
+
+
+def separate_reused_ids(events: list[Event]) -> None:
+    """A second call with the id `a` becomes `a#2`, and results go to the calls in the order that those were made."""
+    uses: Counter[str] = Counter()
+    waiting: dict[str, deque[str]] = defaultdict(deque)
+    for event in events:
+        if event["kind"] == "tool_call":
+            uses[given := event["id"]] += 1
+            event["id"] = given if uses[given] == 1 else f"{given}#{uses[given]}"
+            waiting[given].append(event["id"])
+        elif event["kind"] == "tool_result" and waiting[event["id"]]:
+            event["id"] = waiting[event["id"]].popleft()

@@ -1,0 +1,132 @@
+"""The one mapping from spans to trace events."""
+
+from collections.abc import Callable, Iterator
+
+from everdict_dagster.importers.traces.conventions import Reading
+from everdict_dagster.importers.traces.spans import Span, Tree, milliseconds
+from everdict_dagster.importers.traces.transcript import Call, Transcript
+from everdict_dagster.records import traces
+from everdict_dagster.records.canonical import as_text, dump
+from everdict_dagster.records.chat import decoded
+from everdict_dagster.records.trace_mapping import TraceMapping
+from everdict_dagster.records.traces import Event
+
+
+def events_of(tree: Tree, mapping: TraceMapping, *, origin: int) -> list[Event]:
+    """Times count from `origin`, in nanoseconds since 1970."""
+    return Timeline(tree, mapping, origin).transcript.events
+
+
+class Timeline:
+    """Goes through the starts and ends of a run's spans, in order."""
+
+    def __init__(self, tree: Tree, mapping: TraceMapping, origin: int) -> None:
+        self._tree, self._origin = tree, origin
+        self.readings = {span: Reading(span, mapping) for span in tree.spans}
+        self.transcript = Transcript()
+        self._calls: dict[Span, Call] = {}
+        self._counted = self._counted_spans()
+        self.speakers = self._innermost(
+            lambda reading: reading.kind == "llm" and bool(reading.request or reading.reply)
+        )
+        self._repliers = self._innermost(lambda reading: reading.kind == "llm" and bool(reading.reply))
+        for time, _, number, is_end in sorted(self._moments()):
+            (self._end if is_end else self._start)(self.readings[tree.spans[number]], time)
+        self.transcript.events.sort(key=lambda event: event["t"])
+
+    def _wrappers(self, span: Span) -> Iterator[Span]:
+        """The spans that may repeat this one. A model call does not repeat the calls that its tools make."""
+        beyond_tool = False
+        for ancestor in self._tree.ancestors(span):
+            kind = self.readings[ancestor].kind
+            beyond_tool = beyond_tool or kind == "tool"
+            if not (beyond_tool and kind == "llm"):
+                yield ancestor
+
+    def _innermost(self, has: Callable[[Reading], bool]) -> dict[Span, Reading]:
+        found = {span: reading for span, reading in self.readings.items() if has(reading)}
+        wrappers = {wrapper for span in found for wrapper in self._wrappers(span)}
+        return {span: reading for span, reading in found.items() if span not in wrappers}
+
+    def _counted_spans(self) -> set[Span]:
+        """One span for each model call. Instrumentations nest, and parents repeat their children's tokens."""
+        metered = self._innermost(lambda reading: "cost" in reading.call)
+        return metered.keys() | {
+            span
+            for span in self._innermost(lambda reading: reading.kind == "llm")
+            if "cost" not in self.readings[span].call
+            and not any(wrapper in metered and metered[wrapper].kind == "llm" for wrapper in self._wrappers(span))
+        }
+
+    def _moments(self) -> Iterator[tuple[int, bool, int, bool]]:
+        """At the same instant, what ends comes before what starts."""
+        replied = {span: span.end for span in self._repliers}
+        for span, reading in self.readings.items():
+            if reading.kind == "tool":  # some frameworks keep a model's span open while its tools run
+                for ancestor in replied.keys() & self._tree.ancestors(span):
+                    replied[ancestor] = min(replied[ancestor], span.start)
+        for number, span in enumerate(self._tree.spans):
+            end = max(replied.get(span, span.end), span.start)
+            yield span.start, True, number, False
+            yield end, end == span.start, number, True
+
+    def _stamp(self, span: Span, time: int) -> Event:
+        stamp = {"t": milliseconds(time - self._origin), "spanId": span.id}
+        return stamp | {"parentId": span.parent_id} if span.parent_id else stamp
+
+    def _start(self, reading: Reading, time: int) -> None:
+        span, transcript = reading.span, self.transcript
+        stamp, duration = self._stamp(span, time), milliseconds(span.end - span.start)
+        if span in self.speakers:
+            transcript.request(reading.request, stamp)
+        if span in self._counted:
+            transcript.add(reading.call | {"latencyMs": duration}, stamp)
+        if reading.value("everdict.plane") == "placement":
+            transcript.add({"kind": "infra", "scope": "placement", "message": span.name}, stamp)
+        elif reading.kind == "tool" and not self._repeats_parent(reading):
+            event = traces.tool_call(reading.tool_call_id, reading.tool_name, reading.tool_args)
+            self._calls[span] = transcript.call(event, "span", stamp | {"durationMs": duration})
+        elif reading.kind != "llm" or span not in self._counted:
+            transcript.add(_plain_event(reading) | {"durationMs": duration}, stamp)
+        if artifact := _artifact(reading):
+            transcript.add(artifact, stamp)
+        for log in reading.logs:
+            stream = "stderr" if log.name == "exception" else "stdout"
+            text = f"{log.name} {dump(log.attributes)}" if log.attributes else log.name
+            transcript.add({"kind": "log", "stream": stream, "text": text}, self._stamp(span, log.time or span.start))
+
+    def _repeats_parent(self, tool: Reading) -> bool:
+        """Two instrumentations of one tool call."""
+        if (parent := self._tree.parent(tool.span)) is None or (outer := self.readings[parent]).kind != "tool":
+            return False
+        same_id = tool.tool_call_id and tool.tool_call_id == outer.tool_call_id
+        return outer.tool_name == tool.tool_name and bool(same_id or outer.tool_args == tool.tool_args)
+
+    def _end(self, reading: Reading, time: int) -> None:
+        span, stamp = reading.span, self._stamp(reading.span, time)
+        if span in self._repliers:
+            self.transcript.reply(reading.reply, stamp)
+        if span in self._calls:
+            self.transcript.result(self._calls[span], *reading.tool_result, stamp)
+        if reading.error is not None:
+            self.transcript.add(traces.error(reading.error), stamp)
+
+
+def _plain_event(reading: Reading) -> Event:
+    if (action := reading.value("everdict.env_action")) is not None:
+        return {"kind": "env_action", "action": as_text(action), "detail": decoded(reading.input)}
+    if reading.kind == "other" and (message := reading.own_message):
+        return message
+    return {"kind": "span", "name": reading.span.name, "attributes": reading.span.attributes}
+
+
+def _artifact(reading: Reading) -> Event | None:
+    if (ref := reading.value("artifact.ref", "artifact.uri", "mlflow.artifact.uri")) is None:
+        return None
+    given = {
+        "name": reading.value("artifact.name") or reading.span.name,
+        "ref": ref,
+        "mediaType": reading.value("artifact.media_type"),
+        "role": reading.value("artifact.role"),
+    }
+    return {"kind": "artifact"} | {key: as_text(value) for key, value in given.items() if value is not None}

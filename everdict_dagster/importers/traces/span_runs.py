@@ -1,0 +1,90 @@
+"""The spans of one trace as a run: its case, task, answer and evidence around the events."""
+
+from everdict_dagster.importers.datasets import id_text
+from everdict_dagster.importers.recorded import Recorded
+from everdict_dagster.importers.traces import evidence
+from everdict_dagster.importers.traces.conventions import Reading
+from everdict_dagster.importers.traces.runs import Notes, end_with, run_of
+from everdict_dagster.importers.traces.span_events import Timeline
+from everdict_dagster.importers.traces.spans import Span, Tree, milliseconds
+from everdict_dagster.records import traces
+from everdict_dagster.records.canonical import as_text
+from everdict_dagster.records.chat import decoded
+from everdict_dagster.records.runs import Run
+from everdict_dagster.records.trace_mapping import TraceMapping
+from everdict_dagster.records.traces import Event
+
+
+def recorded_of(place: str, name: str, spans: list[Span], mapping: TraceMapping, notes: Notes) -> Recorded:
+    """`name` serves as the case id if no span has one."""
+    tree = Tree(spans)
+    timeline = Timeline(tree, mapping, tree.start)
+    speakers = list(timeline.speakers.values())
+    opening = _opening(_enclosing(tree, timeline, speakers[:1]))
+    task = evidence.select(mapping.task, tree) or _task(opening) or _task(speakers[0].request if speakers else [])
+    events = [event for event in opening if not timeline.transcript.has_told(event)] + timeline.transcript.events
+    case_id = next((id_text(found) for span in tree.spans if (found := _case_id(span, mapping)) not in (None, "")), "")
+
+    run = run_of(case_id or name, _system_first(events), task=task)
+    last_speaker = sorted(speakers, key=lambda reading: reading.span.end)[-1:]
+    _close(run, _enclosing(tree, timeline, last_speaker, latest_first=True))
+    evidence.gather(run, tree, mapping, notes)
+    run.duration_ms = milliseconds(tree.end - tree.start) if tree.start and tree.end else None
+    if run.answer is None:
+        roots = (reading for span, reading in timeline.readings.items() if tree.parent(span) is None)
+        if error := next((root.error for root in roots if root.error and root.kind != "tool"), None):
+            run.status, run.error = "failed", error
+        else:
+            notes["Traces in which no answer was found (`traces.finalAnswer` can say where it is)"] += 1
+    return Recorded(place, run, has_case_id=bool(case_id), scores=[score for span in spans for score in span.scores])
+
+
+def _case_id(span: Span, mapping: TraceMapping) -> object:
+    return span.first(*mapping.case_id, "everdict.case_id")
+
+
+def _enclosing(tree: Tree, timeline: Timeline, inner: list[Reading], *, latest_first: bool = False) -> list[Reading]:
+    """The spans that may hold the whole run's input or output, the outermost first."""
+    if inner:
+        spans = list(tree.ancestors(inner[0].span))[::-1]
+    else:
+        in_order = sorted(tree.spans, key=lambda span: -span.end) if latest_first else tree.spans
+        spans = sorted(in_order, key=lambda span: sum(1 for _ in tree.ancestors(span)))
+    tools = {span for span, reading in timeline.readings.items() if reading.kind == "tool"}
+    return [timeline.readings[span] for span in spans if tools.isdisjoint([span, *tree.ancestors(span)])]
+
+
+def _opening(enclosing: list[Reading]) -> list[Event]:
+    """What the run was asked. Some agents tell it only in the conversation that they return."""
+    for reading in enclosing:
+        if _task(reading.request):
+            return traces.of_kind(reading.request, "message")
+    for reading in enclosing:
+        if _task(reading.reply):
+            return [event for event in reading.reply if event.get("role") in ("system", "user")]
+    return []
+
+
+def _task(request: list[Event]) -> str:
+    """The last thing that the user said: what comes before it is history."""
+    return traces.first_request(request[::-1])
+
+
+def _system_first(events: list[Event]) -> list[Event]:
+    """An agent's span tells the task before its first model call tells the system prompt."""
+    prompt = next((event for event in events if event["kind"] == "message" and event["role"] == "system"), None)
+    if prompt is None or traces.final_answer(events[: events.index(prompt)]) is not None:
+        return events
+    return [prompt | {"t": 0}, *(event for event in events if event is not prompt)]
+
+
+def _close(run: Run, enclosing: list[Reading]) -> None:
+    """What the agent returned counts over what its model last said."""
+    for reading in enclosing:
+        if (answer := traces.final_answer(reading.reply)) is not None:
+            end_with(run, answer)
+            return
+        if (output := decoded(reading.output)) not in (None, "", {}, []) and not reading.reply:
+            end_with(run, run.answer or as_text(output))
+            run.output = output
+            return

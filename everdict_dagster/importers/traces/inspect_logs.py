@@ -78,7 +78,9 @@ def _model_calls(sample: dict[str, Json]) -> list[Event]:
 def _model_call(model: Json, usage: dict[str, Json]) -> Event:
     sent, received = usage.get("input_tokens"), usage.get("output_tokens")
     cached = usage.get("input_tokens_cache_read") or 0, usage.get("input_tokens_cache_write") or 0
-    if any(cached) and sent + received + sum(cached) <= usage.get("total_tokens", 0):  # they were counted apart
+    if sent is not None and sent + (received or 0) + sum(cached) <= usage.get(
+        "total_tokens", 0
+    ):  # they were counted apart
         sent += sum(cached)
     return model_call(model, (sent, received), usage.get("total_cost"), cached)
 

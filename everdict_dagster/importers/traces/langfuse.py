@@ -24,13 +24,14 @@ def read(place: str, document: dict[str, Json], notes: Notes) -> Iterator[Span]:
         return
     trace = document.get("trace", document)
     spans = [_observation(given, trace["id"]) for given in document["observations"] if not isinstance(given, str)]
-    if unlisted := len(document["observations"]) - len(spans):
-        notes["Langfuse observations of which the export has only the id"] += unlisted
+    given_scores = trace.get("scores") or document.get("scores") or []
+    if unlisted := sum(isinstance(given, str) for given in [*document["observations"], *given_scores]):
+        notes["Langfuse observations and scores of which the export has only the id"] += unlisted
     start = min((span.start for span in spans), default=nanoseconds(trace.get("timestamp")))
     scores = [
         score_of(str(score["name"]), _score_value(score), score.get("comment"), notes)
-        for score in trace.get("scores") or document.get("scores") or []
-        if isinstance(score, dict)
+        for score in given_scores
+        if not isinstance(score, str)
     ]
     end = max((span.end for span in spans), default=start + int((amount(trace.get("latency")) or 0) * 1e9))
     name = str(trace.get("name") or _ROOT)

@@ -4,7 +4,9 @@ A tool call may be told three times: in the reply that asks for it, by its own s
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal, TypeAlias
 
 from everdict_dagster.records import traces
@@ -47,7 +49,9 @@ class Transcript:
         waiting: list[tuple[str, Call]] = []
         for event in history:
             if event["kind"] == "tool_call":
-                known = (call for call in self._like(event) if call not in matched)
+                # A history may give a call another id than the reply did.
+                alike = (call for call in self._calls[event["name"]] if _same_arguments(call, event))
+                known = (call for call in chain(self._like(event), alike) if call not in matched)
                 matched.add(call := next(known, None) or self._new_call(event, stamp))
                 waiting.append((event["id"], call))
             elif event["kind"] == "tool_result" and (answered := self._answered_by(event, waiting)):
@@ -74,16 +78,21 @@ class Transcript:
 
     def call(self, event: Event, teller: Teller, stamp: Event) -> Call:
         """The call that another teller has told already, or else a new one."""
-        candidates = self._like(event)
+        candidates = list(self._like(event))
         if teller == "span":  # a framework may have changed the arguments on their way to the tool
-            same_tool = self._calls[event["name"]]
-            candidates += [call for call in same_tool if not (call.given_id and event["id"])]
-        untold = (call for call in candidates if teller not in call.tellers and not (teller == "span" and call.result))
-        call = next(untold, None) or self._new_call(event, stamp)
+            candidates += [call for call in self._calls[event["name"]] if not (call.given_id and event["id"])]
+            untold = [call for call in candidates if "span" not in call.tellers and call.result is None]
+        else:
+            untold = [call for call in candidates if call.tellers == {"span"}]
+        untold.sort(key=lambda call: not _same_arguments(call, event))
+        call = untold[0] if untold else self._new_call(event, stamp)
         call.tellers.add(teller)
+        if event["id"] and not call.given_id:
+            call.given_id = event["id"]
+            self._by_id[event["id"]].append(call)
         if teller == "span":
             call.event |= {key: value for key, value in stamp.items() if key != "t"}
-        if call.event["args"] is None:
+        if call.event["args"] is None or teller == "reply":
             call.event["args"] = event["args"]
         return call
 
@@ -93,18 +102,14 @@ class Transcript:
         else:  # a span may have been recorded without its content
             call.result |= {"output": call.result["output"] or output, "ok": call.result["ok"] and ok}
 
-    def _like(self, event: Event) -> list[Call]:
+    def _like(self, event: Event) -> Iterator[Call]:
         """The calls that this one may be: by id, or by name and arguments where either has no id."""
         with_id = self._by_id.get(event["id"], [])
-        return [call for call in with_id if call.event["name"] == event["name"]] + [
-            *(call for call in with_id if call.event["name"] != event["name"] and call.result is None),
-            *(
-                call
-                for call in self._calls[event["name"]]
-                if not (call.given_id and event["id"])
-                and (call.event["args"] is None or (call.event["args"] or {}) == (event["args"] or {}))
-            ),
-        ]
+        yield from (call for call in with_id if call.event["name"] == event["name"])
+        yield from (call for call in with_id if call.event["name"] != event["name"] and call.result is None)
+        for call in self._calls[event["name"]]:
+            if not (call.given_id and event["id"]) and (call.event["args"] is None or _same_arguments(call, event)):
+                yield call
 
     def _new_call(self, event: Event, stamp: Event) -> Call:
         self._ids[name := event["id"] or stamp["spanId"]] += 1
@@ -127,3 +132,11 @@ def _identity(event: Event) -> Json:
     if event["kind"] == "message":
         return event["role"], event["text"].strip()
     return event.get("name"), dump(event.get("attributes"))
+
+
+def _same_arguments(call: Call, event: Event) -> bool:
+    """A tool's span may hold the arguments under the name of its one parameter."""
+    known, given = call.event["args"] or {}, event["args"] or {}
+    return bool(known == given) or any(
+        isinstance(outer, dict) and list(outer.values()) == [inner] for outer, inner in ((known, given), (given, known))
+    )

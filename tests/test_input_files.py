@@ -201,6 +201,13 @@ def test_a_bad_import_is_named(folder, rows, mapping, told):
         folder.suite().imported(rows, mapping=mapping)
 
 
+def test_a_row_of_totals_is_not_a_run(folder):
+    with pytest.raises(InputError, match="line 3: the row has no task and no output"):
+        folder.suite().open().import_runs(
+            "s", folder.write("r.csv", "id,task,output,score.x\na,t,,1\nTotal,,,1\n"), name="e"
+        )
+
+
 def test_an_import_can_be_repeated_but_its_name_not_reused(folder):
     folder.suite(MATCH)
     assert folder.imported([{"output": "a"}]) == folder.imported([{"output": "a"}])

@@ -51,17 +51,7 @@ class PythonHarness:
         otel.listen()  # first, since the agent may make its tracer provider as it is imported
         if not isinstance(self._spec.entrypoint, str):
             return self._spec.entrypoint
-        module, _, name = self._spec.entrypoint.partition(":")
-        try:
-            agent: Any = functools.reduce(getattr, name.split("."), sources.import_current(module, self._folder))
-        except (Exception, SystemExit) as cause:
-            frames = [frame for frame in traceback.extract_tb(cause.__traceback__) if frame.name == "<module>"]
-            place = f" at {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
-            raise InputError(
-                f"Cannot load {self._spec.entrypoint}, the entrypoint of {self._spec.reference}: "
-                f"{type(cause).__name__}{place}: {cause}"
-            ) from cause
-        return agent  # type: ignore[no-any-return]
+        return sources.load_function(self._spec.entrypoint, self._folder, f"the entrypoint of {self._spec.reference}")
 
     async def run(self, case: Case) -> Run:
         recorder = recording.Recorder(Replay(case.judged) if case.judged else None)

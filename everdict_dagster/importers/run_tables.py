@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from everdict_dagster.importers.columns import Columns, Source, is_blank
 from everdict_dagster.importers.datasets import build_case, cell_text, check_id, id_text, structured_field
@@ -90,6 +91,12 @@ class RunTable:
             raise NoOutputError(str(self.columns.missing(row, "output")))
 
         self._has_ids = check_id(row, fields.get("caseId"), self._has_ids)
+        if (
+            row.all_text
+            and "task" in fields
+            and all(is_blank(fields.get(name)) for name in ("task", "output", "messages"))
+        ):
+            raise InputError(f"{row.place}: the row has no task and no output. If it is a total or a note, remove it.")
         trace, output = _trace(row, fields)
         if fields.get("messages") and not is_blank(others.get("system")):  # Anthropic keeps it beside the messages
             trace.insert(0, traces.message("system", chat.text_of(others["system"])))
@@ -135,10 +142,10 @@ def _trace(row: Row, fields: dict[str, Json]) -> tuple[list[Event], Json]:
 def trial_number(row: Row, value: Json) -> int | None:
     if is_blank(value):
         return None
-    text = id_text(value).removesuffix(".0")
-    if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise InputError(f"{row.place}: the trial must be a whole number from 0, not {as_text(value)[:60]!r}.")
-    return int(text)
+    with suppress(ValueError):
+        if (number := float(cell_text(value))).is_integer() and 0 <= number < 1e9:
+            return int(number)
+    raise InputError(f"{row.place}: the trial must be a whole number from 0, not {as_text(value)[:60]!r}.")
 
 
 def recorded_score(place: str, metric: str, value: Json) -> Score:

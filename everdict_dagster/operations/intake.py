@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from everdict_dagster.importers.recorded import Recorded
+from everdict_dagster.operations import grading
 from everdict_dagster.operations.panels import Panel, check_voters
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.canonical import digest, dump, fingerprint
 from everdict_dagster.records.config import SuiteSpec
 from everdict_dagster.records.errors import InputError
 from everdict_dagster.records.evaluations import Evaluation
-from everdict_dagster.records.scores import Execution, JudgeRef, Score
+from everdict_dagster.records.scores import Direction, Execution, JudgeRef, Score
 from everdict_dagster.store import tables
 from everdict_dagster.store.parquet import Row, Staged
 
@@ -22,18 +23,26 @@ def store_recorded(
     workspace: Workspace, suite: SuiteSpec, name: str, runs: Iterable[Recorded], panel: Panel
 ) -> Evaluation:
     store = workspace.store
+    directions: dict[str, Direction] | None = None
     with Staged(tables.RUNS) as staged:
         batch = _Batch(suite.id, name, staged)
         for recorded in runs:
+            recorded.run = workspace.redact(recorded.run)
+            for score in recorded.scores:
+                score.detail = score.detail and workspace.redact_text(score.detail)
+            for grader in recorded.run.case.graders:
+                directions = (directions or {}) | grader.directions
             batch.add(recorded)
         header = batch.header()
+        if directions is not None:
+            header.recorded.append(grading.graders_ref(workspace, suite, directions))
         check_voters(suite, [*header.recorded, *panel.refs])
         store.check_resumes(header)
         store.prepare()
         store.registry.register(panel.entries)
         evaluation = store.begin(header)
         staged.publish(store.files, store.runs.path(suite.id, name, "part-import.parquet"))
-    for judge in evaluation.recorded:
+    for judge in (judge for judge in evaluation.recorded if judge.kind == "recorded"):
         with Staged(tables.EXECUTIONS) as staged:
             for row in batch.score_rows(judge):
                 staged.add(row)

@@ -54,7 +54,7 @@ def begin(
         store.registry.check(entries)
         spending.check_priced(suite, [agent.model])
         agent.harness.prepare()
-        workspace.redactor()
+        workspace.redact_text("")  # a hook that cannot work must not cost a run
         store.prepare()
         dataset.publish(store)
     store.registry.register(entries)
@@ -99,7 +99,6 @@ def run_missing(
     if not total:
         return
 
-    redact = workspace.redactor()
     budget = spending.budget_of(workspace, evaluation, panel, shards)
 
     async def attempt(item: tuple[int, Case, int]) -> loop.Attempt | None:
@@ -107,7 +106,7 @@ def run_missing(
         spend_from(budget)
         if not budget.admit():
             return None
-        run = redact(await agent.harness.run(case))
+        run = workspace.redact(await agent.harness.run(case))
         run.trial, run.id = trial, evaluation.run_id(run.id)
         row = tables.run_row(evaluation, run, position)
         return loop.Attempt(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -110,25 +110,30 @@ class Workspace:
             raise InputError(f"{self.folder / spec.path}, the code of the judge {spec.reference}, is empty.")
         return spec.replace(code=code, path=None)
 
-    def redactor(self) -> Callable[[Run], Run]:
-        """The project's hook, over a whole run. If it fails the work stops, and the run is not stored."""
-        if self.config.redact is None:
-            return lambda run: run
+    def redact(self, run: Run) -> Run:
+        return run if self.config.redact is None else redacted(run, self.redact_text)
+
+    def redact_text(self, text: str) -> str:
+        """Through the project's hook. If that fails the work stops, and the text is not stored."""
+        hook = self._redaction_hook
+        try:
+            result = hook(text)
+        except Exception as failure:  # its message may quote the text
+            raise InputError(
+                f"The project's `redact` raised {type(failure).__name__}, so nothing more is stored."
+            ) from None
+        if not isinstance(result, str):
+            raise InputError(f"The project's `redact` must return text, not {type(result).__name__}.")
+        return result
+
+    @cached_property
+    def _redaction_hook(self) -> Callable[[str], str]:
         named = self.config.redact
-        hook = sources.load_function(named, self.folder, "the project's `redact`") if isinstance(named, str) else named
-
-        def checked(text: str) -> str:
-            try:
-                result = hook(text)
-            except Exception as failure:  # its message may quote the text
-                raise InputError(
-                    f"The project's `redact` raised {type(failure).__name__}, so nothing more is stored."
-                ) from None
-            if not isinstance(result, str):
-                raise InputError(f"The project's `redact` must return text, not {type(result).__name__}.")
-            return result
-
-        return lambda run: redacted(run, checked)
+        return (
+            sources.load_function(named, self.folder, "the project's `redact`")
+            if isinstance(named, str)
+            else named or str
+        )
 
     def check_references(self, place: Callable[[list[str | int]], str]) -> None:
         for at, kind, reference in self._references():

@@ -43,7 +43,7 @@ def _is_number(value: Json) -> bool:
 
 
 def _score(row: dict[str, Json], overall: str | None) -> Score:
-    printed = _text(row["metric"])[:200]
+    printed = _text(row["metric"])[:200].replace("\0", "")
     first, colon, rest = printed.partition(":")
     if overall and (first != "judge" or (colon and not rest)):
         hint = f"A metric is `judge` or starts with `judge:`. Print 'judge:{printed}', not '{printed}'."

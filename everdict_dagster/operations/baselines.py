@@ -13,6 +13,7 @@ from everdict_dagster.records.errors import InputError
 from everdict_dagster.records.evaluations import Evaluation
 from everdict_dagster.records.outcomes import BASELINE_FORMAT, BaselineFile, Outcomes
 from everdict_dagster.records.scores import JudgeRef
+from everdict_dagster.store import tallies
 
 
 def find(workspace: Workspace, suite: SuiteSpec, named: str | None) -> Evaluation | Outcomes | None:
@@ -55,7 +56,7 @@ def outcomes_of(workspace: Workspace, evaluation: Evaluation, like: Sequence[Jud
     else:
         raise InputError(f"The evaluation {evaluation.name!r} is unfinished. Resume it first.")
     with store.read(evaluation, judges) as reader:
-        return reader.outcomes(suite.verdict)
+        return tallies.outcomes(reader, suite.verdict)
 
 
 def promote(workspace: Workspace, suite: SuiteSpec, name: str) -> Evaluation:

@@ -1,6 +1,7 @@
 """Storing runs that were made elsewhere as an evaluation, whole or not at all."""
 
 import hashlib
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -58,8 +59,11 @@ class _Batch:
         self._staged = staged
         self._content = hashlib.sha256()
         self._positions: dict[str, int] = {}
-        self.trials: dict[str, list[int]] = defaultdict(list)
-        self._scores: dict[str, dict[tuple[str, int], Score]] = defaultdict(dict)
+        self._trials = array("q")  # how many each case has, by position
+        self._runs = array("q"), array("q")  # each run's position and trial
+        self._out_of_turn: set[tuple[int, int]] = set()
+        self._in_turn = array("q")  # each case's trials from 0 that came in order, which need no set
+        self._scores: dict[str, dict[int, Score]] = defaultdict(dict)
 
     def _run_id(self, case_id: str, trial: int) -> str:
         """The same each time, so that an import that was cut short can be repeated."""
@@ -67,37 +71,45 @@ class _Batch:
 
     def add(self, recorded: Recorded) -> None:
         run = recorded.run
-        taken = self.trials[run.case.id]
-        run.trial = len(taken) if recorded.trial is None else recorded.trial
-        if run.trial in taken:
-            raise InputError(f"{recorded.place}: the case {run.case.id!r} already has a trial {run.trial}.")
-        taken.append(run.trial)
-        run.id = self._run_id(run.case.id, run.trial)
-        row = tables.run_row(self._evaluation, run, self._positions.setdefault(run.case.id, len(self._positions)))
+        position = run.position = self._positions.setdefault(run.case.id, len(self._positions))
+        if position == len(self._trials):
+            self._trials.append(0)
+            self._in_turn.append(0)
+        trial = run.trial = self._trials[position] if recorded.trial is None else recorded.trial
+        if trial < self._in_turn[position] or (position, trial) in self._out_of_turn:
+            raise InputError(f"{recorded.place}: the case {run.case.id!r} already has a trial {trial}.")
+        if trial == self._in_turn[position]:
+            self._in_turn[position] += 1
+        else:
+            self._out_of_turn.add((position, trial))
+        self._trials[position] += 1
+        self._runs[0].append(position)
+        self._runs[1].append(trial)
+        run.id = self._run_id(run.case.id, trial)
+        row = tables.run_row(self._evaluation, run)
         self._staged.add(row)
         self._content.update("\0".join([row[column] or "" for column in _CONTENT_COLUMNS]).encode())
         for score in recorded.scores:
-            self._scores[score.metric][run.case.id, run.trial] = score
+            self._scores[score.metric][len(self._runs[0]) - 1] = score
             self._content.update(dump([score.metric, score.value, score.passed]).encode())
 
     def header(self) -> Evaluation:
         return self._evaluation.replace(
-            cases=len(self.trials),
-            runs=sum(map(len, self.trials.values())),
-            trials=max(map(len, self.trials.values())),
+            cases=len(self._trials),
+            runs=sum(self._trials),
+            trials=max(self._trials),
             import_digest=self._content.hexdigest()[:32],
             recorded=[_recorded_judge(metric, scores.values()) for metric, scores in self._scores.items()],
         )
 
     def score_rows(self, judge: JudgeRef) -> Iterator[Row]:
-        for case_id, trials in self.trials.items():
-            for trial in trials:
-                score = self._scores[judge.id].get((case_id, trial)) or Score.not_recorded(judge.id)
-                if judge.gives_verdict and score.value is not None and score.passed is None:
-                    score.passed = score.value == 1
-                key = {"suite": self._evaluation.suite, "evaluation": self._evaluation.name, "case_id": case_id}
-                key_of_run = key | {"trial": trial, "run_id": self._run_id(case_id, trial)}
-                yield tables.execution_row(key_of_run, judge, Execution([score]))
+        case_ids, names = list(self._positions), {"suite": self._evaluation.suite, "evaluation": self._evaluation.name}
+        for number, (position, trial) in enumerate(zip(*self._runs, strict=True)):
+            score = self._scores[judge.id].get(number) or Score.not_recorded(judge.id)
+            if judge.gives_verdict and score.value is not None and score.passed is None:
+                score.passed = score.value == 1
+            run = {"case_id": case_ids[position], "trial": trial, "run_id": self._run_id(case_ids[position], trial)}
+            yield tables.execution_row(names | run | {"position": position}, judge, Execution([score]))
 
 
 def _recorded_judge(metric: str, scores: Iterable[Score]) -> JudgeRef:

@@ -92,7 +92,7 @@ def run_missing(
 
     def missing_trials(position: int, case_id: str) -> Iterator[int]:
         for trial in range(evaluation.trials if case_id in chosen else 0):
-            if (position + trial) % shards == shard and (case_id, trial) not in finished:
+            if (position + trial) % shards == shard and (position, trial) not in finished:
                 yield trial
 
     total = sum(1 for position, case_id in enumerate(tags) for _ in missing_trials(position, case_id))
@@ -107,8 +107,8 @@ def run_missing(
         if not budget.admit():
             return None
         run = workspace.redact(await agent.harness.run(case))
-        run.trial, run.id = trial, evaluation.run_id(run.id)
-        row = tables.run_row(evaluation, run, position)
+        run.position, run.trial, run.id = position, trial, evaluation.run_id(run.id)
+        row = tables.run_row(evaluation, run)
         return loop.Attempt(
             (evaluation.suite, evaluation.name), row, retry=run.status == "infra_failed" and not agent.model
         )

@@ -12,28 +12,31 @@ from everdict_dagster.records.outcomes import Outcomes
 from everdict_dagster.records.scorecards import Scorecard, Spend, UsageSummary
 from everdict_dagster.records.scores import JudgeRef
 from everdict_dagster.scorecards.summary import build_scorecard
+from everdict_dagster.store import tallies
 
 
-def compute(workspace: Workspace, evaluation: Evaluation, judges: Sequence[JudgeRef]) -> tuple[Scorecard, Outcomes]:
+def compute(
+    workspace: Workspace, evaluation: Evaluation, judges: Sequence[JudgeRef], *, to_compare: bool = False
+) -> tuple[Scorecard, Outcomes]:
     suite = workspace.suite(evaluation.suite)
     with workspace.store.read(evaluation, [*evaluation.recorded, *judges]) as reader:
-        outcomes, agent = reader.outcomes(suite.verdict), Spend.of(reader.harness_usage())
+        outcomes, agent = tallies.outcomes(reader, suite.verdict, with_ids=to_compare), Spend.of(reader.harness_usage())
         # An agent that recorded no call may still have made some.
         usage = UsageSummary(harness=agent if agent.calls else agent.replace(usd=None), judges=reader.judge_spend())
-        failures = reader.worst_cases() if outcomes.failed.any() else []
         card = build_scorecard(outcomes, usage=usage, problems=reader.problems(), pending=reader.pending())
-        return card.replace(worst_cases=failures), outcomes
+        return card.replace(worst_cases=tallies.worst_cases(reader, outcomes)), outcomes
 
 
 def finish(
     workspace: Workspace, evaluation: Evaluation, judges: Sequence[JudgeRef], baseline: str | None = None
 ) -> Scorecard:
     suite = workspace.suite(evaluation.suite)
-    card, outcomes = compute(workspace, evaluation, judges)
+    gated = bool(baseline or suite.is_gated or baselines.recorded_name(evaluation))
+    card, outcomes = compute(workspace, evaluation, judges, to_compare=gated)
     policy = suite.gate or GateSpec()
     if not evaluation.subset and card.pending <= policy.max_missing_fraction * card.runs:
         workspace.store.pin_baseline(suite.id, evaluation.name, replace=False)
-    if baseline or suite.is_gated or baselines.recorded_name(evaluation):
+    if gated:
         card = card.replace(gate=comparing.against_baseline(workspace, suite, outcomes, baseline), gate_policy=policy)
     return workspace.store.save_scorecard(sampling.with_correction(workspace, card))
 

@@ -34,6 +34,8 @@ class Run:
     graded: list[Json] = field(default_factory=list)
     """What each of the case's graders printed in the run's box."""
     duration_ms: float | None = None
+    position: int = 0
+    """Its case's, in the dataset or the import."""
     trial: int = 0
     has_fixed_task: bool = True
     """False if the task was read off a recorded conversation, whose opening may differ from run to run."""

@@ -111,7 +111,7 @@ class Judgments:
             name = new_id()
             with Staged(tables.RUNS) as staged:
                 for one in lacking.values():
-                    staged.add(tables.run_row(one.evaluation, one.run, 0))
+                    staged.add(tables.run_row(one.evaluation, one.run))
                 staged.publish(self._files, self._copy_path(name))
             copies |= dict.fromkeys(lacking, name)
         return copies

@@ -2,8 +2,10 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
-from tempfile import SpooledTemporaryFile
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
@@ -17,6 +19,7 @@ from everdict_dagster.store.files import Files
 Row: TypeAlias = dict[str, Any]
 
 BATCH_BYTES = 4 << 20
+_LONG_TEXTS = ("case_json", "output", "trace", "snapshot", "evidence", "execution_id", "case_digest", "scorecard")
 
 
 def encode(row: Row) -> bytes:
@@ -33,9 +36,22 @@ def table_of(encoded_rows: list[bytes], schema: pa.Schema) -> pa.Table:
     )
 
 
+def _options(schema: pa.Schema) -> dict[str, Any]:
+    """Long texts that never repeat would only slow a dictionary or statistics down."""
+    short = [path for path in _column_paths(schema) if path not in _LONG_TEXTS]
+    return {"compression": "zstd", "write_page_checksum": True, "use_dictionary": short, "write_statistics": short}
+
+
+@cache
+def _column_paths(schema: pa.Schema) -> list[str]:
+    empty = io.BytesIO()
+    pq.ParquetWriter(empty, schema).close()
+    return [column.path for column in pq.ParquetFile(empty).schema]
+
+
 def write(files: Files, path: str, table: pa.Table) -> bool:
     content = io.BytesIO()
-    pq.write_table(table, content, compression="zstd", write_page_checksum=True)
+    pq.write_table(table, content, **_options(table.schema))
     return files.create(path, content)
 
 
@@ -81,7 +97,9 @@ class Staged:
     def __init__(self, schema: pa.Schema) -> None:
         self._schema = schema
         self._content = SpooledTemporaryFile(max_size=2 * BATCH_BYTES)  # noqa: SIM115
-        self._writer = pq.ParquetWriter(self._content, schema, compression="zstd", write_page_checksum=True)
+        self._writer = pq.ParquetWriter(self._content, schema, **_options(schema))
+        self._background = ThreadPoolExecutor(1)  # Arrow parses and compresses while Python reads on
+        self._writing: Future[None] | None = None
         self._pending: list[bytes] = []
         self._pending_bytes = 0
 
@@ -89,8 +107,11 @@ class Staged:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._writer.close()
-        self._content.close()
+        self._background.shutdown()
+        with suppress(OSError):  # a full disk has been reported already
+            self._writer.close()
+        with suppress(OSError):
+            self._content.close()
 
     def add(self, row: Row) -> None:
         self._pending.append(encoded := encode(row))
@@ -99,13 +120,22 @@ class Staged:
             self._flush()
 
     def _flush(self) -> None:
-        if self._pending:
-            self._writer.write_table(table_of(self._pending, self._schema))
+        self._wait()
+        if rows := self._pending:
+            self._writing = self._background.submit(lambda: self._writer.write_table(table_of(rows, self._schema)))
         self._pending, self._pending_bytes = [], 0
+
+    def _wait(self) -> None:
+        try:
+            if self._writing:
+                self._writing.result()
+        except OSError as cause:
+            raise StoreError(f"Cannot write to the temporary folder {gettempdir()}: {cause}.") from cause
 
     def publish(self, files: Files, path: str) -> None:
         """`path` stands for the content, so a file that is already there will do."""
         self._flush()
+        self._wait()
         self._writer.close()
         if not files.exists(path):
             files.create(path, self._content)

@@ -25,7 +25,7 @@ def connect(files: Files) -> duckdb.DuckDBPyConnection:
 
 
 def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
 def literals(texts: Iterable[str]) -> str:
@@ -101,18 +101,18 @@ def each_once(stored: str, key: str) -> str:
     return f"(FROM {stored} QUALIFY 1 = row_number() OVER (PARTITION BY suite, evaluation, {key}))"
 
 
-def verdicts(runs: str, executions: str, voters: str) -> str:
-    """Each run with `passed`: true, false, or NULL if undecided. `voters` has suite, evaluation, voter_digests."""
+def verdicts(runs: str, votes: str, key: str) -> str:
+    """Each run with `passed`: true, false, or NULL if undecided.
+
+    `votes` has the executions of the judges that vote, each with `voters`, the number of those. `key` names a run.
+    """
     return f"""(
         SELECT r.*, CASE
-            WHEN r.status = 'failed' OR t.fails > 0 THEN false
-            WHEN r.status = 'completed' AND t.passes > 0 AND t.heard = t.voters THEN true
+            WHEN r.status = 'failed' OR t.fails THEN false
+            WHEN r.status = 'completed' AND t.passes AND t.heard = t.voters THEN true
         END AS passed
         FROM {runs} r LEFT JOIN (
-            SELECT suite, evaluation, run_id, any_value(len(voter_digests)) AS voters,
-                count_if(vote = 'fail') AS fails, count_if(vote = 'pass') AS passes,
-                count_if(vote != 'unknown') AS heard
-            FROM {executions} JOIN {voters} USING (suite, evaluation)
-            WHERE list_contains(voter_digests, judge_digest)
-            GROUP BY ALL
-        ) t USING (suite, evaluation, run_id))"""
+            SELECT {key}, max(voters) AS voters, bool_or(vote = 'fail') AS fails, bool_or(vote = 'pass') AS passes,
+                count(*) FILTER (vote != 'unknown') AS heard
+            FROM {votes} GROUP BY ALL
+        ) t USING ({key}))"""

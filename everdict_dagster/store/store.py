@@ -142,7 +142,8 @@ class Store:
         return f"{self.workspace}/datasets/{digest}.parquet"
 
     def stream_runs(self, evaluation: Evaluation, run_ids: set[str]) -> Iterator[Run]:
-        return map(tables.run_of, self.runs.rows((evaluation.suite, evaluation.name), "run_id", set(run_ids)))
+        """Empties `run_ids` as it goes."""
+        return map(tables.run_of, self.runs.rows((evaluation.suite, evaluation.name), "run_id", run_ids))
 
     @cached_property
     def _database(self) -> duckdb.DuckDBPyConnection:

@@ -105,6 +105,7 @@ _SCORE = pa.struct(
 EXECUTIONS = pa.schema(
     {
         **_RUN_KEY,
+        "position": INTEGER,
         "execution_id": TEXT,
         "judge_id": TEXT,
         "judge_version": TEXT,
@@ -153,15 +154,15 @@ def run_key(evaluation: Evaluation, run: Run) -> Row:
         "case_id": run.case.id,
         "trial": run.trial,
         "run_id": run.id,
+        "position": run.position,
     }
 
 
-def run_row(evaluation: Evaluation, run: Run, position: int) -> Row:
+def run_row(evaluation: Evaluation, run: Run) -> Row:
     """A run holds its case, so that judging reads one stream and joins nothing."""
     case = run.case.to_json()
     return {
         **run_key(evaluation, run),
-        "position": position,
         "status": run.status,
         "error": run.error,
         "case_digest": case_digest(case) if run.has_fixed_task else "",
@@ -190,6 +191,7 @@ def run_of(row: Row) -> Run:
         evidence=row["evidence"] and loads(row["evidence"]),
         graded=loads(row["graded"]) if row["graded"] else [],
         duration_ms=row["duration_ms"],
+        position=row["position"],
         trial=row["trial"],
         id=row["run_id"],
     )

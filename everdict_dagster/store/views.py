@@ -17,6 +17,8 @@ _EXECUTIONS = f"(FROM {sql.winning_executions('stored.scores')} SEMI JOIN {_RUNS
 _CALLS = sql.each_once("stored.scores", "execution_id")
 _LATEST_SCORECARDS = """(FROM stored.scorecards
     QUALIFY 1 = row_number() OVER (PARTITION BY suite, evaluation ORDER BY commit DESC))"""
+_VOTES = f"""(SELECT *, len(voter_digests) AS voters FROM {sql.winning_executions("stored.scores")}
+    JOIN {_LATEST_SCORECARDS} USING (suite, evaluation) WHERE list_contains(voter_digests, judge_digest))"""
 
 VIEWS = {
     "versions": "SELECT kind, id, version, spec::JSON AS spec, created_at FROM stored.versions",
@@ -62,7 +64,7 @@ VIEWS = {
         FROM {_CALLS} WHERE NOT skipped AND NOT reused AND judge_version != 'recorded'""",
     "verdicts": f"""
         SELECT {_RUN}, passed
-        FROM {sql.verdicts(_RUNS, sql.winning_executions("stored.scores"), _LATEST_SCORECARDS)}""",
+        FROM {sql.verdicts(_RUNS, _VOTES, "run_id")}""",
     "judge_classes": """
         SELECT id, name, weight, description, suite, harness_id, retired FROM stored.judge_classes
         QUALIFY 1 = row_number() OVER (PARTITION BY id ORDER BY commit DESC)""",

@@ -1,0 +1,166 @@
+"""Summing an evaluation's runs and scores by case. DuckDB reads and decides; NumPy sums by position."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everdict_dagster.records.outcomes import Floats, MetricOutcome, Outcomes, Tally
+from everdict_dagster.records.scorecards import WorstCase
+from everdict_dagster.records.scores import JudgeRef
+from everdict_dagster.store import sql
+from everdict_dagster.store.reader import Reader
+
+_MEASURES = {"agent:usd": "usd", "agent:latency_ms": "duration_ms"}
+_WORST_CASES = 10
+
+
+class _Cases:
+    """The cases that have runs, in the dataset's order."""
+
+    def __init__(self, positions: NDArray[np.int64]) -> None:
+        self.positions = np.flatnonzero(np.bincount(positions))
+
+    def sum(self, positions: NDArray[np.int64], values: Any = None) -> Floats:
+        length = int(self.positions[-1]) + 1 if len(self.positions) else 0
+        return np.bincount(positions, values, length)[self.positions].astype(float)
+
+
+def _arrays(reader: Reader, query: str) -> dict[str, Any]:
+    return {name: np.asarray(column) for name, column in reader.connection.execute(query).fetchnumpy().items()}
+
+
+def _voters(reader: Reader, chosen: Sequence[str] | None) -> list[JudgeRef]:
+    """A judge votes unless it is known to give no pass or fail: one that never answered may have."""
+    voters = [
+        judge
+        for judge in reader.judges
+        if judge.gives_verdict is not False and (chosen is None or judge.id in chosen or judge.metric in chosen)
+    ]
+    if all(judge.gives_verdict for judge in voters):
+        return voters
+    silent = reader.rows(
+        f"""SELECT judge_digest FROM {reader.executions} GROUP BY ALL
+        HAVING bool_or(vote = 'abstain') AND NOT bool_or(vote IN ('pass', 'fail'))"""
+    )
+    return [judge for judge in voters if (judge.digest,) not in silent]
+
+
+def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: bool = True) -> Outcomes:
+    """Only a comparison needs the cases' ids and digests, which take most of the memory."""
+    voters = _voters(reader, chosen_voters)
+    measures = ", ".join(
+        f"coalesce(if(status = 'completed', {column}, NULL), -1) AS {column}" for column in _MEASURES.values()
+    )
+    runs = _arrays(
+        reader, f"SELECT position, coalesce(passed::TINYINT, -1) AS passed, {measures} FROM {reader.verdicts(voters)}"
+    )
+    positions = runs["position"]
+    cases = _Cases(positions)
+    ids, digests = _identities(reader) if with_ids else ([], [])
+    tagged = reader.rows(
+        f"SELECT tag, list(position) FROM (SELECT position, unnest(tags) AS tag FROM {reader.runs}) GROUP BY tag"
+    )
+    return Outcomes(
+        evaluation=reader.evaluation,
+        judges=reader.judges,
+        voters=voters,
+        case_ids=ids,
+        case_digests=digests,
+        runs=cases.sum(positions),
+        passed=cases.sum(positions, runs["passed"] == 1),
+        failed=cases.sum(positions, runs["passed"] == 0),
+        metrics=_metrics(reader, cases),
+        measures={name: _measure(cases, positions, runs[column]) for name, column in _MEASURES.items()},
+        tags={tag: cases.positions.searchsorted(np.unique(where)).tolist() for tag, where in sorted(tagged)},
+    )
+
+
+def _identities(reader: Reader) -> tuple[list[str], list[str]]:
+    found = _arrays(reader, f"SELECT position, case_id, case_digest FROM {reader.runs} ORDER BY position, trial")
+    firsts = np.flatnonzero(np.diff(found["position"], prepend=-1))
+    return found["case_id"][firsts].tolist(), found["case_digest"][firsts].tolist()
+
+
+def _measure(cases: _Cases, positions: NDArray[np.int64], values: Floats) -> MetricOutcome:
+    """A negative value stands for one that is not known."""
+    positions, values = positions[values >= 0], values[values >= 0]
+    lowest, highest = (float(values.min()), float(values.max())) if len(values) else (None, None)
+    tally = Tally(cases.sum(positions, values), cases.sum(positions))
+    return MetricOutcome(tally, "lower_is_better", len(values), lowest=lowest, highest=highest, unbounded=True)
+
+
+def _metrics(reader: Reader, cases: _Cases) -> dict[str, MetricOutcome]:
+    scores = f"(SELECT position, judge_digest, unnest(scores) AS s FROM {reader.executions})"
+    summaries = reader.rows(
+        f"""SELECT s.metric, min(judge_digest), count(s.value), count(*) - count(s.value), count(*) FILTER (s.passed),
+            count(*) FILTER (NOT s.passed), min(s.value), max(s.value), coalesce(bool_and(s.value IN (0, 1)), false),
+            histogram(s.label)
+        FROM {scores} GROUP BY 1 ORDER BY 1"""
+    )
+    names = f"ENUM({', '.join(sql.literal(summary[0]) for summary in summaries)})"
+    measured = (
+        _arrays(
+            reader,
+            f"""SELECT enum_code(s.metric::{names}) AS metric, position, s.value, coalesce(s.weight, 1) AS weight
+        FROM {scores} WHERE s.value IS NOT NULL""",
+        )
+        if summaries
+        else {}
+    )
+    order = np.argsort(measured["metric"], kind="stable") if summaries else np.arange(0)
+    ends = np.cumsum([summary[2] for summary in summaries], dtype=int)
+
+    metrics = {}
+    for judge in reader.judges:
+        own = [number for number, summary in enumerate(summaries) if summary[1] == judge.digest]
+        if not own:
+            nothing = np.zeros(len(cases.positions))
+            metrics[judge.metric] = MetricOutcome(Tally(nothing, nothing), judge.direction, 0)
+        for number in own:
+            name, _, count, unmeasured, passed, failed, lowest, highest, binary, labels = summaries[number]
+            rows = order[ends[number] - count : ends[number]]
+            positions, weights = measured["position"][rows], measured["weight"][rows]
+            tally = Tally(cases.sum(positions, measured["value"][rows] * weights), cases.sum(positions, weights))
+            direction = judge.directions.get(name, judge.direction)
+            unbounded = judge.unbounded or direction != judge.direction
+            metrics[name] = MetricOutcome(
+                tally, direction, count, unmeasured, passed, failed, lowest, highest, binary, unbounded, labels or {}
+            )
+    return metrics
+
+
+def worst_cases(reader: Reader, whole: Outcomes) -> list[WorstCase]:
+    """The cases that fail most, each with the reason of its first failing run."""
+    places = [
+        place for place in np.argsort(-whole.failed / whole.runs, kind="stable")[:_WORST_CASES] if whole.failed[place]
+    ]
+    if not places:
+        return []
+    positions = _Cases(_arrays(reader, f"SELECT position FROM {reader.runs}")["position"]).positions[places].tolist()
+    chosen = f"position IN ({', '.join(map(str, positions))})"
+    voting = sql.literals(judge.digest for judge in whole.voters)
+    rows = reader.rows(
+        f"""SELECT position, case_id, left(case_json->>'task', 500), left(coalesce(error, reasons), 1000)
+        FROM (FROM {reader.stored_runs} WHERE {chosen}) SEMI JOIN (FROM {reader.runs} WHERE {chosen}) USING (run_id)
+        LEFT JOIN (
+            SELECT run_id, string_agg(s.metric || ': ' || coalesce(s.detail, 'failed'), chr(10) ORDER BY s.metric)
+                AS reasons
+            FROM (SELECT run_id, unnest(scores) AS s FROM {reader.executions}
+                WHERE {chosen} AND vote = 'fail' AND list_contains({voting}, judge_digest))
+            WHERE NOT s.passed GROUP BY run_id
+        ) USING (run_id)
+        WHERE status = 'failed' OR reasons IS NOT NULL ORDER BY trial DESC"""
+    )
+    first = {position: rest for position, *rest in rows}
+    return [
+        WorstCase(
+            case_id=first[position][0],
+            task=first[position][1],
+            failed=whole.failed[place],
+            runs=whole.runs[place],
+            reason=first[position][2],
+        )
+        for place, position in zip(places, positions, strict=True)
+    ]

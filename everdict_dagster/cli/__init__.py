@@ -8,7 +8,18 @@ from typing import NoReturn
 
 import typer
 
-from everdict_dagster.cli import comparing, evaluating, judged_sets, judges, judgments, reading, serving, setup, shell
+from everdict_dagster.cli import (
+    comparing,
+    evaluating,
+    judged_sets,
+    judges,
+    judgments,
+    pruning,
+    reading,
+    serving,
+    setup,
+    shell,
+)
 from everdict_dagster.records.errors import EverdictError, StoppedError
 
 app = typer.Typer(
@@ -24,6 +35,7 @@ for _commands in (
     evaluating.commands,
     comparing.commands,
     reading.commands,
+    pruning.commands,
     judged_sets.calibration,
     serving.commands,
 ):

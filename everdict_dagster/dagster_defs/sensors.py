@@ -37,9 +37,13 @@ def evaluations_sensor(layout: Layout) -> dg.SensorDefinition:
             events.append(current_evaluation(layout, stale))
         known = set(context.instance.get_dynamic_partitions(str(layout.partitions.name)))
         keys = dict.fromkeys([*layout.steps.evaluation_names(), *layout.steps.harness_keys()])
-        new = [key for key in keys if key not in known]
+        pruned = layout.steps.pruned_names()
+        new, gone = [key for key in keys if key not in known and key not in pruned], sorted(known & pruned)
         return dg.SensorResult(
-            dynamic_partitions_requests=[layout.partitions.build_add_request(new)] if new else [],
+            dynamic_partitions_requests=[
+                *([layout.partitions.build_add_request(new)] if new else []),
+                *([layout.partitions.build_delete_request(gone)] if gone else []),
+            ],
             asset_events=events,
             cursor=json.dumps([seen, digest(stale) if seen else None]),
         )

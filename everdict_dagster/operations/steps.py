@@ -53,6 +53,9 @@ class Steps:
     def evaluation_names(self) -> list[str]:
         return self._store.evaluation_names(self.suite.id)
 
+    def pruned_names(self) -> set[str]:
+        return self._store.pruned(self.suite.id)
+
     def scorecards_after(self, cursor: int) -> tuple[list[Scorecard], int]:
         """Those stored since the cursor that an earlier call gave, and the next cursor."""
         count = self._store.scorecard_count(self.suite.id)

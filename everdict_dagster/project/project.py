@@ -20,6 +20,7 @@ from everdict_dagster.operations import (
     doctor,
     evaluate,
     importing,
+    prune,
     querying,
     rejudge,
     reporting,
@@ -38,6 +39,7 @@ from everdict_dagster.records.comparisons import Comparison
 from everdict_dagster.records.config import ProjectConfig
 from everdict_dagster.records.evaluations import Subset
 from everdict_dagster.records.model import validated
+from everdict_dagster.records.pruning import Pruning
 from everdict_dagster.records.rejudging import Rejudging
 from everdict_dagster.records.scorecards import Finding, Listing, Scorecard
 from everdict_dagster.reports.notebook import ShownCalibration, ShownComparison, ShownScorecard
@@ -215,6 +217,17 @@ class Project:
     def evaluations(self, suite: str | None = None) -> list[Listing]:
         """Oldest first."""
         return querying.listings(self._workspace, suite)
+
+    def prune(
+        self,
+        suite: str | None = None,
+        *,
+        keep: int | None = None,
+        older_than: float | None = None,
+        dry_run: bool = False,
+    ) -> list[Pruning]:
+        """Remove all but each suite's newest `keep` evaluations, or those `older_than` so many days. Baselines stay."""
+        return prune.prune(self._workspace, suite, keep=keep, older_than=older_than, dry_run=dry_run)
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A DuckDB connection with the views. It sees the store as it is now: connect again for newer results."""

@@ -35,6 +35,10 @@ class StoppedError(EverdictError):
     """The work stopped early. What was finished is stored, and the same call resumes it."""
 
 
+class NoRoomError(StoreError, StoppedError):
+    """The store's disk is full."""
+
+
 class EverdictWarning(UserWarning):
     """Something in the input was passed over."""
 

@@ -1,15 +1,23 @@
 """The files under a store's root, and the one way to write them: create if absent."""
 
+import errno
 import glob
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import IO, Any
 
-from everdict_dagster.records.errors import SetupError, StoreError
+from everdict_dagster.records.errors import EverdictError, NoRoomError, SetupError, StoreError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PROBE_FILE = ".create-only"
+_LARGEST_PUT_BYTES = 5 << 30
+_CONFLICT_WAITS = (0.05, 0.1, 0.2, 0.5, 1, 2, 5)
 
 
 class Files:
@@ -17,9 +25,26 @@ class Files:
 
     filesystem: Any = None
     """The fsspec file system that DuckDB needs, if any."""
+    _failures: type[Exception] = OSError
 
     def __init__(self, root: str) -> None:
         self.root = root.rstrip("/")
+        self.verified: set[str] = set()
+        """The paths whose checksums have matched."""
+
+    @contextmanager
+    def _trying(self, verb: str, path: str, *expected: type[Exception]) -> Iterator[str]:
+        """Gives the path's location, and words any failure that the caller does not expect."""
+        try:
+            yield self.locate(path)
+        except (EverdictError, *expected):
+            raise
+        except self._failures as cause:
+            reason = str(getattr(cause, "strerror", None) or cause).rstrip(".")
+            problem = f"Cannot {verb} {self.locate(path)}: {reason}."
+            if getattr(cause, "errno", None) in _NO_ROOM:
+                raise NoRoomError(f"{problem} Make room, and the same command resumes the work.") from cause
+            raise StoreError(problem) from cause
 
     def locate(self, path: str) -> str:
         return f"{self.root}/{path}"
@@ -31,13 +56,12 @@ class Files:
         """Whether `path` now holds `content`. Equal bytes count: an earlier try may have succeeded unseen."""
         content.seek(0)
         try:
-            self._create(self.locate(path), content)
+            with self._trying("write", path, FileExistsError) as location:
+                self._create(location, content)
         except FileExistsError:
             content.seek(0)
             with self.open(path) as existing:
                 return _same_bytes(existing, content)
-        except OSError as cause:
-            raise StoreError(f"Cannot write {self.locate(path)}: {cause.strerror or cause}.") from cause
         return True
 
     def _create(self, location: str, content: IO[bytes]) -> None:
@@ -61,30 +85,47 @@ class Files:
 
     @contextmanager
     def open(self, path: str) -> Iterator[IO[bytes]]:
-        with open(self.locate(path), "rb") as file:
+        with self._trying("read", path, FileNotFoundError) as location, self._open(location) as file:
             yield file
 
+    def _open(self, location: str) -> IO[bytes]:
+        return open(location, "rb")
+
     def exists(self, path: str) -> bool:
-        return os.path.exists(self.locate(path))
+        with self._trying("read", path) as location:
+            return self._exists(location)
+
+    def _exists(self, location: str) -> bool:
+        return os.path.exists(location)
 
     def names(self, folder: str) -> list[str]:
-        try:
-            return sorted(name for name in self._names(self.locate(folder)) if not name.startswith("."))
-        except FileNotFoundError:
-            return []
-        except OSError as cause:
-            raise StoreError(f"Cannot list {self.locate(folder)}: {cause.strerror or cause}.") from cause
+        with self._trying("list", folder) as location, suppress(FileNotFoundError):
+            return sorted(name for name in self._names(location) if not name.startswith("."))
+        return []
 
     def _names(self, location: str) -> list[str]:
         return os.listdir(location)
 
     def remove(self, paths: list[str]) -> None:
         for path in paths:
-            Path(self.locate(path)).unlink(missing_ok=True)
+            with self._trying("remove", path) as location, suppress(FileNotFoundError):
+                self._remove(location)
+
+    def _remove(self, location: str) -> None:
+        os.unlink(location)
+
+    def remove_folder(self, folder: str) -> None:
+        with self._trying("remove", folder) as location, suppress(FileNotFoundError):
+            self._remove_folder(location)
+
+    def _remove_folder(self, location: str) -> None:
+        shutil.rmtree(location)
 
 
 class RemoteFiles(Files):
     """An fsspec URL. On S3, creating is a conditional PUT."""
+
+    _failures = Exception  # each client has its own, and few of them are OSErrors
 
     def __init__(self, url: str) -> None:
         import fsspec
@@ -94,25 +135,65 @@ class RemoteFiles(Files):
             self.filesystem, _ = fsspec.url_to_fs(url, use_listings_cache=False)
         except (ImportError, ValueError) as cause:
             raise SetupError(f"Cannot open the store {url}: {cause}") from cause
+        # The probe vouches for a single PUT only, so s3fs must not turn to a multipart upload at its usual 100 MB.
+        self._put_options = {"chunksize": _LARGEST_PUT_BYTES // 2} if "s3" in self.filesystem.protocol else {}
+        self._probed = False
 
     def _create(self, location: str, content: IO[bytes]) -> None:
-        self.filesystem.pipe_file(location, content.read(), mode="create")
+        if not self._probed:
+            self._probe()
+        self._put(location, content.read())
 
-    @contextmanager
-    def open(self, path: str) -> Iterator[IO[bytes]]:
-        with self.filesystem.open(self.locate(path), "rb") as file:
-            yield file
+    def _probe(self) -> None:
+        """Some servers accept the condition and overwrite all the same. Racing writers would then lose commits."""
+        try:
+            for _ in range(2):
+                self._put(self.locate(_PROBE_FILE), b"This file must refuse to be written again.\n")
+        except FileExistsError:
+            self._probed = True
+        else:
+            raise StoreError(
+                f"{self.root} cannot hold a store: its server overwrote a file that it was asked only to create. "
+                "Use one that honours conditional writes (on S3, `If-None-Match: *`)."
+            )
 
-    def exists(self, path: str) -> bool:
-        return bool(self.filesystem.isfile(self.locate(path)))
+    def _put(self, location: str, data: bytes) -> None:
+        for wait in (*_CONFLICT_WAITS, None):
+            try:
+                self.filesystem.pipe_file(location, data, mode="create", **self._put_options)
+                return
+            except OSError as failure:
+                status = _http_status(failure)
+                if status == HTTPStatus.PRECONDITION_FAILED:  # s3fs recognises only AWS's own wording of it
+                    raise FileExistsError(location) from failure
+                if status != HTTPStatus.CONFLICT or wait is None:
+                    raise
+                time.sleep(wait)  # another write of this key is under way, and may yet fail
+
+    def _open(self, location: str) -> IO[bytes]:
+        file: IO[bytes] = self.filesystem.open(location, "rb")
+        return file
+
+    def _exists(self, location: str) -> bool:
+        """Not `isfile`, which takes an outage or a refused key for an absent file."""
+        with suppress(FileNotFoundError):
+            return bool(self.filesystem.info(location)["type"] == "file")
+        return False
 
     def _names(self, location: str) -> list[str]:
         return [path.rstrip("/").rpartition("/")[2] for path in self.filesystem.ls(location, detail=False)]
 
-    def remove(self, paths: list[str]) -> None:
-        for path in paths:
-            with suppress(FileNotFoundError):
-                self.filesystem.rm_file(self.locate(path))
+    def _remove(self, location: str) -> None:
+        self.filesystem.rm_file(location)
+
+    def _remove_folder(self, location: str) -> None:
+        for file in self.filesystem.find(location):  # a recursive `rm` would read the name as a pattern
+            self._remove(file)
+
+
+def _http_status(failure: OSError) -> int | None:
+    response = getattr(failure.__cause__, "response", None)
+    return response.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(response, dict) else None
 
 
 def open_root(root: str, relative_to: Path) -> Files:

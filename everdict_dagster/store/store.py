@@ -12,7 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from everdict_dagster.records.cases import Case
-from everdict_dagster.records.errors import ConflictError, NotFoundError, StoreError
+from everdict_dagster.records.errors import ConflictError, InputError, NotFoundError, StoreError
 from everdict_dagster.records.evaluations import Evaluation, run_id_prefix
 from everdict_dagster.records.names import check_name
 from everdict_dagster.records.runs import Run
@@ -80,7 +80,7 @@ class Store:
         return self.suite_log("evaluations", suite)
 
     def _across_suites(self, table: str) -> pa.Table:
-        logs = [self.suite_log(table, suite).table() for suite in self.suites()]
+        logs = [_without(self.suite_log(table, suite).table(), self.pruned(suite)) for suite in self.suites()]
         return pa.concat_tables([pa.Table.from_batches([], _SUITE_LOGS[table]), *logs])
 
     def suites(self) -> list[str]:
@@ -88,24 +88,46 @@ class Store:
 
     def evaluation_names(self, suite: str) -> list[str]:
         """Oldest first."""
-        names: list[str] = self._headers(suite).table()["evaluation"].to_pylist()
+        names: list[str] = _unpruned(self._headers(suite).table())["evaluation"].to_pylist()
         return names
 
     def evaluations(self, suite: str, last: int | None = None) -> list[Evaluation]:
-        headers = self._headers(suite).table()["header"].to_pylist()
+        headers = _unpruned(self._headers(suite).table())["header"].to_pylist()
         return [Evaluation.model_validate_json(header) for header in headers[-last if last else 0 :]]
 
+    def evaluations_ever(self, suite: str) -> list[Evaluation]:
+        """The pruned ones too."""
+        headers = self._headers(suite).table()["header"].to_pylist()
+        return [Evaluation.model_validate_json(header) for header in headers if header]
+
+    def pruned(self, suite: str) -> set[str]:
+        return _pruned(self._headers(suite).table())
+
+    def prune(self, suite: str, names: Sequence[str]) -> None:
+        """The fact comes first and hides the files. Whatever an interrupted pruning left behind goes too."""
+
+        def decide(headers: pa.Table) -> tuple[list[Row], set[str]]:
+            earlier = _pruned(headers)
+            return [{"suite": suite, "evaluation": name} for name in names if name not in earlier], {*earlier, *names}
+
+        pruned = self._headers(suite).commit(decide)
+        for results in (self.scores, self.runs):
+            for name in pruned.intersection(self.files.names(results.path(suite))):
+                self.files.remove_folder(results.path(suite, name))
+
     def find(self, suite: str, name: str) -> Evaluation | None:
-        return _header(self._headers(suite).table(), name)
+        headers = self._headers(suite).table()
+        return None if name in _pruned(headers) else _header(headers, name)
 
     def evaluation(self, suite: str, name: str) -> Evaluation:
         if found := self.find(suite, name):
             return found
+        _refuse_pruned(self._headers(suite).table(), name)
         raise NotFoundError(f"evaluation in the suite {suite!r} named", name, self.evaluation_names(suite))
 
     def evaluation_of_run(self, run_id: str) -> Evaluation:
         for suite in self.suites():
-            for name in reversed(self.evaluation_names(suite)):
+            for name in reversed(self._headers(suite).table()["evaluation"].to_pylist()):
                 if run_id.startswith(run_id_prefix(suite, name)):
                     return self.evaluation(suite, name)
         raise NotFoundError("run", run_id)
@@ -179,9 +201,11 @@ class Store:
 
     def scorecards(self, suite: str, names: Collection[str] | None = None, *, after: int = 0) -> dict[str, Scorecard]:
         """Each evaluation's newest, leaving out the first `after` that the suite ever had."""
-        table = self.suite_log("scorecards", suite).table().slice(after)
+        table, pruned = self.suite_log("scorecards", suite).table().slice(after), self.pruned(suite)
         newest = {
-            name: row for row, name in enumerate(table["evaluation"].to_pylist()) if names is None or name in names
+            name: row
+            for row, name in enumerate(table["evaluation"].to_pylist())
+            if (names is None or name in names) and name not in pruned
         }
         return {name: Scorecard.model_validate_json(table["scorecard"][row].as_py()) for name, row in newest.items()}
 
@@ -192,7 +216,9 @@ class Store:
         self, suite: str, name: str | None = None, *, before: int | None = None
     ) -> Iterator[Scorecard]:
         """Newest first, of one evaluation or of all, out of the first `before` that the suite ever had."""
-        table = self.suite_log("scorecards", suite).table().slice(0, before)
+        headers = self._headers(suite).table()
+        _refuse_pruned(headers, name)
+        table = _without(self.suite_log("scorecards", suite).table().slice(0, before), _pruned(headers))
         for row, evaluation in reversed(list(enumerate(table["evaluation"].to_pylist()))):
             if name in (None, evaluation):
                 yield Scorecard.model_validate_json(table["scorecard"][row].as_py())
@@ -202,6 +228,7 @@ class Store:
         return pinned[-1]["evaluation"] if pinned and (pinned[-1]["promoted"] or not promoted_only) else None
 
     def pin_baseline(self, suite: str, name: str, *, replace: bool) -> None:
+        _refuse_pruned(self._headers(suite).table(), name)
         row = {"suite": suite, "evaluation": name, "promoted": replace}
         self.suite_log("baselines", suite).commit(
             lambda pinned: ([row] if replace or not pinned.num_rows else [], None)
@@ -231,11 +258,12 @@ class Store:
         connection = sql.connect(self.files)
         with naming_damage():
             connection.execute("CREATE SCHEMA stored")
+            # Scorecards, scores, runs, headers: what a row refers to was written before it.
+            scorecards, keys = self._across_suites("scorecards"), self._keys(within)
             stored = {
-                # Scores before runs, and runs before headers: what a row refers to was written before it.
-                "scorecards": sql.hold(connection, self._across_suites("scorecards")),
-                "scores": sql.scan(connection, self.scores, [within]),
-                "runs": sql.scan(connection, self.runs, [within]),
+                "scorecards": sql.hold(connection, scorecards),
+                "scores": sql.scan(connection, self.scores, keys),
+                "runs": sql.scan(connection, self.runs, keys),
                 "evaluations": sql.hold(connection, self._across_suites("evaluations")),
                 "baselines": sql.hold(connection, self._across_suites("baselines")),
                 "judgments": sql.hold(connection, self.judgments.log.table()),
@@ -248,6 +276,36 @@ class Store:
                 connection.execute(f"CREATE VIEW {name} AS {query}")
         return connection
 
+    def _keys(self, within: tuple[str, ...]) -> list[tuple[str, ...]]:
+        """By the log and not by the folders, where a pruned evaluation's files may linger."""
+        if len(within) == 2:
+            _refuse_pruned(self._headers(within[0]).table(), within[1])
+            return [within]
+        return [(suite, name) for suite in within or self.suites() for name in self.evaluation_names(suite)]
+
+
+def _pruned(headers: pa.Table) -> set[str]:
+    if not headers["header"].null_count:
+        return set()
+    return set(headers["evaluation"].filter(headers["header"].is_null()).to_pylist())
+
+
+def _unpruned(headers: pa.Table) -> pa.Table:
+    return _without(headers, _pruned(headers))
+
+
+def _without(table: pa.Table, evaluations: set[str]) -> pa.Table:
+    if not (evaluations and table.num_rows):
+        return table
+    return table.filter([name not in evaluations for name in table["evaluation"].to_pylist()])
+
+
+def _refuse_pruned(headers: pa.Table, name: str | None) -> None:
+    if name in _pruned(headers):
+        raise InputError(
+            f"The evaluation {name!r} was pruned: its runs and scores are gone. A new evaluation needs another name."
+        )
+
 
 def _header(headers: pa.Table, name: str) -> Evaluation | None:
     names = headers["evaluation"].to_pylist()
@@ -255,7 +313,7 @@ def _header(headers: pa.Table, name: str) -> Evaluation | None:
 
 
 def _resumed(headers: pa.Table, header: Evaluation) -> Evaluation | None:
-    check_name("an evaluation", header.name)
+    _refuse_pruned(headers, check_name("an evaluation", header.name))
     for taken in headers["evaluation"].to_pylist():
         if taken != header.name and taken.lower() == header.name.lower():
             raise ConflictError(f"The name {header.name!r} differs from the evaluation {taken!r} only in case.")

@@ -40,7 +40,7 @@ def _log(**columns: pa.DataType) -> pa.Schema:
 VERSIONS = _log(kind=TEXT, id=TEXT, version=TEXT, digest=TEXT, spec=TEXT)
 VERSION_TAGS = _log(kind=TEXT, id=TEXT, version=TEXT, tags=TEXTS)
 TOKENS = _log(hash=TEXT, access=TEXT)
-EVALUATIONS = _log(suite=TEXT, evaluation=TEXT, header=TEXT)
+EVALUATIONS = _log(suite=TEXT, evaluation=TEXT, header=TEXT)  # a row with no header prunes the evaluation
 BASELINES = _log(suite=TEXT, evaluation=TEXT, promoted=FLAG)
 SCORECARDS = _log(suite=TEXT, evaluation=TEXT, voter_digests=TEXTS, scorecard=TEXT)
 SAMPLES = _log(suite=TEXT, evaluation=TEXT, run_id=TEXT)

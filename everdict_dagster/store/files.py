@@ -37,9 +37,9 @@ class Files:
         """Gives the path's location, and words any failure that the caller does not expect."""
         try:
             yield self.locate(path)
-        except (EverdictError, *expected):
-            raise
         except self._failures as cause:
+            if isinstance(cause, (EverdictError, *expected)):
+                raise
             reason = str(getattr(cause, "strerror", None) or cause).rstrip(".")
             problem = f"Cannot {verb} {self.locate(path)}: {reason}."
             if getattr(cause, "errno", None) in _NO_ROOM:

@@ -26,6 +26,7 @@ def build_definitions(
     dataset_deps: Mapping[str, Sequence[Upstream]] | None = None,
     on_regression: sensors.Alert | None = None,
     executor: dg.ExecutorDefinition = dg.in_process_executor,
+    retry_policy: dg.RetryPolicy | None = None,
     standalone: bool = False,
 ) -> dg.Definitions:
     """Every suite's assets, checks, judge resources, jobs, sensors and schedule, and the resource `everdict_store`.
@@ -34,6 +35,7 @@ def build_definitions(
         dataset_deps: By dataset id, your assets that write its file.
         on_regression: Called from a sensor with each scorecard whose gate does not pass.
         executor: For these jobs. One process by default, since starting one for each step costs seconds.
+        retry_policy: For these jobs' steps. A retry does only what is missing. Wrong input is not retried.
         standalone: These are the code location's only definitions, so `executor` is its default too.
     """
     # These are as we intend: `evaluate` takes one evaluation a run; data versions and checks are by partition.
@@ -53,16 +55,19 @@ def build_definitions(
     ]
     for layout in layouts:
         dataset = split_reference(layout.suite.dataset or "")[0]
-        parts.append(
-            _of_suite(layout, [sets[dataset]] if dataset in sets else deps.get(dataset, ()), on_regression, executor)
-        )
+        upstream = [sets[dataset]] if dataset in sets else deps.get(dataset, ())
+        parts.append(_of_suite(layout, upstream, on_regression, executor, retry_policy))
         if layout.suite.calibration:
             parts.append(dg.Definitions([people.calibration_asset(project, layout, layout.suite.calibration)]))
     return dg.Definitions.merge(*parts)
 
 
 def _of_suite(
-    layout: Layout, deps: Sequence[Upstream], alert: sensors.Alert | None, executor: dg.ExecutorDefinition
+    layout: Layout,
+    deps: Sequence[Upstream],
+    alert: sensors.Alert | None,
+    executor: dg.ExecutorDefinition,
+    retry_policy: dg.RetryPolicy | None,
 ) -> dg.Definitions:
     suite = layout.suite
     keys = [dg.AssetKey.from_user_string(dep) if isinstance(dep, str) else dep for dep in deps]
@@ -71,7 +76,9 @@ def _of_suite(
 
     def job(name: str, assets: list[dg.AssetsDefinition], description: str) -> AssetJob:
         selection = dg.AssetSelection.assets(*assets)
-        return dg.define_asset_job(layout.name(name), selection, description=description, executor_def=executor)
+        return dg.define_asset_job(
+            layout.name(name), selection, description=description, executor_def=executor, op_retry_policy=retry_policy
+        )
 
     evaluate = job("evaluate", [*running, *judging], "Run a harness, judge it, and make its scorecard.")
     rejudge = job("rejudge", judging, "Score stored runs with the current judges. No agent runs.")

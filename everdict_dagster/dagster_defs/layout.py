@@ -9,7 +9,7 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs.resources import JudgeResource
 from everdict_dagster.project import Project
-from everdict_dagster.records.errors import EverdictError
+from everdict_dagster.records.errors import EverdictError, InputError
 
 AssetJob: TypeAlias = Any
 """What `define_asset_job` returns. Its class is not public."""
@@ -79,7 +79,7 @@ def as_failure() -> Iterator[None]:
     try:
         yield
     except EverdictError as error:
-        raise dg.Failure(str(error)) from error
+        raise dg.Failure(str(error), allow_retries=not isinstance(error, InputError)) from error
 
 
 def fan_in(

@@ -65,6 +65,9 @@ class Channel(Protocol):
     def chunks(self) -> Iterator[bytes]: ...
     def write(self, data: bytes) -> None: ...
     def last_words(self) -> str: ...
+    def check_runtime(self) -> None:
+        """Raise StoppedError if what runs the workers has itself gone."""
+
     def close(self, process_groups: list[int]) -> None: ...
 
 
@@ -153,10 +156,17 @@ class Box:
             raise
         if not (box._ready.done() and box._ready.result()):
             await box.close()
+            await asyncio.to_thread(box._channel.check_runtime)
             raise SetupError(f"The sandbox did not start: {box._channel.last_words() or 'it said nothing'}")
         return box
 
     async def run(self, command: Command) -> Outcome:
+        outcome = await self._run(command)
+        if outcome.stopped and not self.usable:  # the command is not to blame if the whole engine went
+            await asyncio.to_thread(self._channel.check_runtime)
+        return outcome
+
+    async def _run(self, command: Command) -> Outcome:
         self._count += 1
         request = self._requests[self._count] = _Request(command, self._loop.create_future())
         header = {

@@ -11,7 +11,7 @@ from typing import Any
 import docker
 from docker.errors import APIError, DockerException, NotFound
 
-from everdict_dagster.records.errors import SetupError
+from everdict_dagster.records.errors import SetupError, StoppedError
 from everdict_dagster.sandbox import images, owners
 from everdict_dagster.sandbox.box import BoxSpec, Channel
 
@@ -28,14 +28,18 @@ logger = logging.getLogger(__name__)
 class DockerRuntime:
     def __init__(self, name: str = "docker", host: str | None = None) -> None:
         self.name, self._host = name, host
+        self._has_answered = False
 
     @contextmanager
     def _talking(self, purpose: str) -> Iterator[None]:
         try:
             yield
+            self._has_answered = True
         except APIError as cause:
             raise SetupError(f"Docker cannot {purpose}: {cause.explanation}") from cause
         except (DockerException, OSError) as cause:
+            if self._has_answered:
+                raise _engine_lost(cause) from cause
             raise SetupError(
                 f"No Docker engine answers{f' at {self._host}' if self._host else ''}, and code runs in Docker by "
                 "default. Either start Docker (or point DOCKER_HOST at an engine), or, if you trust the code, run "
@@ -148,11 +152,24 @@ class _Container:
     def last_words(self) -> str:
         return self._stderr.decode(errors="replace").strip()
 
+    def check_runtime(self) -> None:
+        try:
+            self._api.ping()
+        except (DockerException, OSError) as cause:
+            raise _engine_lost(cause) from cause
+
     def close(self, process_groups: list[int]) -> None:
         _remove(self._api, self._container)
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
+
+
+def _engine_lost(cause: Exception) -> StoppedError:
+    return StoppedError(
+        "The Docker engine stopped answering. What was finished is stored; once it is back, the same command "
+        f"resumes the work. Docker said: {cause}"
+    )
 
 
 def _remove(api: Any, container: str) -> None:

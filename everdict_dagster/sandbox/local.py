@@ -54,6 +54,9 @@ class _Process:
     def last_words(self) -> str:
         return os.pread(self._stderr.fileno(), 4000, 0).decode(errors="replace").strip()
 
+    def check_runtime(self) -> None:
+        """The runtime is this machine."""
+
     def close(self, process_groups: list[int]) -> None:
         for group in process_groups:
             worker.kill_group(group)

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from pydantic_core import to_json
 
 from everdict_dagster.records.errors import StoreError
+from everdict_dagster.store import checksums
 from everdict_dagster.store.files import Files
 
 Row: TypeAlias = dict[str, Any]
@@ -52,11 +53,12 @@ def _column_paths(schema: pa.Schema) -> list[str]:
 def write(files: Files, path: str, table: pa.Table) -> bool:
     content = io.BytesIO()
     pq.write_table(table, content, **_options(table.schema))
-    return files.create(path, content)
+    return files.create(path, checksums.stamp(content))
 
 
 @contextmanager
 def reading(files: Files, path: str) -> Iterator[pq.ParquetFile]:
+    checksums.verify(files, path)
     try:
         with files.open(path) as file:
             yield pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
@@ -138,4 +140,4 @@ class Staged:
         self._wait()
         self._writer.close()
         if not files.exists(path):
-            files.create(path, self._content)
+            files.create(path, checksums.stamp(self._content))

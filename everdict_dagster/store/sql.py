@@ -7,7 +7,7 @@ import duckdb
 import pyarrow as pa
 
 from everdict_dagster.records.runs import new_id
-from everdict_dagster.store import parquet
+from everdict_dagster.store import checksums, parquet
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.results import Results, is_checkpoint
 
@@ -43,6 +43,9 @@ def scan(
         paths = [path for key in keys for path in results.paths(*key)]
         with suppress(FileNotFoundError):
             held = [parquet.read(results.files, path) for path in paths if is_checkpoint(path)]
+            if results.files.filesystem is None:  # an object store checks its own, and this would download it all
+                for path in paths:
+                    checksums.verify(results.files, path)
             break
     parts = [results.files.for_duckdb(path) for path in paths if not is_checkpoint(path)]
     selects = []

@@ -153,12 +153,18 @@ class Store:
         staged.publish(self.files, self._dataset_path(digest))
 
     def case_tags(self, digest: str) -> Iterator[tuple[str, list[str]]]:
-        for group in parquet.row_groups(self.files, self._dataset_path(digest), ["case_id", "tags"]):
+        for group in self._dataset_groups(digest, ["case_id", "tags"]):
             yield from zip(group["case_id"].to_pylist(), group["tags"].to_pylist(), strict=True)
 
     def cases(self, digest: str) -> Iterator[Case]:
-        for group in parquet.row_groups(self.files, self._dataset_path(digest), ["case_json"]):
+        for group in self._dataset_groups(digest, ["case_json"]):
             yield from map(tables.case_of, group["case_json"].to_pylist())
+
+    def _dataset_groups(self, digest: str, columns: list[str]) -> Iterator[pa.Table]:
+        try:
+            yield from parquet.row_groups(self.files, self._dataset_path(digest), columns)
+        except FileNotFoundError as cause:
+            raise StoreError(f"{self.files.locate(self._dataset_path(digest))} is missing.") from cause
 
     def _dataset_path(self, digest: str) -> str:
         return f"{self.workspace}/datasets/{digest}.parquet"

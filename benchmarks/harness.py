@@ -1,5 +1,6 @@
 """What the benchmarks share: seeded data, scratch projects, and timing whole processes."""
 
+from collections.abc import Mapping
 import json
 import os
 import random
@@ -46,7 +47,7 @@ def answers(count: int, size: int = 1500) -> Iterator[dict[str, str]]:
         yield {"task": f"Where is parcel {number}?", "output": output, "expected": "delivered"}
 
 
-def write_rows(path: Path, rows: Iterator[dict[str, str]]) -> Path:
+def write_rows(path: Path, rows: Iterator[Mapping[str, object]]) -> Path:
     with path.open("w") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)
     return path

@@ -1,5 +1,6 @@
 """Recorded answers, judged by a model or a built-in check, against the fastest peers."""
 
+from harness import peer_python
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -9,6 +10,13 @@ from pathlib import Path
 from harness import HERE, Result, answers, empty_store, peer, timed, timed_import, write_project, write_rows
 
 JUDGE = {"kind": "model", "model": {"ref": "m"}, "rubric": "Does the answer say where the parcel is?"}
+FRAME = """
+import time, pandas
+from everdict_dagster import load_project
+started = time.perf_counter()
+frame = load_project().frame("scores", "s", "e")
+print(time.perf_counter() - started, len(frame))
+"""
 
 
 @contextmanager
@@ -60,4 +68,13 @@ def builtin_judges(folder: Path) -> Iterator[Result]:
     rows = write_rows(folder / "rows.jsonl", answers(count))
     write_project(folder, {"kind": "builtin", "grader": "answer-match"})
     ours = timed_import(folder, rows, count).seconds
-    yield against(f"{count:,} built-in judgments", ours, {"Phoenix": peer("Phoenix", folder, count, rows)})
+    work = f"{count:,} built-in judgments"
+    yield against(work, ours, {"Phoenix": peer("Phoenix", folder, count, rows)})
+    yield against(work, ours, {"Inspect": peer("Inspect", folder, count, rows, repeats=1)})
+
+    frames = [timed(command, folder) for command in ([sys.executable, "-c", FRAME], [peer_python("Inspect"), HERE / "peers/with_inspect.py"])]
+    if {frame.stdout.split()[1] for frame in frames} != {str(count)}:
+        raise SystemExit(f"Expected {count} rows in each DataFrame: {frames}")
+    calls = [float(frame.stdout.split()[0]) for frame in frames]
+    yield against(f"{count:,} results into a DataFrame", frames[0].seconds, {"Inspect": frames[1].seconds})
+    yield against("The same, the call alone", calls[0], {"Inspect": calls[1]})

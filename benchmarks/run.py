@@ -7,6 +7,7 @@ from pathlib import Path
 import models
 import people
 import sandbox
+import scale
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -15,7 +16,7 @@ BENCHMARKS = {
         models.builtin_judges,
         sandbox.code_judges,
         sandbox.relayed_judges,
-        people.judgments,
+        scale.million_scores, scale.ten_times_the_runs, scale.long_traces, scale.crowded_store, people.judgments,
     )
 }
 

@@ -120,6 +120,8 @@ def _matches(row: Row, source: Source, wanted: str) -> bool:
 def _trace(row: Row, fields: dict[str, Json]) -> tuple[list[Event], Json]:
     task, output = fields.get("task"), fields.get("output")
     messages = structured_field(row, fields, "messages")
+    if messages is None and type(task) is type(output) is str and not is_blank(task):  # by far the commonest row
+        return [traces.message("user", task), traces.message("assistant", output)], output
     if messages is None and not is_blank(task):
         messages = task if chat.is_conversation(task) else [{"role": "user", "content": cell_text(task)}]
     try:

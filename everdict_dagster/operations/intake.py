@@ -17,7 +17,7 @@ from everdict_dagster.records.scores import Direction, Execution, JudgeRef, Scor
 from everdict_dagster.store import tables
 from everdict_dagster.store.parquet import Row, Staged
 
-_CONTENT_COLUMNS = ("run_id", "case_json", "output", "trace", "snapshot", "evidence", "error")
+_CONTENT_COLUMNS = ("run_id", "case_json", "trace", "snapshot", "evidence", "error")  # the trace has the output
 
 
 def store_recorded(

@@ -1,5 +1,6 @@
 """Rows to Parquet and back."""
 
+import orjson
 import io
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,7 +24,7 @@ _LONG_TEXTS = ("case_json", "output", "trace", "snapshot", "evidence", "executio
 
 
 def encode(row: Row) -> bytes:
-    return to_json(row, inf_nan_mode="null")
+    return orjson.dumps(row)
 
 
 def table_of(encoded_rows: list[bytes], schema: pa.Schema) -> pa.Table:

@@ -1,5 +1,6 @@
 """The columns of each table, and how records become rows. This is the store format: see docs/store.md."""
 
+from operator import attrgetter
 from json import loads  # reads deeper nesting than `canonical.load` lets in
 
 import pyarrow as pa
@@ -131,8 +132,11 @@ EXECUTIONS = pa.schema(
 )
 
 
+_usage_fields = attrgetter(*_USAGE)
+
+
 def _usage_columns(usage: Usage) -> Row:
-    return {column: getattr(usage, column) for column in _USAGE}
+    return dict(zip(_USAGE, _usage_fields(usage), strict=True))
 
 
 def _optional_json(value: Json) -> str | None:

@@ -83,6 +83,29 @@ def test_what_is_also_recorded_by_hand_counts_once_and_a_failure_keeps_its_spans
     assert kinds == {"message": 2, "span": 1, "tool_call": 1, "tool_result": 1, "llm_call": 1, "error": 1}
 
 
+def test_the_agent_keeps_its_exporter_and_may_hand_a_span_to_a_pool(folder):
+    source = """
+    from concurrent.futures import ThreadPoolExecutor
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import TracerProvider, export
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(export.SimpleSpanProcessor(exporter))
+    tracer = provider.get_tracer("agent")
+    def answer(case):
+        with tracer.start_as_current_span("outer") as outer, ThreadPoolExecutor() as pool:
+            pool.submit(lambda: tracer.start_span("inner", trace.set_span_in_context(outer)).end()).result()
+        return len(exporter.get_finished_spans())
+    """
+    evaluate(folder, source, 1)
+    assert folder.rows("SELECT coalesce(name, text) FROM events ORDER BY seq") == [
+        ("0",),
+        ("outer",),
+        ("inner",),
+        ("2",),
+    ]
+
+
 def test_spans_are_charged_to_the_budget(folder):
     assert "budget" in evaluate(folder, SYNC, 20, status=3, concurrency=1, budget={"tokens": 2500}).err
     assert folder.rows("SELECT count(*) FROM runs") == [(3,)]

@@ -174,6 +174,13 @@ def test_history_is_told_once_and_reused_ids_pair_in_order(run_of):
     assert [event["id"] for event in run.trace if "id" in event] == ["c", "c", "c#2", "c#2"]
 
 
+def test_other_signals_and_repeated_spans_are_counted(run_of):
+    with pytest.warns(EverdictWarning) as warned:
+        run = run_of({"resourceMetrics": []}, *[otlp(span(1, CHAT | tokens(2, 1) | {"output.value": "a"}))] * 2)
+    assert spent(run) == (1, 2, 1)
+    assert [str(warning.message).split()[0] for warning in warned] == ["OTLP", "Spans"]
+
+
 def test_mlflow_attributes(run_of):
     model = {
         "mlflow.spanType": '"CHAT_MODEL"',

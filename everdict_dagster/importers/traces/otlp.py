@@ -8,6 +8,7 @@ from everdict_dagster.importers.traces.spans import Span, SpanEvent, first_of, h
 from everdict_dagster.records.canonical import Json, load
 
 _ENVELOPES = ("resourceSpans", "resource_spans", "batches")
+_OTHER_SIGNALS = ("resourceLogs", "resourceMetrics")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
 _TRACE_ID = ("traceId", "trace_id", "context.trace_id")
 _SPAN_ID = ("spanId", "span_id", "context.span_id")
@@ -16,7 +17,7 @@ _END = ("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime", "end_tim
 
 
 def recognises(document: dict[str, Json]) -> bool:
-    if any(isinstance(document.get(key), list) for key in _ENVELOPES[:2]) or _is_tempo(document.get("batches")):
+    if isinstance(first_of(document, *_ENVELOPES[:2], *_OTHER_SIGNALS), list) or _is_tempo(document.get("batches")):
         return True
     ids = _with_context(document)
     has_ids = first_of(ids, *_TRACE_ID) and first_of(ids, *_SPAN_ID)
@@ -28,7 +29,10 @@ def _is_tempo(batches: Json) -> bool:
 
 
 def read(place: str, document: dict[str, Json], notes: Notes) -> Iterator[Span]:
-    if (batches := first_of(document, *_ENVELOPES)) is None:
+    batches = first_of(document, *_ENVELOPES)
+    if first_of(document, *_OTHER_SIGNALS) is not None:
+        notes["OTLP documents of logs or metrics, which are not read"] += 1
+    elif batches is None:
         yield _span(document, _resource(document))
     for batch in batches or []:
         resource = _resource(batch)

@@ -125,9 +125,7 @@ class _Reader:
             yield from self._read_as(known, place, document)
         elif isinstance(document, dict) and (inner := self._wrapped(document)):
             yield from self._read_traces(place, inner)
-        elif isinstance(document, dict) and _is_other_signal(document):
-            self._notes["OTLP documents of logs or metrics, or empty ones, which are not read"] += 1
-        else:
+        elif document != {}:  # which is how OTLP writes a batch with no spans
             raise InputError(f"{place}: unknown format, in a file that starts with traces. {self._known}")
 
     def _read_as(self, known: Format, place: str, document: dict[str, Json]) -> Iterator[Recorded]:
@@ -150,11 +148,6 @@ class _Reader:
 
 def _as_row(document: Json) -> Json:
     return {"messages": document} if isinstance(document, list) and chat.is_conversation(document) else document
-
-
-def _is_other_signal(document: dict[str, Json]) -> bool:
-    inner = document["data"] if isinstance(document.get("data"), dict) else document
-    return inner.keys() <= {"resourceLogs", "resourceMetrics"}
 
 
 def _checked(recorded: Recorded) -> Recorded:

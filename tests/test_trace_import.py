@@ -140,6 +140,12 @@ def test_a_trace_over_two_files_with_three_forms_of_its_id_is_one_run(folder):
     assert (recorded.run.case.id, spent(recorded.run), recorded.run.duration_ms) == (TRACE, (1, 7, 3), 8)
 
 
+def test_a_run_id_joins_traces(run_of):
+    named = {"everdict.run_id": "r"}
+    run = run_of(otlp(span(1, named), span(2, {}), span(3, named, trace="cd" * 16)))
+    assert (run.case.id, len(run.trace)) == ("r", 3)
+
+
 def test_history_is_told_once_and_reused_ids_pair_in_order(run_of):
     def ask(city):
         return {"role": "assistant", "parts": [{"type": "tool_call", "id": "c", "name": "f", "arguments": {"x": city}}]}

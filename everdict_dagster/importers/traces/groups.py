@@ -10,9 +10,9 @@ from everdict_dagster.importers.traces.spans import Span
 from everdict_dagster.records.errors import InputError
 
 _RUNS = """
-    SELECT coalesce(spans.run, traces.run, trace) AS name, group_concat(spans.rowid), sum(size)
-    FROM spans JOIN (SELECT trace, min(run) AS run FROM spans GROUP BY trace) AS traces USING (trace)
-    GROUP BY name ORDER BY min(spans.rowid)
+    SELECT name, group_concat(id), sum(size)
+    FROM (SELECT rowid AS id, size, coalesce(run, min(run) OVER (PARTITION BY trace), trace) AS name FROM spans)
+    GROUP BY name ORDER BY min(id)
 """
 
 

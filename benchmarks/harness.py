@@ -1,6 +1,5 @@
 """What the benchmarks share: seeded data, scratch projects, and timing whole processes."""
 
-from collections.abc import Mapping
 import json
 import os
 import random
@@ -9,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -1,13 +1,23 @@
 """Recorded answers, judged by a model or a built-in check, against the fastest peers."""
 
-from harness import peer_python
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import HERE, Result, answers, empty_store, peer, timed, timed_import, write_project, write_rows
+from harness import (
+    HERE,
+    Result,
+    answers,
+    empty_store,
+    peer,
+    peer_python,
+    timed,
+    timed_import,
+    write_project,
+    write_rows,
+)
 
 JUDGE = {"kind": "model", "model": {"ref": "m"}, "rubric": "Does the answer say where the parcel is?"}
 FRAME = """
@@ -72,7 +82,10 @@ def builtin_judges(folder: Path) -> Iterator[Result]:
     yield against(work, ours, {"Phoenix": peer("Phoenix", folder, count, rows)})
     yield against(work, ours, {"Inspect": peer("Inspect", folder, count, rows, repeats=1)})
 
-    frames = [timed(command, folder) for command in ([sys.executable, "-c", FRAME], [peer_python("Inspect"), HERE / "peers/with_inspect.py"])]
+    frames = [
+        timed(command, folder)
+        for command in ([sys.executable, "-c", FRAME], [peer_python("Inspect"), HERE / "peers/with_inspect.py"])
+    ]
     if {frame.stdout.split()[1] for frame in frames} != {str(count)}:
         raise SystemExit(f"Expected {count} rows in each DataFrame: {frames}")
     calls = [float(frame.stdout.split()[0]) for frame in frames]

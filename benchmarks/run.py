@@ -16,7 +16,11 @@ BENCHMARKS = {
         models.builtin_judges,
         sandbox.code_judges,
         sandbox.relayed_judges,
-        scale.million_scores, scale.ten_times_the_runs, scale.long_traces, scale.crowded_store, people.judgments,
+        scale.million_scores,
+        scale.ten_times_the_runs,
+        scale.long_traces,
+        scale.crowded_store,
+        people.judgments,
     )
 }
 

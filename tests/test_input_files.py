@@ -144,8 +144,9 @@ JUDGE = "judges:\n  - id: j\n    version: 1\n    kind: builtin\n    grader: step
         ("judges: [specs/*.yaml]\n", "line 1: no file matches"),
         ("a: &a [*a]\n", "nested deeper"),
         ("- a\n", "expected keys"),
+        ("a: " + "[" * 50_000, "nested deeper"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_project_file_gets_its_line_and_cause(folder, text, told):
     folder.write("everdict.yaml", text)
@@ -162,6 +163,11 @@ def test_yaml_values_stay_as_typed(folder):
     )
     [judge] = folder.open().config.judges
     assert (judge.id, judge.version, judge.config) == ("no", "1.10", {"expect": "007"})
+
+
+def test_a_question_needs_no_quotes(folder):
+    folder.write("everdict.yaml", "judges:\n- {id: j, version: 1, kind: model, model: m, rubric: Is it helpful?}")
+    assert folder.open().config.judges[0].rubric == "Is it helpful?"
 
 
 def test_an_unknown_key_in_a_spec_file_is_a_warning(folder):

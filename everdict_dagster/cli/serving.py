@@ -16,7 +16,7 @@ def _server() -> ModuleType:
     try:
         from everdict_dagster import server
     except ModuleNotFoundError as cause:
-        raise SetupError(f"This needs the extra `serve`: pip install 'everdict-dagster[serve]' ({cause}).") from cause
+        raise SetupError(f"This needs an extra: install the package with `[serve]` ({cause}).") from cause
     return server
 
 

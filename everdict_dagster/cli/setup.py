@@ -42,6 +42,14 @@ def doctor(project: ProjectOption = None, runtime: RuntimeOption = None, as_json
         raise typer.Exit(EXIT_BAD_INPUT)
 
 
+@commands.command()
+def schema(as_json: JsonOption = True) -> None:
+    """Print the JSON Schema of everdict.yaml, for editors."""
+    from everdict_dagster.records.config import ProjectConfig
+
+    show_lines(as_json, ProjectConfig.file_schema())
+
+
 @image.command()
 def bake(
     base: Annotated[

@@ -7,6 +7,7 @@ from typing import ClassVar, TypeVar
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
+from yaml.composer import Composer
 
 from everdict_dagster.importers.text import parse_json, read_text
 from everdict_dagster.records.canonical import Json
@@ -19,8 +20,16 @@ MAX_YAML_VALUES = 5_000_000
 MAX_YAML_DEPTH = 200
 
 
-class _Loader(yaml.SafeLoader):
-    """YAML 1.1 would turn `007`, `no`, `1:30` and `2025-01-02` into other things. Only JSON's literals are typed."""
+class _Loader(Composer, yaml.CSafeLoader):
+    """YAML 1.1 would turn `007`, `no`, `1:30` and `2025-01-02` into other things. Only JSON's literals are typed.
+
+    libyaml parses, since PyYAML's own parser refuses `{rubric: Is it good?}`. Python composes, since C would crash
+    on deep nesting.
+    """
+
+    def __init__(self, text: str) -> None:
+        yaml.CSafeLoader.__init__(self, text)
+        Composer.__init__(self)
 
     yaml_implicit_resolvers: ClassVar[dict[Json, Json]] = {}  # type: ignore[misc]
 

@@ -162,6 +162,15 @@ class ProjectConfig(Spec):
     def item_type(cls, list_name: str) -> Any:
         return get_args(cls.model_fields[list_name].annotation)[0]
 
+    @classmethod
+    def file_schema(cls) -> dict[str, Any]:
+        """For editors. In the file, an entry of a list may also be the path of spec files."""
+        schema = cls.model_json_schema()
+        for name in (*LISTS.values(), "suites"):
+            listed = schema["properties"][name]
+            listed["items"] = {"anyOf": [{"type": "string"}, listed["items"]]}
+        return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "everdict.yaml"}
+
     def declared(self, kind: Kind) -> list[Versioned]:
         specs: list[Versioned] = getattr(self, LISTS[kind])
         return specs

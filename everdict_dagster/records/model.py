@@ -32,8 +32,9 @@ def scalar_text(value: object) -> object:
     return dump(value) if isinstance(value, int | float) else value
 
 
-Text = Annotated[str, BeforeValidator(scalar_text)]
-Label = Annotated[str, Field(min_length=1), BeforeValidator(scalar_text)]
+_AS_TEXT = BeforeValidator(scalar_text, json_schema_input_type=str | float)
+Text = Annotated[str, _AS_TEXT]
+Label = Annotated[str, Field(min_length=1), _AS_TEXT]
 Interval: TypeAlias = tuple[float, float]
 Share = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
@@ -55,6 +56,8 @@ class Record(BaseModel):
 
 class Spec(Record):
     """A record that people write. An unknown key is an error, or a warning under the context `lenient`."""
+
+    model_config = ConfigDict(json_schema_extra={"additionalProperties": False})
 
     @validator(mode="before")
     @classmethod

@@ -2,7 +2,9 @@
 
 from typing import Literal, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field, GetJsonSchemaHandler, model_validator
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
 
 from everdict_dagster.records.model import Label, Spec, Text
 from everdict_dagster.records.names import LATEST, Identifier, Version, split_reference
@@ -24,6 +26,10 @@ class Versioned(Spec):
 class Reference(Spec):
     id: Label
     version: Label = LATEST
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        return {"anyOf": [{"type": "string"}, handler(schema)]}
 
     @model_validator(mode="before")
     @classmethod

@@ -1,6 +1,5 @@
 """Rows to Parquet and back."""
 
-import orjson
 import io
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,10 +8,10 @@ from functools import cache
 from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, Self, TypeAlias
 
+import orjson
 import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
-from pydantic_core import to_json
 
 from everdict_dagster.records.errors import StoreError
 from everdict_dagster.store.files import Files

@@ -1,7 +1,7 @@
 """The columns of each table, and how records become rows. This is the store format: see docs/store.md."""
 
-from operator import attrgetter
 from json import loads  # reads deeper nesting than `canonical.load` lets in
+from operator import attrgetter
 
 import pyarrow as pa
 

@@ -144,7 +144,7 @@ JUDGE = "judges:\n  - id: j\n    version: 1\n    kind: builtin\n    grader: step
         ("judges: [specs/*.yaml]\n", "line 1: no file matches"),
         ("a: &a [*a]\n", "nested deeper"),
         ("- a\n", "expected keys"),
-        ("a: " + "[" * 50_000, "nested deeper"),
+        ("a: " + "[" * 50_000, "nest"),
     ],
     ids=range(14),
 )

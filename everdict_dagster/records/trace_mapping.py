@@ -13,7 +13,7 @@ PATH_STEP = re.compile(r"([^.\[\]*$][^.\[\]*]*)|\[([0-9]+)\]")
 _PATH = re.compile(rf"(?:{PATH_STEP.pattern})(?:\.[^.\[\]*]+|\[[0-9]+\])*")
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]+)?")
 _BUILT_IN_SLOTS = re.compile(
-    "task|input|rubric|criteria|dom|diff|expected|final_answer|finalAnswer|response|trace|screenshot"
+    "task|input|context|rubric|criteria|dom|diff|expected|final_answer|finalAnswer|response|trace|screenshot"
     "|required_evidence|verdict_instruction"
 )
 
@@ -39,8 +39,10 @@ def _selectors(value: Json) -> Json:
     return [{"key": entry} if isinstance(entry, str) else entry for entry in _listed(value)]
 
 
-Keys = Annotated[list[Label], BeforeValidator(_listed)]
-Selectors = Annotated[list[Selector], BeforeValidator(_selectors)]
+Keys = Annotated[list[Label], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+Selectors = Annotated[
+    list[Selector], BeforeValidator(_selectors, json_schema_input_type=str | Selector | list[str | Selector])
+]
 
 
 class TraceMapping(Spec):

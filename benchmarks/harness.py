@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def answers(count: int, size: int = 1500) -> Iterator[dict[str, str]]:
         yield {"task": f"Where is parcel {number}?", "output": output, "expected": "delivered"}
 
 
-def write_rows(path: Path, rows: Iterator[dict[str, str]]) -> Path:
+def write_rows(path: Path, rows: Iterator[Mapping[str, object]]) -> Path:
     with path.open("w") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)
     return path

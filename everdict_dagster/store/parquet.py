@@ -8,10 +8,10 @@ from functools import cache
 from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, Self, TypeAlias
 
+import orjson
 import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
-from pydantic_core import to_json
 
 from everdict_dagster.records.errors import StoreError
 from everdict_dagster.store import checksums
@@ -24,7 +24,7 @@ _LONG_TEXTS = ("case_json", "output", "trace", "snapshot", "evidence", "executio
 
 
 def encode(row: Row) -> bytes:
-    return to_json(row, inf_nan_mode="null")
+    return orjson.dumps(row)
 
 
 def table_of(encoded_rows: list[bytes], schema: pa.Schema) -> pa.Table:

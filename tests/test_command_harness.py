@@ -113,7 +113,7 @@ def test_whose_fault_a_failure_is(folder, agent):
 
 
 def test_set_up_lasts_and_runs_do_not_share_a_box(folder, agent):
-    setup = ["(while :; do date > beat; sleep 0.05; done) >/dev/null 2>&1 &", "echo ready >> ~/installed"]
+    setup = ["(while :; do date >> beat; sleep 0.05; done) >/dev/null 2>&1 &", "echo ready >> ~/installed"]
     card = agent(
         "rm -f beat; sleep 0.5; test -s beat && cat ~/installed",
         [{"task": "t", "expected": "ready"}] * 3,

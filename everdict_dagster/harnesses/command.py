@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from everdict_dagster.harnesses import grading, repos
 from everdict_dagster.harnesses.protocol import opening
+from everdict_dagster.harnesses.recording import fill_list_prices
 from everdict_dagster.harnesses.workbench import SetUpFailedError, Workbench
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.records import chat, traces
@@ -79,6 +80,7 @@ class CommandHarness:
             run.status, run.error = "infra_failed", str(failure)
         finally:
             await box.close()
+        fill_list_prices(run.trace)
         current_budget().charge(Usage.of_trace(run.trace))
         return redacted(run, self._without_secrets) if self._secret_names else run
 

@@ -5,6 +5,7 @@ import contextvars
 import functools
 import inspect
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,31 +13,39 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from everdict_dagster.harnesses import otel, recording, sources
+from everdict_dagster.harnesses import otel, recording, results, sources
 from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.harnesses.replay import Replay
-from everdict_dagster.records import chat, traces
-from everdict_dagster.records.canonical import Json, as_text, digest, plain
+from everdict_dagster.records import traces
+from everdict_dagster.records.canonical import digest, plain
 from everdict_dagster.records.cases import Case
 from everdict_dagster.records.errors import InputError
 from everdict_dagster.records.runs import Run
 from everdict_dagster.records.specs import PythonHarnessSpec
 from everdict_dagster.records.traces import Event
 
+_TICK_SECONDS = 0.05
+_BLOCKED = (
+    "The run did not finish in {:g} s, but for much of that time a blocking call in the `async def` agent held up "
+    "every case. Make the agent a plain `def`, or await the call."
+)
+
 
 def source_digest(spec: PythonHarnessSpec, folder: Path) -> str:
     module = spec.to_json()["entrypoint"].partition(":")[0]
-    if isinstance(spec.entrypoint, str):
-        return sources.source_digest(module, folder)
     text = ""
-    with suppress(OSError, TypeError):  # a notebook's function is in no module's file
-        text = inspect.getsource(spec.entrypoint)
-    return digest([text, sources.source_digest(module, folder)])
+    if not isinstance(spec.entrypoint, str):
+        with suppress(OSError, TypeError):  # a notebook's function is in no module's file
+            text = inspect.getsource(spec.entrypoint)
+    return digest([text, sources.source_digest(module, folder), sources.files_digest(spec.files, folder)])
 
 
 class PythonHarness:
     def __init__(self, spec: PythonHarnessSpec, folder: Path) -> None:
         self._spec, self._folder = spec, folder
+        self._watchdog: asyncio.Task[None] | None = None
+        self._blocked_seconds = 0.0
+        self._started = 0
 
     def prepare(self) -> None:
         try:
@@ -60,6 +69,9 @@ class PythonHarness:
         limit = asyncio.timeout(seconds := case.timeout_sec or self._spec.timeout_sec)
         closing: list[Event] = []
         spoken: list[Event] = []
+        if self._watchdog is None and inspect.iscoroutinefunction(self._agent):
+            self._watchdog = asyncio.create_task(self._notice_blocking(time.monotonic()))
+        blocked_before, self._started = self._blocked_seconds, self._started + 1
         try:
             try:
                 async with limit:
@@ -68,13 +80,22 @@ class PythonHarness:
                 run.duration_ms = recorder.elapsed_ms
                 spoken = otel.collect(recorder)
             if run.duration_ms <= seconds * 1000:  # an agent that blocks the loop cannot be interrupted
-                run.output, closing = self._interpret(case, plain(result), recorder)
+                run.output, closing = results.interpret(
+                    case, result, self._spec.subject, recorder.events, run.duration_ms
+                )
         except (Exception, SystemExit, asyncio.CancelledError) as failure:
             if isinstance(failure, asyncio.CancelledError) and asyncio.current_task().cancelling():  # type: ignore[union-attr]
                 raise
             run.error = None if limit.expired() else _describe(failure)
         finally:
             recording.current.reset(token)
+            if recorder.replay and not limit.expired():  # an abandoned thread may still call a tool
+                recorder.replay.ended = True
+        if not closing and not run.error:
+            await asyncio.sleep(_TICK_SECONDS)  # for the watchdog to catch up
+            if self._started > 1 and self._blocked_seconds - blocked_before > seconds / 2:
+                run.status, run.error = "infra_failed", _BLOCKED.format(seconds)
+                closing = [traces.error(run.error, recorder.elapsed_ms)]
         if not closing:
             run.status, run.error = "failed", run.error or f"The agent did not finish in {seconds:g} s."
             closing = [traces.error(run.error, recorder.elapsed_ms)]
@@ -86,37 +107,17 @@ class PythonHarness:
         result = self._agent(case) if inspect.iscoroutinefunction(self._agent) else await _in_thread(self._agent, case)
         return await result if inspect.isawaitable(result) else result
 
-    def _interpret(self, case: Case, result: Json, recorder: recording.Recorder) -> tuple[Json, list[Event]]:
-        """The run's output, and the events that end its trace."""
-        t = recorder.elapsed_ms
-        if self._spec.subject == "flow" or not chat.is_conversation(result):
-            return result, [traces.message("assistant", "" if result is None else as_text(result), t)]
-        events = chat.to_events(_new_turns(case, result), t)
-        if traces.of_kind(recorder.events, "tool_call") and traces.of_kind(events, "tool_call"):
-            # The same calls, told twice. The recorded ones have the times.
-            recorded = {event["name"] for event in traces.of_kind(recorder.events, "tool_call")}
-            twice = {event["id"] for event in traces.of_kind(events, "tool_call") if event["name"] in recorded}
-            events = [event for event in events if event.get("id") not in twice]
-        if traces.final_answer(events) is None:
-            events.append(traces.message("assistant", "", t))
-        return traces.final_answer(events), events
+    async def _notice_blocking(self, since: float) -> None:
+        while True:
+            if (late := time.monotonic() - since - _TICK_SECONDS) > _TICK_SECONDS:
+                self._blocked_seconds += late
+            since = time.monotonic()
+            await asyncio.sleep(_TICK_SECONDS)
 
     async def close(self) -> None:
-        pass
-
-
-def _new_turns(case: Case, messages: list[Json]) -> list[Json]:
-    """Agents often return the whole conversation, with what they were given."""
-    repeats = sum(chat.role_of(turn) == "user" and turn.get("content") == case.task for turn in case.messages)
-    asked = [
-        n
-        for n, turn in enumerate(messages)
-        if chat.role_of(turn) == "user" and chat.text_of(turn.get("content")) == case.task
-    ]
-    if not asked:
-        return messages
-    system = [turn for turn in messages[: asked[0]] if chat.role_of(turn) == "system" and turn not in case.messages]
-    return system + messages[asked[min(repeats, len(asked) - 1)] + 1 :]
+        if self._watchdog:
+            self._watchdog.cancel()
+            self._watchdog = None
 
 
 async def _in_thread(agent: Callable[[Case], object], case: Case) -> object:

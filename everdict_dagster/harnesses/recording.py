@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar, get_args, overload
+from weakref import WeakSet
 
 from everdict_dagster.harnesses.replay import Replay, ToolKind
 from everdict_dagster.providers.budget import current_budget
@@ -20,12 +21,15 @@ from everdict_dagster.records.canonical import as_text, plain
 from everdict_dagster.records.traces import Event, Usage
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_replays: WeakSet[Replay] = WeakSet()
 
 
 class Recorder:
     def __init__(self, replay: Replay | None = None) -> None:
         self.events: list[Event] = []
         self.replay = replay
+        if replay:
+            _replays.add(replay)
         self.spans: list[Any] = []
         """The OpenTelemetry spans that were started during the run."""
         self.started_ns = time.time_ns()
@@ -113,6 +117,11 @@ def tool(function: Any = None, /, *, kind: ToolKind = "write") -> Any:
 def _recorded(name: str, arguments: Callable[[], dict[str, Any]], kind: ToolKind) -> Iterator[list[Any]]:
     """Gives a list for the call's result, which already holds one if the tool is not to run."""
     if (recorder := current.get()) is None:
+        if kind == "write" and any(not replay.ended for replay in list(_replays)):
+            raise RuntimeError(
+                f"{name} may change something, and was called during a replay from a thread that does not know its "
+                "run. Use asyncio.to_thread, or submit contextvars.copy_context().run."
+            )
         yield []
         return
     call_id = recorder.call(name, args := plain(arguments()))

@@ -24,6 +24,7 @@ class Substitute:
 class Replay:
     def __init__(self, judged: Judged) -> None:
         self._unused, self._is_flow = list(judged.calls), judged.subject == "flow"
+        self.ended = False
         self._last: dict[bytes, RecordedCall] = {}
 
     def substitute(self, name: str, args: Json, kind: ToolKind) -> Substitute | None:

@@ -2,8 +2,10 @@
 
 import ast
 import functools
+import glob
 import importlib
 import importlib.util
+import posixpath
 import subprocess
 import sys
 import time
@@ -101,10 +103,28 @@ def load_function(entrypoint: str, folder: Path, role: str) -> Callable[..., Any
     return function  # type: ignore[no-any-return]
 
 
-def git_revision(folder: Path) -> str | None:
+def files_digest(patterns: list[str], folder: Path) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pattern in patterns:
+        names = [name for name in glob.glob(pattern, root_dir=folder, recursive=True) if (folder / name).is_file()]
+        if not names:
+            raise InputError(f"No file matches {pattern!r}, which is among a harness's `files`.")
+        found |= {name: fingerprint((folder / name).read_bytes()) for name in names}
+    return found
+
+
+def git_state(folder: Path, ignoring: set[str]) -> tuple[str | None, str | None]:
+    """The revision, and a digest of its files but for those, relative to `folder`, that are no part of the agent."""
+
+    def git(*arguments: str) -> str:
+        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True, timeout=30)
+        return done.stdout.decode(errors="replace").strip()
+
     with suppress(OSError, subprocess.SubprocessError):
-        command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-        return subprocess.run(
-            command, cwd=folder, capture_output=True, text=True, check=True, timeout=10
-        ).stdout.strip()
-    return None
+        revision, *prefix = git("rev-parse", "HEAD", "--show-prefix").splitlines()
+        left_out = {posixpath.normpath(posixpath.join(*prefix, name)) for name in ignoring}
+        entries = git("ls-tree", "-rz", "--full-tree", revision).split("\0")
+        return revision, fingerprint(
+            "\0".join(one for one in entries if one.partition("\t")[2] not in left_out).encode()
+        )
+    return None, None

@@ -79,7 +79,7 @@ class Document:
             return adapter.validate_python(data, context={"lenient": self.place(at)} if lenient else None)
         except ValidationError as cause:
             steps, message = first_problem(cause, data)
-            raise InputError(f"{self.place([*at, *steps])}: {message}") from cause
+            raise InputError(f"{self.place([*at, *steps])}: {message}") from None  # the cause quotes the input
 
 
 def read_document(path: Path) -> Document:

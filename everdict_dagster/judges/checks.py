@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.records import builtins, chat
 from everdict_dagster.records.canonical import Json, canonical, dump, load
+from everdict_dagster.records.redaction import EXPECTED_REDACTED
 from everdict_dagster.records.runs import Run
 from everdict_dagster.records.traces import Event, Usage, of_kind
 
@@ -51,6 +52,14 @@ def last_number(text: str) -> Decimal | None:
 
 def answer_match(config: builtins.AnswerMatch) -> Check:
     def check(run: Run) -> Finding:
+        finding = compare(run)
+        if finding[1] and config.expect is None and (run.evidence or {}).get(EXPECTED_REDACTED):
+            raise CannotJudgeError(
+                "missing_evidence", "Redaction changed the expected answer, so a match proves nothing."
+            )
+        return finding
+
+    def compare(run: Run) -> Finding:
         expected, answer = run.case.expected if config.expect is None else config.expect, _answer(run)
         if not expected or expected.isspace():
             raise CannotJudgeError("missing_evidence", "The case has no expected answer.")
@@ -61,6 +70,10 @@ def answer_match(config: builtins.AnswerMatch) -> Check:
             close = given is not None and abs(given - wanted) <= Decimal(str(config.tolerance))
             return _verdict(close, f"Expected {wanted}; the answer has {'no number' if given is None else given}.")
         if config.mode == "contains" and expected in answer:
+            return _verdict(True, "")
+        if not isinstance(structure := chat.decoded(expected), str) and canonical(structure) == canonical(
+            chat.decoded(answer)
+        ):
             return _verdict(True, "")
         wanted_text, given_text = (" ".join(text.lower().split()) for text in (expected, answer))
         matches = wanted_text == given_text if config.mode == "exact" else wanted_text in given_text

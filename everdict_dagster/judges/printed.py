@@ -70,6 +70,8 @@ def _problem(row: dict[str, Json]) -> str | None:
     if not _is_number(row.get("value")):
         hint = " Put true or false in `pass`, and 1 or 0 in `value`." if isinstance(row.get("value"), bool) else ""
         return f"`value` must be a finite number, not {row.get('value')!r:.60}.{hint}"
+    if "passed" in row and "pass" not in row:
+        return "The verdict's key is `pass`, not `passed`."
     if not isinstance(row.get("pass"), bool | None):
         return f"`pass` must be true or false, not {row['pass']!r:.60}."
     if row.get("weight") is not None and not (_is_number(row["weight"]) and row["weight"] >= 0):

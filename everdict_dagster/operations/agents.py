@@ -39,13 +39,16 @@ def build_agent(workspace: Workspace, reference: str, *, runtime: str | None = N
     harness: Harness
     if spec.kind == "python":
         harness = python.PythonHarness(spec, workspace.folder)
-        source, revision = python.source_digest(spec, workspace.folder), sources.git_revision(workspace.folder)
+        source = python.source_digest(spec, workspace.folder)
     elif spec.kind == "command":
         harness = CommandHarness(spec, workspace.runtimes.choose(runtime or spec.runtime))
-        source, revision = None, sources.git_revision(workspace.folder)
+        source = None
     else:
         model = bind_model(workspace, spec.model, spec.provider, resolved)
-        harness, source, revision = ModelHarness(spec, model), None, None
+        harness, source = ModelHarness(spec, model), None
+    # Committing a larger budget or a mended judge must not throw paid runs away.
+    apart = {"everdict.yaml", *(judge.path for judge in workspace.config.judges if judge.kind == "code" and judge.path)}
+    revision, tree = (None, None) if model else sources.git_state(workspace.folder, apart)
     version = spec.version or digest([spec.to_json(), resolved.parts, source])[:12]
     resolved.add("harness", spec.replace(version=version))
     ref = HarnessRef(
@@ -55,6 +58,7 @@ def build_agent(workspace: Workspace, reference: str, *, runtime: str | None = N
         subject=spec.subject,
         source_digest=source,
         git_revision=revision,
+        git_tree=tree,
     )
     return Agent(ref, harness, model, resolved.entries)
 
@@ -68,7 +72,8 @@ def default_harness(workspace: Workspace, suite: SuiteSpec, name: str | None) ->
     elif name and "@" in name:
         wanted = "@".join(name.split("@")[:2])
     own = [names.split_reference(reference) for reference in suite.harnesses]
-    if wanted and (harness_id := names.split_reference(wanted)[0]) in (spec.id for spec in workspace.config.harnesses):
+    if wanted:
+        harness_id = names.split_reference(wanted)[0]
         unversioned = any(spec.id == harness_id and not spec.version for spec in workspace.config.harnesses)
         return harness_id if unversioned and stored else wanted
     if len({harness_id for harness_id, _ in own}) != 1:

@@ -38,9 +38,8 @@ def import_runs(
     baselines.check_exists(workspace, suite, baseline, name)
     panel.prepare()
     recorded = _priced(read_runs(files, mapping, where, suite.traces))
-    if suite.dataset:
-        recorded = _joined(recorded, {case.id: case for case in datasets.cases_of(workspace, suite.dataset)})
-    evaluation = store_recorded(workspace, suite, name, recorded, panel)
+    cases = {case.id: case for case in datasets.cases_of(workspace, suite.dataset)} if suite.dataset else {}
+    evaluation = store_recorded(workspace, suite, name, _joined(recorded, cases) if cases else recorded, panel, cases)
     return judge_and_score(workspace, evaluation, panel, fresh=fresh, baseline=baseline)
 
 
@@ -53,13 +52,14 @@ def _priced(runs: Iterable[Recorded]) -> Iterator[Recorded]:
 def _joined(runs: Iterable[Recorded], cases: Mapping[str, Case]) -> Iterator[Recorded]:
     """A run gets its case of the dataset, with what its own row says on top. A row number alone proves nothing."""
     by_task = {case.task.strip(): case for case in cases.values()}
-    strangers = 0
+    strangers = reworded = 0
     for recorded in runs:
         run = recorded.run
         case = cases.get(run.case.id)
         if not recorded.has_case_id and run.case.task and not (case and case.task == run.case.task):
             case = by_task.get(run.case.task.strip())
         if case:
+            reworded += run.has_fixed_task and run.case.task.strip() not in ("", case.task.strip())
             own = {field: value for field in ("expected", "milestones", "tags") if (value := getattr(run.case, field))}
             run.case, run.has_fixed_task = case.replace(**own, metadata=case.metadata | run.case.metadata), True
             if not traces.first_request(run.trace):
@@ -68,4 +68,7 @@ def _joined(runs: Iterable[Recorded], cases: Mapping[str, Case]) -> Iterator[Rec
         yield recorded
     if strangers:
         problem = f"Runs that match no case of the dataset by id or task, and are judged without one: {strangers}."
+        warnings.warn(problem, EverdictWarning, stacklevel=1)
+    if reworded:
+        problem = f"Runs whose own task is not that of the dataset's case with their id, which is used: {reworded}."
         warnings.warn(problem, EverdictWarning, stacklevel=1)

@@ -1,9 +1,10 @@
 """Storing runs that were made elsewhere as an evaluation, whole or not at all."""
 
 import hashlib
+import warnings
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.operations import grading
@@ -11,7 +12,7 @@ from everdict_dagster.operations.panels import Panel, check_voters
 from everdict_dagster.operations.workspace import Workspace
 from everdict_dagster.records.canonical import digest, dump, fingerprint
 from everdict_dagster.records.config import SuiteSpec
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.errors import EverdictWarning, InputError
 from everdict_dagster.records.evaluations import Evaluation
 from everdict_dagster.records.scores import Direction, Execution, JudgeRef, Score
 from everdict_dagster.store import tables
@@ -21,8 +22,14 @@ _CONTENT_COLUMNS = ("run_id", "case_json", "trace", "snapshot", "evidence", "err
 
 
 def store_recorded(
-    workspace: Workspace, suite: SuiteSpec, name: str, runs: Iterable[Recorded], panel: Panel
+    workspace: Workspace,
+    suite: SuiteSpec,
+    name: str,
+    runs: Iterable[Recorded],
+    panel: Panel,
+    expected: Collection[str] = (),
 ) -> Evaluation:
+    """`expected` has the ids of the cases that a whole import would cover."""
     store = workspace.store
     directions: dict[str, Direction] | None = None
     with Staged(tables.RUNS) as staged:
@@ -34,7 +41,10 @@ def store_recorded(
             for grader in recorded.run.case.graders:
                 directions = (directions or {}) | grader.directions
             batch.add(recorded)
-        header = batch.header()
+        header = batch.header(expected)
+        if header.absent:
+            problem = f"Cases of the dataset that the import has no run of: {header.absent}."
+            warnings.warn(problem, EverdictWarning, stacklevel=1)
         if directions is not None:
             header.recorded.append(grading.graders_ref(workspace, suite, directions))
         check_voters(suite, [*header.recorded, *panel.refs])
@@ -60,6 +70,7 @@ class _Batch:
         self._content = hashlib.sha256()
         self._positions: dict[str, int] = {}
         self._trials = array("q")  # how many each case has, by position
+        self._tasks = array("q")  # a hash of each case's task, or 0 if its runs may each open differently
         self._runs = array("q"), array("q")  # each run's position and trial
         self._out_of_turn: set[tuple[int, int]] = set()
         self._in_turn = array("q")  # each case's trials from 0 that came in order, which need no set
@@ -72,9 +83,13 @@ class _Batch:
     def add(self, recorded: Recorded) -> None:
         run = recorded.run
         position = run.position = self._positions.setdefault(run.case.id, len(self._positions))
+        task = hash(run.case.task.strip()) if run.has_fixed_task else 0
         if position == len(self._trials):
+            self._tasks.append(task)
             self._trials.append(0)
             self._in_turn.append(0)
+        elif task and self._tasks[position] not in (0, task):
+            raise InputError(f"{recorded.place}: the case id {run.case.id!r} is already used for another task.")
         trial = run.trial = self._trials[position] if recorded.trial is None else recorded.trial
         if trial < self._in_turn[position] or (position, trial) in self._out_of_turn:
             raise InputError(f"{recorded.place}: the case {run.case.id!r} already has a trial {trial}.")
@@ -93,11 +108,12 @@ class _Batch:
             self._scores[score.metric][len(self._runs[0]) - 1] = score
             self._content.update(dump([score.metric, score.value, score.passed]).encode())
 
-    def header(self) -> Evaluation:
+    def header(self, expected: Collection[str]) -> Evaluation:
         return self._evaluation.replace(
             cases=len(self._trials),
             runs=sum(self._trials),
             trials=max(self._trials),
+            absent=sum(case_id not in self._positions for case_id in expected),
             import_digest=self._content.hexdigest()[:32],
             recorded=[_recorded_judge(metric, scores.values()) for metric, scores in self._scores.items()],
         )

@@ -106,7 +106,7 @@ def run_missing(
         spend_from(budget)
         if not budget.admit():
             return None
-        run = workspace.redact(await agent.harness.run(case))
+        run = workspace.redact(workspace.without_keys(await agent.harness.run(case)))
         run.position, run.trial, run.id = position, trial, evaluation.run_id(run.id)
         row = tables.run_row(evaluation, run)
         return loop.Attempt(

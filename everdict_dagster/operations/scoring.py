@@ -31,14 +31,31 @@ def finish(
     workspace: Workspace, evaluation: Evaluation, judges: Sequence[JudgeRef], baseline: str | None = None
 ) -> Scorecard:
     suite = workspace.suite(evaluation.suite)
+    if (
+        baseline is None
+        and (earlier := workspace.store.scorecard(suite.id, evaluation.name))
+        and earlier.chosen_baseline
+    ):
+        baseline = earlier.chosen_baseline if workspace.store.find(suite.id, earlier.chosen_baseline) else None
     gated = bool(baseline or suite.is_gated or baselines.recorded_name(evaluation))
     card, outcomes = compute(workspace, evaluation, judges, to_compare=gated)
     policy = suite.gate or GateSpec()
-    if not evaluation.subset and card.pending <= policy.max_missing_fraction * card.runs:
+    if _is_complete(evaluation, card, policy):
         workspace.store.pin_baseline(suite.id, evaluation.name, replace=False)
     if gated:
-        card = card.replace(gate=comparing.against_baseline(workspace, suite, outcomes, baseline), gate_policy=policy)
+        card = card.replace(
+            gate=comparing.against_baseline(workspace, suite, outcomes, baseline),
+            gate_policy=policy,
+            chosen_baseline=baseline,
+        )
     return workspace.store.save_scorecard(sampling.with_correction(workspace, card))
+
+
+def _is_complete(evaluation: Evaluation, card: Scorecard, policy: GateSpec) -> bool:
+    """Fit to be the first baseline. Against an agent that mostly crashed, nothing could ever be a regression."""
+    crashed = sum(problem.count for problem in card.problems if (problem.source, problem.reason) == ("agent", "failed"))
+    lacking = card.pending / card.runs + evaluation.absent / (card.cases + evaluation.absent)
+    return not evaluation.subset and lacking <= policy.max_missing_fraction and crashed <= card.runs / 2
 
 
 def read(workspace: Workspace, suite: str, name: str, judge: str | None = None) -> Scorecard:

@@ -37,6 +37,7 @@ from everdict_dagster.records.calibration import Calibration
 from everdict_dagster.records.canonical import Json, dump, frame_rows, is_frame
 from everdict_dagster.records.comparisons import Comparison
 from everdict_dagster.records.config import ProjectConfig
+from everdict_dagster.records.errors import InputError
 from everdict_dagster.records.evaluations import Subset
 from everdict_dagster.records.model import validated
 from everdict_dagster.records.pruning import Pruning
@@ -266,6 +267,8 @@ class Project:
 
 def _as_file(source: "PathLike | pd.DataFrame", scratch: Path) -> Path:
     if not is_frame(source):
+        if isinstance(source, list | dict):
+            raise InputError(f"Give a path or a DataFrame, not a {type(source).__name__}: `pandas.DataFrame(rows)`.")
         return Path(source)
     scratch.write_text("".join(dump(row) + "\n" for row in frame_rows(source)), encoding="utf-8")
     return scratch

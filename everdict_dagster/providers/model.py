@@ -56,6 +56,8 @@ class Model:
         self._pace = Pace()
         self._takes_schemas = True
         self._failures = 0
+        self._has_answered = False
+        self._last_failure: ModelError | None = None
         self._stopped: ModelError | None = None
 
     @property
@@ -68,8 +70,9 @@ class Model:
 
     @property
     def refusal(self) -> str | None:
-        """Why calls were stopped, if the cause is the set-up and not an outage."""
-        return str(self._stopped) if self._stopped and not _is_passing(self._stopped.status, "") else None
+        """Why calls were stopped or none was answered, if the cause is the set-up and not an outage."""
+        cause = self._stopped or (None if self._has_answered else self._last_failure)
+        return str(cause) if cause and not _is_passing(cause.status, "") else None
 
     @property
     def has_price(self) -> bool:
@@ -125,7 +128,7 @@ class Model:
                     raise ModelError(f"{budget}.", 402)
                 response = await self._post(content, headers or {})
                 if response.status < 300:
-                    self._failures = 0
+                    self._failures, self._has_answered = 0, True
                     self._pace.succeeded()
                     usage.add(cost := self._usage_of(response))
                     budget.charge(cost)
@@ -173,7 +176,7 @@ class Model:
         told = "gave no answer" if status == _NO_ANSWER else f"answered {response.status}"
         error = ModelError(f"The model {self.spec.model} {told}: {_message(response.text)}", status, response.text)
         if not (status in (400, 413) and _ABOUT_ONE_REQUEST.search(response.text)):
-            self._failures += 1
+            self._failures, self._last_failure = self._failures + 1, error
         if self._failures >= FAILURES_THAT_STOP:
             self._stopped = self._stopped or error
         return error

@@ -27,16 +27,18 @@ def as_text(value: Json) -> str:
     return value if isinstance(value, str) else dump(value)
 
 
-def plain(value: object) -> Json:
-    """A copy of a user's value that can be stored: JSON types only, and no half of a surrogate pair."""
-    text = json.dumps(value, ensure_ascii=False, default=_jsonable)
-    return load(text.encode(errors="replace"))
+def plain(value: object, *, strict: bool = False) -> Json:
+    """A copy of a user's value that can be stored: JSON types only, and no half of a surrogate pair.
 
+    An object that has no JSON form becomes its text, or with `strict` raises ValueError.
+    """
 
-def _jsonable(value: object) -> Json:
-    if callable(to_list := getattr(value, "tolist", None)):  # NumPy's numbers and arrays
-        return to_list()
-    return pydantic_core.to_jsonable_python(value, serialize_unknown=True)
+    def jsonable(inner: object) -> Json:
+        if callable(to_list := getattr(inner, "tolist", None)):  # NumPy's numbers and arrays
+            return to_list()
+        return pydantic_core.to_jsonable_python(inner, serialize_unknown=not strict)
+
+    return load(json.dumps(value, ensure_ascii=False, default=jsonable).encode(errors="replace"))
 
 
 def is_frame(value: object) -> bool:

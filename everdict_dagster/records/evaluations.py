@@ -40,6 +40,7 @@ class HarnessRef(Record):
     subject: Literal["agent", "flow"] = "agent"
     source_digest: str | None = None
     git_revision: str | None = None
+    git_tree: str | None = None
 
     def __str__(self) -> str:
         return f"{self.id}@{self.version}"
@@ -68,6 +69,8 @@ class Evaluation(Record):
     harness: HarnessRef | None = None
     subset: Subset | None = None
     import_digest: str | None = None
+    absent: int = 0
+    """The cases of the suite's dataset that an import has no run of."""
     recorded: list[JudgeRef] = Field(default_factory=list)
     """The scores that came with an import, and the graders of its cases."""
     started_by: str | None = None
@@ -87,7 +90,7 @@ class Evaluation(Record):
             "the dataset": self.dataset and self.dataset.digest,
             "the harness": self.harness and self.harness.digest,
             "the agent's source": self.harness and self.harness.source_digest,
-            "the git revision": self.harness and self.harness.git_revision,
+            "the git revision": self.harness and self.harness.git_tree,
             "the number of trials": None if self.import_digest else self.trials,
             "the subset of cases": self.subset,
             "the imported content": self.import_digest,

@@ -128,4 +128,4 @@ def validated(spec: type[SpecType], data: Json) -> SpecType:
     try:
         return spec.model_validate(data)
     except ValidationError as cause:
-        raise InputError(first_problem(cause, data)[1]) from cause
+        raise InputError(first_problem(cause, data)[1]) from None  # the cause quotes the input, which may be a key

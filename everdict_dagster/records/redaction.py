@@ -7,8 +7,10 @@ from everdict_dagster.records.canonical import Json
 from everdict_dagster.records.cases import Case
 from everdict_dagster.records.runs import Run
 
+EXPECTED_REDACTED = "expectedRedacted"
+"""In a run's evidence: answers that differed may now look alike."""
 _STRUCTURE = frozenset({"kind", "role", "stream", "id", "stopped", "screenshot"})
-_CASE_TEXTS = ("task", "input", "expected", "metadata")
+_CASE_TEXTS = ("task", "input", "expected", "metadata", "tags")
 
 
 def redacted(run: Run, redact: Callable[[str], str]) -> Run:
@@ -36,6 +38,8 @@ def redacted(run: Run, redact: Callable[[str], str]) -> Run:
         output=anywhere(run.output),
         error=anywhere(run.error),
         snapshot=fields(run.snapshot),
-        evidence=fields(run.evidence),
+        evidence=fields(run.evidence)
+        if case.expected == run.case.expected
+        else (fields(run.evidence) or {}) | {EXPECTED_REDACTED: True},
         graded=list(map(fields, run.graded)),
     )

@@ -118,6 +118,8 @@ class Scorecard(Record):
     worst_cases: list[WorstCase] = Field(default_factory=list)
     gate: Comparison | None = None
     gate_policy: GateSpec | None = None
+    chosen_baseline: str | None = None
+    """Set if it was not the suite's, so that a backfill compares with the same one."""
     corrected: CorrectedRate | None = None
     created_at: datetime = Field(default_factory=now)
 

@@ -43,6 +43,8 @@ class HarnessBase(Versioned):
 class PythonHarnessSpec(HarnessBase):
     kind: Literal["python"]
     entrypoint: str | SkipJsonSchema[Callable[..., Any]]
+    files: list[Label] = Field(default_factory=list)
+    """Globs of further files that make it what it is, such as prompts."""
     timeout_sec: Seconds = DEFAULT_TIMEOUT_SEC
 
     @field_validator("entrypoint")

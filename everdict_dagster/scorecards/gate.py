@@ -147,7 +147,7 @@ def _unmet_floors(candidate: Outcomes, gate: GateSpec, *, worst: bool = False) -
 def _doubts(gated: list[Figure], gate: GateSpec) -> Iterator[str]:
     for figure in gated:
         # A figure that is no share is held to the same fraction of its baseline.
-        scale = max(1.0, float(np.nanmean(np.abs(figure.before))))
+        scale = max(0.0 if figure.unbounded else 1.0, float(np.nanmean(np.abs(figure.before))))
         if -figure.gain > gate.max_drop * scale + _SLACK:
             cases, needed = len(figure.differences), paired.cases_to_tell(figure.differences, gate.alpha)
             yield (

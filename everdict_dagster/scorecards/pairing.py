@@ -28,6 +28,7 @@ class Figure:
     lost: int
     trials: float | None
     """Set if it is a pass rate."""
+    unbounded: bool = False
 
     @cached_property
     def both(self) -> NDArray[np.bool_]:
@@ -48,7 +49,9 @@ class Figure:
         return -mean if self.direction == "lower_is_better" else mean
 
     def worst_case(self) -> "Figure":
-        return Figure(self.name, self.direction, self.before, self.at_worst, self.at_worst, 0, self.trials)
+        return Figure(
+            self.name, self.direction, self.before, self.at_worst, self.at_worst, 0, self.trials, self.unbounded
+        )
 
     def difference(self, adjusted_p: float, alpha: float) -> Difference:
         counts = Difference(metric=self.name, direction=self.direction, pairs=len(self.differences), lost=self.lost)
@@ -158,4 +161,5 @@ class Pairing:
             at_worst,
             lost,
             min(trials, float(runs.max(initial=1))) if rate else None,
+            old.unbounded,
         )

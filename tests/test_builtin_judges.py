@@ -28,6 +28,8 @@ def score(grader, config, answer="", calls=(), duration_ms=None, requires=(), **
         ("contains", "Lyon", "Paris", False),
         ("exact", " Paris\n", "paris", True),
         ("exact", "It is Paris", "Paris", False),
+        ("exact", '{"b":2,"a":1}', '{"a": 1, "b": 2}', True),
+        ("exact", '{"b":1,"a":2}', '{"a": 1, "b": 2}', False),
         ("numeric", "25", "5", False),
         ("numeric", "It costs $1,000.", "1000", True),
         ("numeric", "1000.00", "1,000", True),

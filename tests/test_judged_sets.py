@@ -184,3 +184,12 @@ def test_golden_labels_as_a_suites_dataset_through_dagster(folder, instance):
         0.5,
         0.5,
     )
+
+
+def test_a_replay_refuses_a_change_from_a_thread_that_lacks_its_run(folder):
+    project = judged(folder, TOOLS + "def answer(case): return pay(1)", lambda _: {"answer": "yes"}, cases=1)
+    folder.write("agent.py.ran", "")
+    body = "from concurrent.futures import ThreadPoolExecutor as Pool\n"
+    card = rescored(folder, project, TOOLS + body + "def answer(case): return Pool().submit(pay, 2).result()")
+    assert "during a replay" in card.problems[0].detail
+    assert (folder.path / "agent.py.ran").read_text() == ""

@@ -164,6 +164,12 @@ def test_a_refused_set_up_stops_after_a_few_calls_is_named_once_and_leaks_no_key
     assert folder.rows("SELECT count(*) FROM scores WHERE status = 'unmeasured'") == [(300,)]
 
 
+def test_a_wrong_key_is_an_error_for_a_single_run_too(folder, provider):
+    provider.reply = Status(401, "Incorrect key")
+    folder.suite(model_judge()).write("runs.jsonl", outputs(1))
+    assert "Incorrect key" in folder.cli("import", "s", "runs.jsonl", "--name", "e", status=2).err
+
+
 def test_runs_that_are_too_long_for_the_model_do_not_stop_the_others(folder, provider):
     provider.reply = lambda call: PASS if "answer 19" in call.text else Status(400, "maximum context length exceeded")
     assert folder.suite(model_judge(), concurrency=1).imported(outputs(20)).verdict.passed == 1

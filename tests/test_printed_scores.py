@@ -59,3 +59,8 @@ def test_the_rewrite_and_the_reading_rules(row, metric, status):
     [score] = read_scores(json.dumps(row), "judge:q")
     assert (score.metric, score.status, score.value is None) == (metric, status, status != "measured")
     assert score.passed is None
+
+
+def test_a_misspelt_verdict_is_not_read_as_none():
+    [score] = read_scores('{"metric": "judge", "value": 1, "passed": false}', "judge:q")
+    assert (score.value, score.detail) == (None, "The verdict's key is `pass`, not `passed`.")

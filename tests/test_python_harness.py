@@ -181,3 +181,59 @@ def test_a_hook_that_fails_stores_no_run(folder):
     folder.agent(ECHO + "\ndef redact(text): return None", numbered_cases(1)).configure(redact="agent:redact").suite()
     assert "must return text" in folder.cli("eval", "s", status=2).err
     assert folder.rows("FROM runs") == []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "{'object': 'chat.completion', 'choices': [{'message': {'role': 'assistant', 'content': case.task}}]}",
+        "{'role': 'assistant', 'content': [{'type': 'text', 'text': case.task}]}",
+        "{'messages': [{'type': 'human', 'content': case.task}, {'type': 'ai', 'content': case.task}]}",
+    ],
+)
+def test_the_answer_is_taken_out_of_a_reply_or_a_state(folder, reply):
+    card = folder.agent(f"def answer(case): return {reply}", numbered_cases(2)).suite(MATCH).open().evaluate("s")
+    assert card.verdict.passed == 2
+
+
+def test_an_object_that_is_not_json_is_not_judged_by_its_repr(folder):
+    card = folder.agent("def answer(case): return object()", numbered_cases(1)).suite(MATCH).open().evaluate("s")
+    assert "returns text, a JSON value or chat messages" in card.problems[0].detail
+
+
+def test_runs_starved_by_a_blocking_call_are_not_the_agents_failures(folder):
+    source = """
+        import asyncio, time
+        async def answer(case):
+            for _ in range(3):
+                time.sleep(0.2)
+                await asyncio.sleep(0.01)
+            return case.task
+    """
+    card = folder.agent(source, numbered_cases(6), timeoutSec=1).suite(MATCH, concurrency=6).open().evaluate("s")
+    assert card.verdict.failed == 0
+    assert "blocking call" in card.problems[0].detail
+
+
+def test_a_key_in_an_agents_error_is_not_stored(folder, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789")
+    source = "import os\ndef answer(case): raise ValueError('bad ' + os.environ['OPENAI_API_KEY'])"
+    folder.agent(source, numbered_cases(1)).suite(MATCH).open().evaluate("s")
+    [(error,)] = folder.rows("SELECT error FROM runs")
+    assert "bad [key]" in error
+    assert "sk-0123" not in str(folder.rows("SELECT * FROM events"))
+
+
+def test_answers_that_only_match_once_redacted_do_not_pass(folder):
+    folder.write("hooks.py", "import re\ndef redact(text): return re.sub(r'[0-9]+', '#', text)")
+    folder.agent("def answer(case): return '99'", numbered_cases(1)).suite(MATCH).configure(redact="hooks:redact")
+    assert folder.open().evaluate("s").verdict.passed == 0
+    assert folder.rows("SELECT status FROM scores") == [("unmeasured",)]
+
+
+def test_an_edited_prompt_file_is_another_agent(folder):
+    folder.write("prompt.md", "one")
+    folder.agent(ECHO, numbered_cases(1), files=["*.md"]).suite(MATCH).open().evaluate("s", name="e")
+    folder.write("prompt.md", "two")
+    with pytest.raises(ConflictError):
+        folder.open().evaluate("s", name="e")

@@ -9,7 +9,7 @@ from conftest import ECHO, MATCH, builtin, model_judge, numbered_cases, outputs,
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.errors import EverdictWarning, InputError
 
 BREAKS_TEN = "def answer(case): return 'no' if int(case.task) < 10 else case.task"
 
@@ -190,3 +190,40 @@ def test_a_subset_cannot_be_promoted(folder):
         project.promote_baseline("s", project.evaluate("s", limit=1).evaluation)
     project.evaluate("s", name="whole")
     assert json.loads(project.export_baseline("s"))["outcomes"]["caseIds"] == ["c0", "c1", "c2"]
+
+
+def test_an_evaluation_that_crashed_or_lacks_cases_does_not_become_the_baseline(folder):
+    project = folder.agent("def answer(case): raise KeyError", numbered_cases(40)).suite(MATCH, gate={}).open()
+    project.evaluate("s", name="crashed")
+    with pytest.warns(EverdictWarning, match="has no run of: 30"):
+        folder.imported(answers(count=10), name="partial")
+    folder.imported(answers(), name="whole")
+    assert [item["evaluation"] for item in folder.json("list") if item["isBaseline"]] == ["whole"]
+
+
+def test_judging_again_keeps_the_chosen_baseline(folder):
+    folder.suite(MATCH, gate={})
+    folder.imported(answers(), name="first")
+    folder.imported(answers(range(10)), name="chosen")
+    folder.imported(answers(range(10)), name="last", baseline="chosen")
+    folder.suite(MATCH | {"version": "2.0.0"}, gate={}).open().rejudge("s")
+    gate = folder.open().scorecard("s", "last").gate
+    assert (gate.baseline, gate.decision) == ("chosen", "pass")
+
+
+def test_a_small_cost_that_multiplies_does_not_pass(folder):
+    source = """
+        from everdict_dagster import record_usage
+        def answer(case):
+            record_usage("m", 1, 1, usd=DEAR if int(case.task) < 2 else 0.001)
+            return case.task
+        DEAR = """
+    project = folder.agent(source + "0.001", numbered_cases(10)).suite(MATCH, gate={"metrics": ["agent:usd"]}).open()
+    project.evaluate("s")
+    folder.write("agent.py", source + "0.02")
+    assert project.evaluate("s").gate.decision == "inconclusive"
+
+
+def test_two_tasks_under_one_case_id_are_refused(folder):
+    with pytest.raises(InputError, match="already used for another task"):
+        folder.suite(MATCH).imported([{"id": "a", "task": task, "output": "x"} for task in ("one", "two")])

@@ -1,5 +1,6 @@
 """Runs the benchmarks that are named, or all, and prints a Markdown table. docs/speed.md has the method."""
 
+import compileall
 import sys
 import tempfile
 from pathlib import Path
@@ -8,6 +9,8 @@ import models
 import people
 import sandbox
 import scale
+
+import everdict_dagster
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -28,6 +31,8 @@ BENCHMARKS = {
 def main(names: list[str]) -> None:
     if unknown := set(names) - BENCHMARKS.keys():
         raise SystemExit(f"Unknown: {', '.join(unknown)}. Known: {', '.join(BENCHMARKS)}.")
+    # pip has done this for the peers, and does not for an editable install.
+    compileall.compile_dir(Path(everdict_dagster.__file__).parent, quiet=1)
     print("| Work | Ours | Against | Ratio |\n|---|---|---|---|")
     for name in names or BENCHMARKS:
         with tempfile.TemporaryDirectory() as folder:

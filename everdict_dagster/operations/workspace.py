@@ -1,10 +1,9 @@
 """What every operation works in: the project's specs and its store."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -13,6 +12,7 @@ from pydantic import TypeAdapter
 from everdict_dagster.harnesses import sources
 from everdict_dagster.importers.text import read_text
 from everdict_dagster.operations.loop import Progress
+from everdict_dagster.providers import keys
 from everdict_dagster.records import names
 from everdict_dagster.records.canonical import dump
 from everdict_dagster.records.config import LISTS, GateSpec, ProjectConfig, SuiteSpec
@@ -117,11 +117,10 @@ class Workspace:
 
     def without_keys(self, run: Run) -> Run:
         """An agent in this process can read the models' keys, and its errors often quote them."""
-        names = {"OPENAI_API_KEY", "ANTHROPIC_API_KEY", *(model.api_key_secret or "" for model in self.config.models)}
-        keys = [key for name in names if len(key := os.environ.get(name, "").strip()) >= 8]
-        if not keys or not any(key in text for text in [dump([run.trace, run.output])] for key in keys):
+        known = keys.in_environment(self.config.models)
+        if not known or keys.scrubbed(told := dump([run.trace, run.output]), known) == told:
             return run
-        return redacted(run, lambda text: reduce(lambda kept, key: kept.replace(key, "[key]"), keys, text))
+        return redacted(run, lambda text: keys.scrubbed(text, known))
 
     def redact_text(self, text: str) -> str:
         """Through the project's hook. If that fails the work stops, and the text is not stored."""

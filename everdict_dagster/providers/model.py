@@ -12,6 +12,7 @@ from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
 
+from everdict_dagster.providers import keys
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.pace import Pace
 from everdict_dagster.providers.prices import list_price, price_of
@@ -158,8 +159,8 @@ class Model:
         return Response(reply.status_code, self._scrub(reply.text), reply.headers.get("content-type", ""), retry_after)
 
     def _scrub(self, text: str) -> str:
-        """Providers quote a wrong key back. A very short one is a stand-in, and would match ordinary text."""
-        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+        """Providers quote a wrong key back."""
+        return keys.scrubbed(text, [self._key])
 
     def _wait_before_retry(self, response: Response, attempt: int) -> float | None:
         limit = ATTEMPTS_WHEN_RATE_LIMITED if response.status == 429 and response.retry_after is not None else ATTEMPTS

@@ -67,3 +67,17 @@ def test_a_terminal_gets_a_progress_bar(folder):
     assert "3/3" in os.read(ours, 1 << 16).decode(errors="replace")
     os.close(ours)
     os.close(theirs)
+
+
+def test_a_crash_of_ours_is_neither_a_pass_nor_the_gate(folder):
+    sabotage = "from everdict_dagster.store import parquet\nparquet.table_of = None\n"
+    process = folder.agent(sabotage + ECHO, numbered_cases(1)).suite(MATCH, gate={}).start("eval", "s")
+    assert "Traceback" in process.communicate()[1]
+    assert process.returncode == 4
+
+
+def test_a_closed_stdout_is_not_the_gate(folder):
+    process = folder.agent(ECHO, numbered_cases(1)).suite(MATCH, gate={}).start("eval", "s")
+    process.stdout.close()
+    assert process.wait() == 4
+    process.stderr.close()

@@ -9,6 +9,7 @@ import pytest
 from conftest import ECHO, MATCH, builtin, numbered_cases, wait_until
 
 from everdict_dagster.records.errors import ConflictError, StoreError
+from everdict_dagster.records.scores import Exchange, Execution, JudgeRef, Score
 from everdict_dagster.store import parquet, tables
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log
@@ -154,3 +155,29 @@ def test_every_view_can_be_read_when_the_store_is_empty_and_when_not(folder):
     assert folder.rows("SELECT harness_id, pass_rate FROM evaluations JOIN scorecards USING (evaluation)") == [
         ("agent", 1.0)
     ]
+
+
+def test_a_large_tool_result_costs_no_run(folder):
+    source = """
+        from everdict_dagster import record_tool_call
+        def answer(case):
+            record_tool_call("read", {}, "é" * (600_000 if case.id == "c7" else 1))
+            return case.task
+    """
+    assert folder.agent(source, numbered_cases(40)).suite(MATCH).open().evaluate("s").verdict.passed == 40
+    assert folder.rows("SELECT max(length(text)), count(DISTINCT run_id) FROM events") == [(600_000, 40)]
+
+
+def test_a_record_at_the_documented_limit_is_stored_and_judged(folder):
+    size = (64 << 20) - 100
+    card = folder.suite(builtin("regex", pattern="^x")).imported([{"output": "x" * size}, {"output": "y"}])
+    assert (card.verdict.passed, card.verdict.failed) == (1, 1)
+    assert folder.rows("SELECT max(length(answer)) FROM runs") == [(size,)]
+
+
+def test_rows_come_out_the_same_beside_a_large_one():
+    judge = JudgeRef(id="j", version="1", digest="d", kind="code")
+    execution = Execution([Score("judge:j", 1, True, detail="é\0")], exchanges=[Exchange("k", "r", "t", None)])
+    rows = [tables.execution_row({"trial": 2}, judge, one) for one in (execution, Execution([], raw="x" * 1_100_000))]
+    encoded = list(map(parquet.encode, rows))
+    assert parquet.table_of(encoded, tables.EXECUTIONS)[:1] == parquet.table_of(encoded[:1], tables.EXECUTIONS)

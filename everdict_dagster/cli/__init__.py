@@ -4,6 +4,8 @@ import atexit
 import gc
 import signal
 import sys
+import traceback
+from collections.abc import Sequence
 from typing import NoReturn
 
 import typer
@@ -63,12 +65,34 @@ def main() -> None:
     atexit.register(gc.freeze)
     for interruption in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interruption, _interrupt)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """One command, to its exit status."""
     try:
-        app(prog_name="everdict")
+        app(arguments, prog_name="everdict")
+    except SystemExit as ending:
+        return _status_of(ending)
+    except shell.GateClosedError:
+        return shell.EXIT_GATE
     except _Interrupted:
         shell.say("Interrupted. What was finished is stored; the same command resumes it.")
-        sys.exit(shell.EXIT_STOPPED)
+        return shell.EXIT_STOPPED
+    except StoppedError as stop:
+        shell.say(str(stop))
+        return shell.EXIT_STOPPED
     except EverdictError as error:
-        stopped = isinstance(error, StoppedError)
-        shell.say(str(error) if stopped else f"Error: {error}")
-        sys.exit(shell.EXIT_STOPPED if stopped else shell.EXIT_BAD_INPUT)
+        shell.say(f"Error: {error}")
+        return shell.EXIT_BAD_INPUT
+    except BaseException:
+        traceback.print_exc()
+        print("This is a fault of everdict's. What was finished is stored.", file=sys.stderr)
+    return shell.EXIT_CRASH
+
+
+def _status_of(ending: SystemExit) -> int:
+    """Typer ends every command this way, and with 1 if, say, stdout was closed."""
+    if ending.code in (0, shell.EXIT_BAD_INPUT):
+        return int(ending.code)
+    return shell.EXIT_CRASH

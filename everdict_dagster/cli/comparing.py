@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from everdict_dagster.cli.shell import (
-    EXIT_GATE,
+    GateClosedError,
     JsonOption,
     ProjectOption,
     SuiteArgument,
@@ -34,7 +34,7 @@ def compare(
     comparison = open_project(project).compare(suite, baseline, candidate)
     show(as_json, comparison, lambda: comparison_page(comparison))
     if comparison.decision != "pass":
-        raise typer.Exit(EXIT_GATE)
+        raise GateClosedError
 
 
 @baseline.command()

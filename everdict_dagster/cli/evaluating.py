@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from everdict_dagster.cli.shell import (
-    EXIT_GATE,
+    GateClosedError,
     JsonOption,
     ProjectOption,
     RuntimeOption,
@@ -51,7 +51,7 @@ def finish(project: "Project", make: Callable[[], "Scorecard"], reports: list[Pa
         project.report(card.suite, card.evaluation, path)
     show_scorecard(card, as_json)
     if card.gate and card.gate.decision != "pass":
-        raise typer.Exit(EXIT_GATE)
+        raise GateClosedError
 
 
 @commands.command("eval")

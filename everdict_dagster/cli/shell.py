@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from everdict_dagster.project import Project
     from everdict_dagster.reports.page import Page
 
-EXIT_GATE, EXIT_BAD_INPUT, EXIT_STOPPED = 1, 2, 3
+EXIT_GATE, EXIT_BAD_INPUT, EXIT_STOPPED, EXIT_CRASH = 1, 2, 3, 4
 _SECONDS_BETWEEN_LINES = 10
 
 ProjectOption = Annotated[
@@ -33,6 +33,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SuiteArgument = Annotated[str, typer.Argument(metavar="SUITE")]
 
 _given_first: dict[str, object] = {}
+
+
+class GateClosedError(Exception):
+    """The only way to exit with EXIT_GATE, which Python, Typer and Rich all use for failures of their own."""
 
 
 def _print_version(asked: bool) -> None:

@@ -127,7 +127,7 @@ class Workspace:
         hook = self._redaction_hook
         try:
             result = hook(text)
-        except Exception as failure:  # its message may quote the text
+        except (Exception, SystemExit) as failure:  # its message may quote the text
             raise InputError(
                 f"The project's `redact` raised {type(failure).__name__}, so nothing more is stored."
             ) from None

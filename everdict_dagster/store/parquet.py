@@ -20,6 +20,7 @@ from everdict_dagster.store.files import Files
 Row: TypeAlias = dict[str, Any]
 
 BATCH_BYTES = 4 << 20
+_LARGEST_JSON_ROW_BYTES = 990_000  # Arrow's JSON reader refuses a row of 1,000,000 bytes, whatever its block size
 _LONG_TEXTS = ("case_json", "output", "trace", "snapshot", "evidence", "execution_id", "case_digest", "scorecard")
 
 
@@ -28,7 +29,12 @@ def encode(row: Row) -> bytes:
 
 
 def table_of(encoded_rows: list[bytes], schema: pa.Schema) -> pa.Table:
-    """Through JSON lines, since `Table.from_pylist` imports pandas: a fifth of a second on each command."""
+    """Through JSON lines where it can, since `Table.from_pylist` imports pandas: a fifth of a second a command."""
+    if max(map(len, encoded_rows)) > _LARGEST_JSON_ROW_BYTES:
+        as_written = pa.schema(
+            field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field for field in schema
+        )
+        return pa.Table.from_pylist(list(map(orjson.loads, encoded_rows)), as_written).cast(schema)
     data = b"\n".join(encoded_rows)
     return pyarrow.json.read_json(
         pa.BufferReader(data),

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     )
     from everdict_dagster.harnesses.recording import record_tool_call, record_usage, tool
     from everdict_dagster.project import Project, load_project
-    from everdict_dagster.records.cases import Case
-    from everdict_dagster.records.errors import EverdictError
+    from everdict_dagster.records.base.errors import EverdictError
+    from everdict_dagster.records.data.cases import Case
 
 __all__ = [
     "Case",
@@ -33,9 +33,9 @@ __all__ = [
 
 # Each is imported on first use, so that an agent that only records its tools loads neither Dagster nor DuckDB.
 _HOMES = {
-    "Case": "records.cases",
+    "Case": "records.data.cases",
     "EverdictComponent": "dagster_defs",
-    "EverdictError": "records.errors",
+    "EverdictError": "records.base.errors",
     "JudgeResource": "dagster_defs",
     "Project": "project",
     "StoreResource": "dagster_defs",

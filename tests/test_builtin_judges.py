@@ -3,12 +3,12 @@ import asyncio
 import pytest
 
 from everdict_dagster.judges.builtin import BuiltinJudge
-from everdict_dagster.operations.judging import execute
-from everdict_dagster.records import traces
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import JudgeRef
-from everdict_dagster.records.specs import BuiltinJudgeSpec
+from everdict_dagster.operations.evaluation.judge import execute
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import JudgeRef
+from everdict_dagster.records.specs.judges import BuiltinJudgeSpec
 
 
 def score(grader, config, answer="", calls=(), duration_ms=None, requires=(), **case):

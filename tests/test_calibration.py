@@ -8,9 +8,9 @@ from statsmodels.stats.inter_rater import cohens_kappa
 from test_regressions import answers
 
 from everdict_dagster import build_definitions
-from everdict_dagster.records.calibration import Confusion
-from everdict_dagster.records.judgments import NewJudgment
-from everdict_dagster.scorecards import agreement
+from everdict_dagster.records.data.judgments import NewJudgment
+from everdict_dagster.records.results.calibration import Confusion
+from everdict_dagster.stats import agreement
 
 
 def say(project, case, verdict, **rest):

@@ -4,7 +4,7 @@ import os
 import pytest
 from conftest import ECHO, MATCH, containers_of, metric
 
-from everdict_dagster.records.errors import EverdictWarning, InputError, SetupError
+from everdict_dagster.records.base.errors import EverdictWarning, InputError, SetupError
 
 REPO = {"kind": "repo", "source": {"files": {"src/sum.py": "def total(a, b): return a - b\n"}}}
 FIX = "sed -i 's/a - b/a + b/' src/sum.py; echo new > 'né w.txt'; echo 'Took 3 steps'"

@@ -14,7 +14,7 @@ import yaml
 from conftest import ROOT
 
 from everdict_dagster.cli import app
-from everdict_dagster.records.config import ProjectConfig, SuiteSpec
+from everdict_dagster.records.specs.project import ProjectConfig, SuiteSpec
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 SCHEMA = json.loads((ROOT / "docs/everdict.schema.json").read_text())

@@ -24,7 +24,7 @@ from test_dagster import materialize
 from test_store import SLOW_AGENT
 
 from everdict_dagster import build_definitions
-from everdict_dagster.records.errors import StoreError
+from everdict_dagster.records.base.errors import StoreError
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import SNAPSHOT_SPAN
 

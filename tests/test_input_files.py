@@ -11,8 +11,8 @@ from conftest import ECHO, MATCH, metric
 
 from everdict_dagster import Project
 from everdict_dagster.importers.datasets import read_cases
-from everdict_dagster.records.errors import ConflictError, EverdictWarning, InputError
-from everdict_dagster.records.specs import DatasetSpec
+from everdict_dagster.records.base.errors import ConflictError, EverdictWarning, InputError
+from everdict_dagster.records.specs.datasets import DatasetSpec
 
 CLEAN = [
     {"id": "007", "task": 'Say "NA", twice', "expected": "NA", "tags": ["a", "b"], "metadata": {"source": "1.10"}},

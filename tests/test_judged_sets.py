@@ -7,7 +7,7 @@ from conftest import builtin, metric
 
 from everdict_dagster import build_definitions
 from everdict_dagster.judgments import score_output
-from everdict_dagster.records.errors import ConflictError
+from everdict_dagster.records.base.errors import ConflictError
 
 NAME = "judge:judged-items"
 RANKER = "def answer(case): return {{'hits': [{{'id': name}} for name in {!r}]}}"

@@ -5,7 +5,7 @@ import pwd
 import pytest
 from conftest import MATCH, outputs
 
-from everdict_dagster.records.errors import ConflictError, InputError
+from everdict_dagster.records.base.errors import ConflictError, InputError
 
 RUN = {"suite": "s", "evaluation": "e", "case_id": "c0"}
 

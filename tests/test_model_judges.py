@@ -6,7 +6,7 @@ import pytest
 from conftest import metric, model_judge, numbered_cases, outputs
 from provider import DROP, KEY, PASS, Ended, Status
 
-from everdict_dagster.records.errors import InputError, StoppedError
+from everdict_dagster.records.base.errors import InputError, StoppedError
 
 both_protocols = pytest.mark.parametrize("protocol", ["openai", "anthropic"])
 

@@ -6,12 +6,12 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from everdict_dagster.records.config import GateSpec
-from everdict_dagster.records.evaluations import Evaluation
-from everdict_dagster.records.outcomes import Outcomes
-from everdict_dagster.records.scores import JudgeRef
-from everdict_dagster.scorecards import paired
-from everdict_dagster.scorecards.gate import compare
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.scores import JudgeRef
+from everdict_dagster.records.results.outcomes import Outcomes
+from everdict_dagster.records.specs.project import GateSpec
+from everdict_dagster.stats import paired
+from everdict_dagster.stats.gate import compare
 
 JUDGES = [JudgeRef(id="j", version="1", digest="d", kind="code")]
 

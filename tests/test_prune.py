@@ -5,8 +5,8 @@ from conftest import ECHO, MATCH, builtin, model_judge, numbered_cases, outputs
 from test_dagster import tick
 
 from everdict_dagster import build_definitions
-from everdict_dagster.records.errors import InputError, StoreError
-from everdict_dagster.records.evaluations import now
+from everdict_dagster.records.base.errors import InputError, StoreError
+from everdict_dagster.records.data.evaluations import now
 from everdict_dagster.store.files import Files
 
 
@@ -70,7 +70,7 @@ def test_a_report_outlives_the_former_baseline_that_it_was_gated_on(folder):
 
 def test_age_counts_from_when_an_evaluation_began(folder, monkeypatch):
     project = evaluated(folder, "ab")
-    monkeypatch.setattr("everdict_dagster.operations.prune.now", lambda: now() + timedelta(days=10))
+    monkeypatch.setattr("everdict_dagster.operations.results.prune.now", lambda: now() + timedelta(days=10))
     assert [project.prune(older_than=days)[0].pruned for days in (11, 9)] == [[], ["b"]]
 
 

@@ -10,7 +10,7 @@ from conftest import builtin, code_judge, metric
 from everdict_dagster import build_definitions
 from everdict_dagster.importers.datasets import read_cases
 from everdict_dagster.judgments import score_output
-from everdict_dagster.records.specs import DatasetSpec
+from everdict_dagster.records.specs.datasets import DatasetSpec
 
 GSM8K_CORRECT = {"6b_finetuning": 286, "6b_verification": 515, "175b_finetuning": 458, "175b_verification": 742}
 LAST_ANSWER = """

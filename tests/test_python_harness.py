@@ -5,7 +5,7 @@ import pytest
 from conftest import ECHO, MATCH, builtin, metric, model_judge, numbered_cases
 
 from everdict_dagster import Project, record_tool_call
-from everdict_dagster.records.errors import ConflictError, InputError
+from everdict_dagster.records.base.errors import ConflictError, InputError
 
 
 @pytest.mark.parametrize(("keyword", "pause"), [("def", "time.sleep"), ("async def", "await asyncio.sleep")])

@@ -2,12 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from everdict_dagster.records import chat, names, traces
-from everdict_dagster.records.canonical import canonical, plain
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.wire import judge_context
+from everdict_dagster.records.base import names
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import canonical, plain
+from everdict_dagster.records.data import chat, traces
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.judge_context import judge_context
+from everdict_dagster.records.data.runs import Run
 
 
 @pytest.mark.parametrize(

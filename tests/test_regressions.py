@@ -9,7 +9,7 @@ from conftest import ECHO, MATCH, builtin, model_judge, numbered_cases, outputs,
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from everdict_dagster.records.errors import EverdictWarning, InputError
+from everdict_dagster.records.base.errors import EverdictWarning, InputError
 
 BREAKS_TEN = "def answer(case): return 'no' if int(case.task) < 10 else case.task"
 

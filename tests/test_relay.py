@@ -6,7 +6,7 @@ import pytest
 from conftest import ECHO, code_judge, containers_of, numbered_cases, outputs
 from provider import KEY, PASS, Status
 
-from everdict_dagster.records.errors import StoppedError
+from everdict_dagster.records.base.errors import StoppedError
 
 START = """
 import json, os, sys

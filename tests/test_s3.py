@@ -10,7 +10,7 @@ from conftest import ECHO, MATCH, builtin, free_port, numbered_cases
 from services import minio, use_s3
 from test_store import COUNTER, SLOW_AGENT
 
-from everdict_dagster.records.errors import StoreError
+from everdict_dagster.records.base.errors import StoreError
 from everdict_dagster.store.files import RemoteFiles
 from everdict_dagster.store.log import Log
 

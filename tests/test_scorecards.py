@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.outcomes import Tally
-from everdict_dagster.scorecards.estimates import average, proportion
-from everdict_dagster.scorecards.summary import trial_summary
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.results.outcomes import Tally
+from everdict_dagster.stats.estimates import average, proportion
+from everdict_dagster.stats.summary import trial_summary
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=200))

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 from conftest import ECHO, MATCH, builtin, numbered_cases, wait_until
 
-from everdict_dagster.records.errors import ConflictError, StoreError
-from everdict_dagster.records.scores import Exchange, Execution, JudgeRef, Score
+from everdict_dagster.records.base.errors import ConflictError, StoreError
+from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Score
 from everdict_dagster.store import parquet, tables
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log

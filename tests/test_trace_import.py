@@ -15,10 +15,10 @@ from conftest import MATCH, metric
 
 from everdict_dagster.importers.traces import files
 from everdict_dagster.importers.traces.reading import read_runs
-from everdict_dagster.records.errors import EverdictWarning, InputError
-from everdict_dagster.records.model import validated
-from everdict_dagster.records.trace_mapping import TraceMapping
-from everdict_dagster.records.traces import Usage, of_kind
+from everdict_dagster.records.base.errors import EverdictWarning, InputError
+from everdict_dagster.records.base.record import validated
+from everdict_dagster.records.data.traces import Usage, of_kind
+from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 pytestmark = pytest.mark.filterwarnings("ignore::everdict_dagster.records.errors.EverdictWarning")
 

@@ -22,7 +22,7 @@ from everdict_dagster.cli import (
     setup,
     shell,
 )
-from everdict_dagster.records.errors import EverdictError, StoppedError
+from everdict_dagster.records.base.errors import EverdictError, StoppedError
 
 app = typer.Typer(
     help="Tells you whether your AI agent got better or worse.",

@@ -19,7 +19,7 @@ from everdict_dagster.cli.shell import (
 
 if TYPE_CHECKING:
     from everdict_dagster.project import Project
-    from everdict_dagster.records.scorecards import Scorecard
+    from everdict_dagster.records.results.scorecards import Scorecard
 
 commands = typer.Typer()
 

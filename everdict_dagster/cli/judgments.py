@@ -8,7 +8,7 @@ import typer
 from everdict_dagster.cli.shell import JsonOption, ProjectOption, SuiteArgument, open_project, show, show_lines
 
 if TYPE_CHECKING:
-    from everdict_dagster.records.judgments import JudgeClass, Recording
+    from everdict_dagster.records.data.judgments import JudgeClass, Recording
 
 commands = typer.Typer(help="People's judgments of runs.", no_args_is_help=True)
 classes = typer.Typer(help="Groups of people whose judgments carry a weight.", no_args_is_help=True)
@@ -42,8 +42,8 @@ def record(
     as_json: JsonOption = False,
 ) -> None:
     """Record your yes or no on one item of a run. It supersedes your earlier one."""
-    from everdict_dagster.records.judgments import NewJudgment
-    from everdict_dagster.records.model import validated
+    from everdict_dagster.records.base.record import validated
+    from everdict_dagster.records.data.judgments import NewJudgment
 
     run = {"suite": suite, "evaluation": evaluation, "case_id": case, "trial": trial, "item": item and {"key": item}}
     said = {"verdict": verdict, "reason": reason, "judge_class_id": judge_class, "participant_id": participant}

@@ -62,7 +62,7 @@ def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY")], project: ProjectOption = None, as_json: JsonOption = False
 ) -> None:
     """Query the views with DuckDB. `SHOW TABLES` lists them."""
-    from everdict_dagster.records.canonical import as_text
+    from everdict_dagster.records.base.json import as_text
     from everdict_dagster.reports.page import Page, Table, brief, counted
 
     columns, rows = open_project(project).rows(query)

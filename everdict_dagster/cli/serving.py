@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from everdict_dagster.cli.shell import JsonOption, ProjectOption, RuntimeOption, open_project, show, show_lines
-from everdict_dagster.records.errors import SetupError
+from everdict_dagster.records.base.errors import SetupError
 
 commands = typer.Typer()
 tokens = typer.Typer(help="Tokens for `everdict serve`.", no_args_is_help=True)

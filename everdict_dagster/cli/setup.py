@@ -45,7 +45,7 @@ def doctor(project: ProjectOption = None, runtime: RuntimeOption = None, as_json
 @commands.command()
 def schema(as_json: JsonOption = True) -> None:
     """Print the JSON Schema of everdict.yaml, for editors."""
-    from everdict_dagster.records.config import ProjectConfig
+    from everdict_dagster.records.specs.project import ProjectConfig
 
     show_lines(as_json, ProjectConfig.file_schema())
 

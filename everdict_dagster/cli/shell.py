@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.base.errors import InputError
 
 if TYPE_CHECKING:
     from everdict_dagster.project import Project

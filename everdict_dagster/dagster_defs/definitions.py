@@ -14,8 +14,8 @@ from everdict_dagster.dagster_defs.schedules import evaluation_schedule
 from everdict_dagster.dagster_defs.scorecard import current_check, scorecard_asset
 from everdict_dagster.dagster_defs.scores import scores_asset
 from everdict_dagster.project import Project
-from everdict_dagster.records.errors import NotFoundError
-from everdict_dagster.records.names import split_reference
+from everdict_dagster.records.base.errors import NotFoundError
+from everdict_dagster.records.base.names import split_reference
 
 Upstream: TypeAlias = str | dg.AssetKey | dg.AssetsDefinition
 

@@ -9,7 +9,7 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs.resources import JudgeResource
 from everdict_dagster.project import Project
-from everdict_dagster.records.errors import EverdictError, InputError
+from everdict_dagster.records.base.errors import EverdictError, InputError
 
 AssetJob: TypeAlias = Any
 """What `define_asset_job` returns. Its class is not public."""

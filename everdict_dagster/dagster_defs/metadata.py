@@ -5,8 +5,8 @@ from typing import TypeAlias
 import dagster as dg
 
 from everdict_dagster.project import RunsSummary
-from everdict_dagster.records.comparisons import Comparison
-from everdict_dagster.records.scorecards import Scorecard, Spend
+from everdict_dagster.records.results.comparisons import Comparison
+from everdict_dagster.records.results.scorecards import Scorecard, Spend
 from everdict_dagster.reports.charts import markdown_image, trend_chart
 from everdict_dagster.reports.comparisons import comparison_page
 from everdict_dagster.reports.markdown import escape, page_markdown

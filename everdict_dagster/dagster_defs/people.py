@@ -6,8 +6,8 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs.layout import Layout, Names, as_failure
 from everdict_dagster.project import Project
-from everdict_dagster.records.calibration import Calibration
-from everdict_dagster.records.config import CalibrationSpec, JudgedSetSpec
+from everdict_dagster.records.results.calibration import Calibration
+from everdict_dagster.records.specs.project import CalibrationSpec, JudgedSetSpec
 from everdict_dagster.reports.charts import calibration_chart, markdown_image
 from everdict_dagster.reports.markdown import page_markdown
 from everdict_dagster.reports.people import calibration_page

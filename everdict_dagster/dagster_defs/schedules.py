@@ -6,7 +6,7 @@ from datetime import UTC
 import dagster as dg
 
 from everdict_dagster.dagster_defs.layout import AssetJob, Layout
-from everdict_dagster.records.config import ScheduleSpec
+from everdict_dagster.records.specs.project import ScheduleSpec
 
 
 def evaluation_schedule(layout: Layout, spec: ScheduleSpec, job: AssetJob) -> dg.ScheduleDefinition:

@@ -7,7 +7,7 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, as_failure
-from everdict_dagster.records.comparisons import Comparison
+from everdict_dagster.records.results.comparisons import Comparison
 
 GATE_CHECK, CURRENT_CHECK = "gate", "scored_by_current_judges"
 

@@ -5,8 +5,8 @@ import dagster as dg
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, Names, as_failure, fan_in
 from everdict_dagster.project import Project
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.scores import JudgeRef, ScoreRecord
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.data.scores import JudgeRef, ScoreRecord
 
 _KINDS = {"code": "docker", "model": "llm"}
 

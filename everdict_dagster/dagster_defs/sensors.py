@@ -10,8 +10,8 @@ from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import AssetJob, Layout
 from everdict_dagster.dagster_defs.runs import FILE_TAG
 from everdict_dagster.dagster_defs.scorecard import current_evaluation, gate_evaluation
-from everdict_dagster.records.canonical import digest
-from everdict_dagster.records.scorecards import Scorecard
+from everdict_dagster.records.base.json import digest
+from everdict_dagster.records.results.scorecards import Scorecard
 
 Alert: TypeAlias = Callable[[dg.SensorEvaluationContext, Scorecard], None]
 Event: TypeAlias = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation

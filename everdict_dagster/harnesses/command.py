@@ -11,16 +11,15 @@ from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.harnesses.recording import fill_list_prices
 from everdict_dagster.harnesses.workbench import SetUpFailedError, Workbench
 from everdict_dagster.providers.budget import current_budget
-from everdict_dagster.records import chat, traces
-from everdict_dagster.records.canonical import Json, dump, load
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.commands import SLOT, TASK_VARIABLE, CommandHarnessSpec, SecretRef
-from everdict_dagster.records.errors import InputError, SetupError
-from everdict_dagster.records.events import checked_event
-from everdict_dagster.records.redaction import redacted
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.templates import fill_slots
-from everdict_dagster.records.traces import Event, Usage
+from everdict_dagster.records.base.errors import InputError, SetupError
+from everdict_dagster.records.base.json import Json, dump, load
+from everdict_dagster.records.base.templates import fill_slots
+from everdict_dagster.records.data import chat, traces
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.redaction import redacted
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.traces import Event, Usage, checked_event
+from everdict_dagster.records.specs.commands import SLOT, TASK_VARIABLE, CommandHarnessSpec, SecretRef
 from everdict_dagster.sandbox.box import Box, BoxSpec, Outcome, Runtime
 
 _DEFAULT_MEMORY_MB = 4096

@@ -3,10 +3,10 @@
 import posixpath
 
 from everdict_dagster.harnesses.workbench import Workbench
-from everdict_dagster.records.canonical import Json, dump
-from everdict_dagster.records.environments import CommandCheck, InBox, RewardFile, Script
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.wire import judge_context
+from everdict_dagster.records.base.json import Json, dump
+from everdict_dagster.records.data.environments import CommandCheck, InBox, RewardFile, Script
+from everdict_dagster.records.data.judge_context import judge_context
+from everdict_dagster.records.data.runs import Run
 from everdict_dagster.sandbox.box import Outcome
 
 _KEPT_CHARS = 200_000

@@ -5,14 +5,14 @@ import time
 from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.providers.model import Model, ModelError
 from everdict_dagster.providers.protocols import Request
-from everdict_dagster.records import traces
-from everdict_dagster.records.canonical import as_text, load
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.errors import SetupError
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.specs import ModelHarnessSpec
-from everdict_dagster.records.templates import fill_slots
-from everdict_dagster.records.traces import Usage
+from everdict_dagster.records.base.errors import SetupError
+from everdict_dagster.records.base.json import as_text, load
+from everdict_dagster.records.base.templates import fill_slots
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.traces import Usage
+from everdict_dagster.records.specs.harnesses import ModelHarnessSpec
 
 
 class ModelHarness:

@@ -20,11 +20,11 @@ from everdict_dagster.harnesses import recording
 from everdict_dagster.importers.traces.span_events import events_of
 from everdict_dagster.importers.traces.spans import MALFORMED, Span, SpanEvent, Tree
 from everdict_dagster.providers.budget import current_budget
-from everdict_dagster.records import traces
-from everdict_dagster.records.canonical import Json, plain
-from everdict_dagster.records.errors import EverdictWarning
-from everdict_dagster.records.trace_mapping import TraceMapping
-from everdict_dagster.records.traces import Event, Usage
+from everdict_dagster.records.base.errors import EverdictWarning
+from everdict_dagster.records.base.json import Json, plain
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.traces import Event, Usage
+from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 _recorder_of_span: WeakValueDictionary[int, recording.Recorder] = WeakValueDictionary()
 

@@ -2,10 +2,10 @@
 
 from typing import Protocol
 
-from everdict_dagster.records import chat
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.traces import Event, of_kind
+from everdict_dagster.records.data import chat
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.traces import Event, of_kind
 
 
 class Harness(Protocol):

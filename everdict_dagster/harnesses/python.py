@@ -16,13 +16,13 @@ from typing import Any
 from everdict_dagster.harnesses import otel, recording, results, sources
 from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.harnesses.replay import Replay
-from everdict_dagster.records import traces
-from everdict_dagster.records.canonical import digest, plain
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.specs import PythonHarnessSpec
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import digest, plain
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.traces import Event
+from everdict_dagster.records.specs.harnesses import PythonHarnessSpec
 
 _TICK_SECONDS = 0.05
 _BLOCKED = (

@@ -16,9 +16,9 @@ from weakref import WeakSet
 from everdict_dagster.harnesses.replay import Replay, ToolKind
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.prices import list_price
-from everdict_dagster.records import traces
-from everdict_dagster.records.canonical import as_text, plain
-from everdict_dagster.records.traces import Event, Usage
+from everdict_dagster.records.base.json import as_text, plain
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.traces import Event, Usage
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _replays: WeakSet[Replay] = WeakSet()

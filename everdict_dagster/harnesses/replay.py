@@ -4,8 +4,8 @@ import builtins
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from everdict_dagster.records.canonical import Json, canonical, plain
-from everdict_dagster.records.judged import Judged, RecordedCall
+from everdict_dagster.records.base.json import Json, canonical, plain
+from everdict_dagster.records.data.labels import Judged, RecordedCall
 
 ToolKind: TypeAlias = Literal["write", "read", "retrieval", "approval"]
 

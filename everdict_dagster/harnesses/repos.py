@@ -1,8 +1,8 @@
 """The `repo` environment: a git repository for the agent to change, and the diff that it leaves."""
 
 from everdict_dagster.harnesses.workbench import Workbench
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.environments import RepoSource
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.data.environments import RepoSource
 
 _GIT = "git -c safe.directory='*' -c user.name=everdict -c user.email=everdict@localhost -c core.quotePath=false"
 _COMMIT = f"git init -q . && {_GIT} add -A && {_GIT} commit -q --allow-empty -m start"

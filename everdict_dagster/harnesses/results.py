@@ -1,10 +1,10 @@
 """What a Python agent returned, as a run's output and the events that end its trace."""
 
-from everdict_dagster.records import chat, traces
-from everdict_dagster.records.canonical import Json, as_text, frame_rows, is_frame, plain
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.judgments import Subject
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.json import Json, as_text, frame_rows, is_frame, plain
+from everdict_dagster.records.data import chat, traces
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.judgments import Subject
+from everdict_dagster.records.data.traces import Event
 
 
 def interpret(

@@ -16,8 +16,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from everdict_dagster.records.canonical import digest, fingerprint
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import digest, fingerprint
 
 _OUR_PACKAGE = __name__.partition(".")[0]
 _LOADED_AT = time.time()

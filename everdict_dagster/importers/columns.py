@@ -7,10 +7,9 @@ from functools import lru_cache
 from jsonpointer import JsonPointer, JsonPointerException
 
 from everdict_dagster.importers.tables import Row, column_key
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.chat import decoded
-from everdict_dagster.records.errors import InputError, suggest
-from everdict_dagster.records.pointers import ABSENT, value_at
+from everdict_dagster.records.base.errors import InputError, suggest
+from everdict_dagster.records.base.json import ABSENT, Json, value_at
+from everdict_dagster.records.data.chat import decoded
 
 
 def is_blank(value: Json) -> bool:

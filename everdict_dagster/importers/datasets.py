@@ -8,13 +8,13 @@ from pydantic import ValidationError
 
 from everdict_dagster.importers.columns import Columns, is_blank
 from everdict_dagster.importers.tables import Row, read_rows, row_of
-from everdict_dagster.records import chat
-from everdict_dagster.records.canonical import Json, as_text
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.chat import decoded
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.model import first_problem, scalar_text
-from everdict_dagster.records.specs import DatasetSpec
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.base.record import first_problem, scalar_text
+from everdict_dagster.records.data import chat
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.chat import decoded
+from everdict_dagster.records.specs.datasets import DatasetSpec
 
 CASE_COLUMNS = {
     "id": ("id", "case_id"),

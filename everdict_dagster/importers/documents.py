@@ -10,9 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 from yaml.composer import Composer
 
 from everdict_dagster.importers.text import parse_json, read_text
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.model import Decimal, first_problem
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.record import Decimal, first_problem
 
 T = TypeVar("T")
 

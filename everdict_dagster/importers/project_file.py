@@ -9,11 +9,11 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from everdict_dagster.importers.documents import Document, read_document
-from everdict_dagster.records import names
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.config import LISTS, ProjectConfig
-from everdict_dagster.records.errors import EverdictWarning, InputError
-from everdict_dagster.records.model import scalar_text
+from everdict_dagster.records.base import names
+from everdict_dagster.records.base.errors import EverdictWarning, InputError
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.record import scalar_text
+from everdict_dagster.records.specs.project import LISTS, ProjectConfig
 
 FILE_NAME = "everdict.yaml"
 _BUNDLED = {*LISTS.values(), "harnessTemplates"}

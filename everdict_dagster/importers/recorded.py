@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Score
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Score
 
 
 @dataclass(slots=True)

@@ -8,13 +8,12 @@ from everdict_dagster.importers.columns import Columns, Source, is_blank
 from everdict_dagster.importers.datasets import build_case, cell_text, check_id, id_text, structured_field
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.tables import Row
-from everdict_dagster.records import chat, traces
-from everdict_dagster.records.canonical import Json, as_text
-from everdict_dagster.records.errors import InputError, suggest
-from everdict_dagster.records.pointers import ABSENT
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Score
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.errors import InputError, suggest
+from everdict_dagster.records.base.json import ABSENT, Json, as_text
+from everdict_dagster.records.data import chat, traces
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Score
+from everdict_dagster.records.data.traces import Event
 
 SCORE_PREFIX = "score."
 

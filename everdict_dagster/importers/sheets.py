@@ -11,10 +11,10 @@ from everdict_dagster.importers.columns import Columns, is_blank
 from everdict_dagster.importers.datasets import cell_text, id_text
 from everdict_dagster.importers.run_tables import trial_number
 from everdict_dagster.importers.tables import Row, read_rows
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.judgments import NewJudgment, Verdict
-from everdict_dagster.records.model import first_problem
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.record import first_problem
+from everdict_dagster.records.data.judgments import NewJudgment, Verdict
 
 _COLUMNS = {
     "evaluation": ("evaluation",),

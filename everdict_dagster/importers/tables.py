@@ -11,8 +11,8 @@ from typing import TypeAlias
 
 from everdict_dagster.importers import text
 from everdict_dagster.importers.documents import read_document
-from everdict_dagster.records.canonical import Json, as_text, plain
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import Json, as_text, plain
 
 HEADER_WITHIN_LINES = 100
 _SEPARATORS = ",;\t|"

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from everdict_dagster.records.canonical import Json, load
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import Json, load
 
 MAX_RECORD_CHARS = 64 << 20
 

@@ -2,10 +2,10 @@
 
 from everdict_dagster.judges.checks import CHECKS, Finding
 from everdict_dagster.judges.protocol import Judge
-from everdict_dagster.records.builtins import CONFIGS, Ceiling
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Execution, JudgeRef, Score
-from everdict_dagster.records.specs import BuiltinJudgeSpec
+from everdict_dagster.records.data.builtins import CONFIGS, Ceiling
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Execution, JudgeRef, Score
+from everdict_dagster.records.specs.judges import BuiltinJudgeSpec
 
 
 class BuiltinJudge(Judge):

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 from pydantic import TypeAdapter, ValidationError
 
 from everdict_dagster.judges.protocol import CannotJudgeError
-from everdict_dagster.records import builtins, chat
-from everdict_dagster.records.canonical import Json, canonical, dump, load
-from everdict_dagster.records.redaction import EXPECTED_REDACTED
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.traces import Event, Usage, of_kind
+from everdict_dagster.records.base.json import Json, canonical, dump, load
+from everdict_dagster.records.data import builtins, chat
+from everdict_dagster.records.data.redaction import EXPECTED_REDACTED
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.traces import Event, Usage, of_kind
 
 Finding: TypeAlias = tuple[float, bool | None, str | None]
 Check: TypeAlias = Callable[[Run], Finding]

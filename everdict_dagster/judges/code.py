@@ -12,12 +12,12 @@ from pathlib import Path
 from everdict_dagster.judges.printed import read_scores
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.providers.model import Model
-from everdict_dagster.records.canonical import Json, dump
-from everdict_dagster.records.models import ModelRef
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Exchange, Execution, JudgeRef, Reason, Score
-from everdict_dagster.records.specs import CodeJudgeSpec
-from everdict_dagster.records.wire import judge_context
+from everdict_dagster.records.base.json import Json, dump
+from everdict_dagster.records.data.judge_context import judge_context
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Reason, Score
+from everdict_dagster.records.specs.judges import CodeJudgeSpec
+from everdict_dagster.records.specs.models import ModelRef
 from everdict_dagster.sandbox.box import BoxSpec, Command, Outcome, Runtime
 from everdict_dagster.sandbox.pool import Pool
 from everdict_dagster.sandbox.relay import Relay

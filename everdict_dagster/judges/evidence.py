@@ -1,10 +1,10 @@
 """Whether a run can be judged, and has what a judge requires."""
 
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.specs import Requirement
-from everdict_dagster.records.traces import Event, of_kind
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.traces import Event, of_kind
+from everdict_dagster.records.specs.judges import Requirement
 
 
 def shown_to(judge: Judge, run: Run) -> Json:

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 
 from everdict_dagster.judges.evidence import matching_events, observed
-from everdict_dagster.records.canonical import Json, as_text, dump
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.specs import Requirement
-from everdict_dagster.records.traces import Event
-from everdict_dagster.records.wire import judged_events
+from everdict_dagster.records.base.json import Json, as_text, dump
+from everdict_dagster.records.data.judge_context import judged_events
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.traces import Event
+from everdict_dagster.records.specs.judges import Requirement
 
 _VARIES = frozenset({"t", "at", "spanId", "parentId", "durationMs", "latencyMs", "json", "source"})
 _DATA_URI = re.compile(r"data:(image/[\w.+-]+);base64,")

@@ -15,14 +15,14 @@ from everdict_dagster.judges.prompt import Prompt, Prompter
 from everdict_dagster.judges.prompted import ModelRespondent, PromptedJudge
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.providers.model import Model
-from everdict_dagster.records import environments as kinds
-from everdict_dagster.records.builtins import Ceiling
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.chat import decoded
-from everdict_dagster.records.environments import Grader
-from everdict_dagster.records.models import Prompted
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Execution, JudgeRef, Score, Vote
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.data import environments as kinds
+from everdict_dagster.records.data.builtins import Ceiling
+from everdict_dagster.records.data.chat import decoded
+from everdict_dagster.records.data.environments import Grader
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Execution, JudgeRef, Score, Vote
+from everdict_dagster.records.specs.rubrics import Prompted
 
 _EVIDENCE_CHARS = 24_000
 

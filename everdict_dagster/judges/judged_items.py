@@ -3,12 +3,12 @@
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.judgments import sets
 from everdict_dagster.judgments.matching import same_content
-from everdict_dagster.records.builtins import JudgedItems
-from everdict_dagster.records.canonical import dump
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Execution, JudgeRef, Score
-from everdict_dagster.records.specs import BuiltinJudgeSpec
-from everdict_dagster.records.traces import of_kind
+from everdict_dagster.records.base.json import dump
+from everdict_dagster.records.data.builtins import JudgedItems
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Execution, JudgeRef, Score
+from everdict_dagster.records.data.traces import of_kind
+from everdict_dagster.records.specs.judges import BuiltinJudgeSpec
 
 
 class JudgedItemsJudge(Judge):

@@ -3,7 +3,7 @@
 import json
 import re
 
-from everdict_dagster.records.canonical import Json
+from everdict_dagster.records.base.json import Json
 
 _START = re.compile(r'\{\s*["}]|\[\s*(?:\]|\{\s*["}])')
 _MOST_FALSE_STARTS = 2000  # each costs time in proportion to the text

@@ -4,8 +4,8 @@ import math
 from typing import get_args
 
 from everdict_dagster.judges.last_json import last_json
-from everdict_dagster.records.canonical import Json, as_text, plain
-from everdict_dagster.records.scores import Reason, Score
+from everdict_dagster.records.base.json import Json, as_text, plain
+from everdict_dagster.records.data.scores import Reason, Score
 
 MAX_DETAIL_CHARS = 20_000
 

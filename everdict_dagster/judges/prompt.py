@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from everdict_dagster.judges import exhibits
 from everdict_dagster.judges.exhibits import Exhibit
-from everdict_dagster.records.canonical import Json, dump, fingerprint
-from everdict_dagster.records.models import Criterion
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.specs import Requirement
-from everdict_dagster.records.templates import SLOT, fill_slots
+from everdict_dagster.records.base.json import Json, dump, fingerprint
+from everdict_dagster.records.base.templates import SLOT, fill_slots
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.specs.judges import Requirement
+from everdict_dagster.records.specs.rubrics import Criterion
 
 _ROLE = (
     "You judge one run of an AI agent. The run is given in <evidence> blocks; a block ends only at the closing tag "

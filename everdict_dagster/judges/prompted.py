@@ -10,11 +10,11 @@ from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.judges.verdicts import read_verdict
 from everdict_dagster.providers.model import Model, ModelError
 from everdict_dagster.providers.protocols import Answer, Request
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Execution, JudgeRef, Score
-from everdict_dagster.records.specs import Requirement
-from everdict_dagster.records.traces import Usage, of_kind
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Execution, JudgeRef, Score
+from everdict_dagster.records.data.traces import Usage, of_kind
+from everdict_dagster.records.specs.judges import Requirement
 
 AGENT_TIMEOUT_SEC = 300
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from everdict_dagster.providers.model import Model
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Exchange, Execution, JudgeRef, Reason
-from everdict_dagster.records.specs import Requirement
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Reason
+from everdict_dagster.records.specs.judges import Requirement
 
 
 class CannotJudgeError(Exception):

@@ -1,9 +1,9 @@
 """A model's reply, as scores. Nothing is guessed: a reply that is not a whole verdict is not measured."""
 
 from everdict_dagster.judges.last_json import last_json
-from everdict_dagster.records.canonical import Json, plain
-from everdict_dagster.records.models import Criterion
-from everdict_dagster.records.scores import Score
+from everdict_dagster.records.base.json import Json, plain
+from everdict_dagster.records.data.scores import Score
+from everdict_dagster.records.specs.rubrics import Criterion
 
 
 def read_verdict(reply: str, overall: str, criteria: list[Criterion], threshold: float | None) -> list[Score]:

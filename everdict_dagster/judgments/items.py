@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from jsonpointer import escape
 
-from everdict_dagster.records.canonical import Json, canonical
-from everdict_dagster.records.judged import ItemLimits
-from everdict_dagster.records.judgments import WHOLE_KEYS, Subject
+from everdict_dagster.records.base.json import Json, canonical
+from everdict_dagster.records.data.judgments import WHOLE_KEYS, Subject
+from everdict_dagster.records.data.labels import ItemLimits
 
 _DEFAULT_LIMITS = ItemLimits()
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from everdict_dagster.judgments.items import OutputItem, output_items
-from everdict_dagster.records.canonical import Json, canonical
-from everdict_dagster.records.judged import ItemLimits, Label
-from everdict_dagster.records.pointers import ABSENT, resolve
+from everdict_dagster.records.base.json import ABSENT, Json, canonical, resolve
+from everdict_dagster.records.data.labels import ItemLimits, Label
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from everdict_dagster.judgments.items import OutputItem, key_text, run_items
 from everdict_dagster.judgments.matching import Match, OutputScore, match, weights
-from everdict_dagster.records import chat
-from everdict_dagster.records.canonical import Json, load
-from everdict_dagster.records.judged import ItemLimits, Judged, Label, RecordedCall, Said
-from everdict_dagster.records.judgments import WHOLE_KEYS, Judgment
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.json import Json, load
+from everdict_dagster.records.data import chat
+from everdict_dagster.records.data.judgments import WHOLE_KEYS, Judgment
+from everdict_dagster.records.data.labels import ItemLimits, Judged, Label, RecordedCall, Said
+from everdict_dagster.records.data.traces import Event
 
 
 def weight_of(judgment: Judgment, class_weights: Mapping[str, float]) -> float:

@@ -1,12 +1,12 @@
 """The Python API. The command line, Dagster and the server all work through it."""
 
-from everdict_dagster.operations.loop import Progress
-from everdict_dagster.operations.queues import QueueKind
-from everdict_dagster.operations.reporting import check_path as check_report_path
-from everdict_dagster.operations.scaffold import init as init_project
-from everdict_dagster.operations.spending import RefusedError
-from everdict_dagster.operations.steps import RunsSummary, Steps
-from everdict_dagster.operations.watching import Arrival
+from everdict_dagster.operations.context import Progress
+from everdict_dagster.operations.evaluation.budget import RefusedError
+from everdict_dagster.operations.evaluation.steps import RunsSummary, Steps
+from everdict_dagster.operations.evaluation.watch import Arrival
+from everdict_dagster.operations.people.queues import QueueKind
+from everdict_dagster.operations.results.report import check_path as check_report_path
+from everdict_dagster.operations.setup.init import init as init_project
 from everdict_dagster.project.judges import WhichRun
 from everdict_dagster.project.project import Project, load_project
 

@@ -1,9 +1,9 @@
 """`project.access`: the server's tokens."""
 
-from everdict_dagster.operations.people import local_user
-from everdict_dagster.records.access import Access, Role
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.judgments import Principal
+from everdict_dagster.operations.people.record import local_user
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.data.access import Access, Role
+from everdict_dagster.records.data.judgments import Principal
 from everdict_dagster.store import Store
 from everdict_dagster.store.access import Replies, Tokens
 

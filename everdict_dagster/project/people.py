@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from everdict_dagster.operations import classes, evaluate, judged_sets, people, queues, sampling
-from everdict_dagster.operations.queues import Question, QueueKind
-from everdict_dagster.operations.workspace import Workspace, judged_items_reference
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.config import JudgedSetSpec
-from everdict_dagster.records.errors import InputError, NotFoundError
-from everdict_dagster.records.evaluations import DatasetRef, Evaluation
-from everdict_dagster.records.judgments import (
+from everdict_dagster.operations.context import Context, judged_items_reference
+from everdict_dagster.operations.evaluation import evaluate
+from everdict_dagster.operations.people import classes, judged_sets, queues
+from everdict_dagster.operations.people.queues import Question, QueueKind
+from everdict_dagster.operations.people.record import import_sheet, local_user, record_judgments, with_copy
+from everdict_dagster.operations.results.sample import draw_sample
+from everdict_dagster.records.base.errors import InputError, NotFoundError
+from everdict_dagster.records.base.names import split_reference
+from everdict_dagster.records.base.record import validated
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
+from everdict_dagster.records.data.judgments import (
     JudgeClass,
     Judgment,
     JudgmentFilter,
@@ -22,29 +26,28 @@ from everdict_dagster.records.judgments import (
     NewJudgment,
     Recording,
 )
-from everdict_dagster.records.model import validated
-from everdict_dagster.records.names import split_reference
-from everdict_dagster.records.scorecards import Scorecard
+from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.records.specs.project import JudgedSetSpec
 from everdict_dagster.reports.notebook import ShownScorecard
 
 LARGEST_PAGE = 100
 
 
 class Judgments:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._registry = workspace, workspace.store.judgments
-        self.principal = workspace.caller or people.local_user()
-        self._reviewer = queues.Reviewer(workspace, self.principal)
+    def __init__(self, context: Context) -> None:
+        self._context, self._registry = context, context.store.judgments
+        self.principal = context.caller or local_user()
+        self._reviewer = queues.Reviewer(context, self.principal)
 
     def record(self, **judgment: Any) -> Judgment:
         """Takes the fields of NewJudgment: `run_id`, or `suite`, `evaluation` and `case_id`; `verdict`; and so on."""
         return self.record_all([validated(NewJudgment, judgment)]).judgments[0]
 
     def record_all(self, judgments: Sequence[NewJudgment]) -> Recording:
-        return people.record(self._workspace, [(None, new) for new in judgments], self.principal)
+        return record_judgments(self._context, [(None, new) for new in judgments], self.principal)
 
     def import_sheet(self, suite: str, path: str | os.PathLike[str]) -> Recording:
-        return people.import_sheet(self._workspace, suite, Path(path), self.principal)
+        return import_sheet(self._context, suite, Path(path), self.principal)
 
     def export_sheets(
         self,
@@ -56,10 +59,10 @@ class Judgments:
         reviewers: Sequence[str] = (),
     ) -> list[Path]:
         """A sheet for each reviewer, or one for yourself."""
-        return queues.export_sheets(self._workspace, self._evaluation(suite, evaluation), queue, Path(path), reviewers)
+        return queues.export_sheets(self._context, self._evaluation(suite, evaluation), queue, Path(path), reviewers)
 
     def queue(self, suite: str, evaluation: str | None, kind: QueueKind) -> list[Question]:
-        return list(queues.queue(self._workspace, self._evaluation(suite, evaluation), kind))
+        return list(queues.queue(self._context, self._evaluation(suite, evaluation), kind))
 
     def review(self, suite: str, evaluation: str, kind: QueueKind, *, skip: int = 0) -> queues.ReviewStep:
         """Your next question in a queue, after `skip` others that you have not answered."""
@@ -67,16 +70,16 @@ class Judgments:
 
     def draw_sample(self, suite: str, evaluation: str | None = None, *, size: int = 100) -> list[str]:
         """The run ids of the evaluation's random sample, enlarged to `size`."""
-        return sampling.draw(self._workspace, self._evaluation(suite, evaluation), size)
+        return draw_sample(self._context, self._evaluation(suite, evaluation), size)
 
     def _evaluation(self, suite: str, name: str | None) -> Evaluation:
-        names = self._workspace.store.evaluation_names(self._workspace.suite(suite).id)
+        names = self._context.store.evaluation_names(self._context.suite(suite).id)
         if not (name or names):
             raise InputError(f"The suite {suite!r} has no evaluation yet.")
-        return self._workspace.store.evaluation(suite, name or names[-1])
+        return self._context.store.evaluation(suite, name or names[-1])
 
     def get(self, judgment_id: str) -> JudgmentWithCopy:
-        return people.with_copy(self._workspace, judgment_id)
+        return with_copy(self._context, judgment_id)
 
     def remove(self, judgment_id: str) -> bool:
         """False if it was no longer live. It stays in the history."""
@@ -90,14 +93,14 @@ class Judgments:
 
     def create_class(self, name: str, weight: float, **scope_and_description: str | None) -> JudgeClass:
         return classes.create(
-            self._workspace, validated(NewJudgeClass, {"name": name, "weight": weight, **scope_and_description})
+            self._context, validated(NewJudgeClass, {"name": name, "weight": weight, **scope_and_description})
         )
 
     def update_class(self, name: str, *, weight: float | None = None, description: str | None = None) -> JudgeClass:
-        return classes.update(self._workspace, name, weight=weight, description=description)
+        return classes.update(self._context, name, weight=weight, description=description)
 
     def retire_class(self, name: str) -> JudgeClass:
-        return classes.update(self._workspace, name, weight=None, description=None, retire=True)
+        return classes.update(self._context, name, weight=None, description=None, retire=True)
 
     def all(self, **filters: Any) -> list[Judgment]:
         """Newest first. Takes the fields of JudgmentFilter."""
@@ -110,34 +113,34 @@ class Judgments:
 
 
 class JudgedSets:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
     def build(self, name: str, **settings: Any) -> DatasetRef:
         """Freeze a version. Takes the fields of a `judgedSets` entry, over those of the project's own."""
-        declared = next((dict(spec) for spec in self._workspace.config.judged_sets if spec.id == name), {"id": name})
+        declared = next((dict(spec) for spec in self._context.config.judged_sets if spec.id == name), {"id": name})
         given = {field: value for field, value in settings.items() if value is not None}
-        return judged_sets.build(self._workspace, validated(JudgedSetSpec, declared | given))
+        return judged_sets.build(self._context, validated(JudgedSetSpec, declared | given))
 
     def get(self, reference: str) -> DatasetRef:
         name, known = split_reference(reference)[0], self.all()
         if not any(ref.id == name for ref in known):
             raise NotFoundError("built judged set", name, (ref.id for ref in known))
-        return self._workspace.registered_dataset(reference)
+        return self._context.registered_dataset(reference)
 
     def cases(self, reference: str) -> list[Case]:
-        return list(self._workspace.store.cases(self.get(reference).digest))
+        return list(self._context.store.cases(self.get(reference).digest))
 
     def score(self, reference: str, *, harness: str | None = None, name: str | None = None, k: int = 10) -> Scorecard:
         """Replay a harness over the set, and gate it against the outputs that people judged."""
         found = self.get(reference)
-        suite = self._workspace.suite(found.id).replace(
+        suite = self._context.suite(found.id).replace(
             dataset=str(found), judges=[judged_items_reference(k)], verdict=None
         )
         card = evaluate.evaluate(
-            self._workspace, suite, harness=harness, name=name, subset=None, fresh=False, baseline=None
+            self._context, suite, harness=harness, name=name, subset=None, fresh=False, baseline=None
         )
         return ShownScorecard.of(card)
 
     def all(self) -> list[DatasetRef]:
-        return judged_sets.list_sets(self._workspace)
+        return judged_sets.list_sets(self._context)

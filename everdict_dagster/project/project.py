@@ -12,37 +12,32 @@ import duckdb
 
 from everdict_dagster.importers.documents import Document, read_document
 from everdict_dagster.importers.project_file import find_project_file, read_config
-from everdict_dagster.operations import (
-    baking,
-    baselines,
-    calibrate,
-    comparing,
-    doctor,
-    evaluate,
-    importing,
-    prune,
-    querying,
-    rejudge,
-    reporting,
-    scoring,
-)
-from everdict_dagster.operations.loop import Progress, no_progress
-from everdict_dagster.operations.steps import Steps
-from everdict_dagster.operations.workspace import Workspace
+from everdict_dagster.operations.context import Context, Progress, no_progress
+from everdict_dagster.operations.evaluation import evaluate, rejudge
+from everdict_dagster.operations.evaluation.imports import import_runs
+from everdict_dagster.operations.evaluation.steps import Steps
+from everdict_dagster.operations.people import calibrate
+from everdict_dagster.operations.results import baselines, prune
+from everdict_dagster.operations.results.compare import compare
+from everdict_dagster.operations.results.query import json_rows, listings, run_query, view_frame
+from everdict_dagster.operations.results.report import write_report, writing
+from everdict_dagster.operations.results.scorecard import read_scorecard
+from everdict_dagster.operations.setup import doctor
+from everdict_dagster.operations.setup.images import bake_image
 from everdict_dagster.project.access import AccessControl
 from everdict_dagster.project.judges import Judges, Rubrics
 from everdict_dagster.project.people import JudgedSets, Judgments
-from everdict_dagster.records.access import Access
-from everdict_dagster.records.calibration import Calibration
-from everdict_dagster.records.canonical import Json, dump, frame_rows, is_frame
-from everdict_dagster.records.comparisons import Comparison
-from everdict_dagster.records.config import ProjectConfig
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.evaluations import Subset
-from everdict_dagster.records.model import validated
-from everdict_dagster.records.pruning import Pruning
-from everdict_dagster.records.rejudging import Rejudging
-from everdict_dagster.records.scorecards import Finding, Listing, Scorecard
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import Json, dump, frame_rows, is_frame
+from everdict_dagster.records.base.record import validated
+from everdict_dagster.records.data.access import Access
+from everdict_dagster.records.data.evaluations import Subset
+from everdict_dagster.records.results.calibration import Calibration
+from everdict_dagster.records.results.comparisons import Comparison
+from everdict_dagster.records.results.pruning import Pruning
+from everdict_dagster.records.results.rejudging import Rejudging
+from everdict_dagster.records.results.scorecards import Finding, Listing, Scorecard
+from everdict_dagster.records.specs.project import ProjectConfig
 from everdict_dagster.reports.notebook import ShownCalibration, ShownComparison, ShownScorecard
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
@@ -82,38 +77,38 @@ class Project:
             read = read.replace(workspace=validated(ProjectConfig, {"workspace": workspace}).workspace)
         hosts = {named.id: named.docker_host for named in read.runtimes}
         runtimes = Runtimes(runtime or os.environ.get(RUNTIME_VARIABLE) or read.runtime, hosts)
-        self._enter(Workspace(read, self.folder, self._store_of(read), runtimes, progress))
-        self._workspace.check_references(document.place)
+        self._enter(Context(read, self.folder, self._store_of(read), runtimes, progress))
+        self._context.check_references(document.place)
 
     def _store_of(self, config: ProjectConfig) -> Store:
         return Store(config.store, workspace=config.workspace, relative_to=self.folder)
 
-    def _enter(self, workspace: Workspace) -> None:
-        self._workspace, self.config = workspace, workspace.config
-        self.judges, self.rubrics = Judges(workspace), Rubrics(workspace)
-        self.judgments, self.judged_sets = Judgments(workspace), JudgedSets(workspace)
-        self.access = AccessControl(workspace.store)
+    def _enter(self, context: Context) -> None:
+        self._context, self.config = context, context.config
+        self.judges, self.rubrics = Judges(context), Rubrics(context)
+        self.judgments, self.judged_sets = Judgments(context), JudgedSets(context)
+        self.access = AccessControl(context.store)
 
     def for_caller(self, access: Access) -> "Project":
         """The project as a caller of the server has it. Another workspace gets its suites' rules and models only."""
-        workspace = replace(self._workspace, caller=access.principal, progress=no_progress)
+        context = replace(self._context, caller=access.principal, progress=no_progress)
         if access.workspace != self.workspace:
             unshared: dict[str, list[object]] = {
                 name: [] for name in ("judges", "rubrics", "harnesses", "datasets", "judged_sets")
             }
-            workspace.config = self.config.replace(workspace=access.workspace, **unshared)
-            workspace.store = self._store_of(workspace.config)
+            context.config = self.config.replace(workspace=access.workspace, **unshared)
+            context.store = self._store_of(context.config)
         project = copy.copy(self)
-        project._enter(workspace)
+        project._enter(context)
         return project
 
     @property
     def store_root(self) -> str:
-        return self._workspace.store.files.root
+        return self._context.store.files.root
 
     @property
     def runtime(self) -> str:
-        return self._workspace.runtimes.default
+        return self._context.runtimes.default
 
     @property
     def workspace(self) -> str:
@@ -135,10 +130,10 @@ class Project:
 
         With `fresh`, judges are asked anew even where an equal run already has their verdict.
         """
-        spec = self._workspace.suite(suite)
+        spec = self._context.suite(suite)
         return ShownScorecard.of(
             evaluate.evaluate(
-                self._workspace,
+                self._context,
                 spec,
                 harness=harness,
                 name=name,
@@ -159,11 +154,11 @@ class Project:
         baseline: str | None = None,
     ) -> Scorecard:
         """Bring in recorded runs and judge them. `mapping` gives a field's column or JSON Pointer."""
-        spec = self._workspace.suite(suite)
+        spec = self._context.suite(suite)
         with tempfile.TemporaryDirectory() as scratch:
             paths = [_as_file(source, Path(scratch, f"DataFrame-{n}.jsonl")) for n, source in enumerate(files, 1)]
-            card = importing.import_runs(
-                self._workspace,
+            card = import_runs(
+                self._context,
                 spec,
                 paths,
                 name=name,
@@ -184,40 +179,38 @@ class Project:
         fresh: bool = False,
     ) -> Rejudging:
         """Score stored runs where scores are missing. `judges` gives other versions of the suite's, or further ones."""
-        spec = self._workspace.suite(suite)
-        return rejudge.rejudge(self._workspace, spec, names=evaluations, judges=judges, dry_run=dry_run, fresh=fresh)
+        spec = self._context.suite(suite)
+        return rejudge.rejudge(self._context, spec, names=evaluations, judges=judges, dry_run=dry_run, fresh=fresh)
 
     def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> Scorecard:
         """The newest, or the newest that the judge `ID@VERSION` scored."""
-        return ShownScorecard.of(scoring.read(self._workspace, suite, name, judge))
+        return ShownScorecard.of(read_scorecard(self._context, suite, name, judge))
 
     def compare(self, suite: str, baseline: str, candidate: str) -> Comparison:
-        return ShownComparison.of(comparing.compare(self._workspace, self._workspace.suite(suite), baseline, candidate))
+        return ShownComparison.of(compare(self._context, self._context.suite(suite), baseline, candidate))
 
     def calibrate(self, suite: str, *judges: str, evaluation: str | None = None) -> Calibration:
         """How far judges or recorded scores agree with people. One judge is shown beside its other versions."""
-        return ShownCalibration.of(
-            calibrate.calibrate(self._workspace, self._workspace.suite(suite), judges, evaluation)
-        )
+        return ShownCalibration.of(calibrate.calibrate(self._context, self._context.suite(suite), judges, evaluation))
 
     def promote_baseline(self, suite: str, name: str) -> None:
-        baselines.promote(self._workspace, self._workspace.suite(suite), name)
+        baselines.promote(self._context, self._context.suite(suite), name)
 
     def export_baseline(self, suite: str, name: str | None = None, path: PathLike | None = None) -> str:
         """The baseline file's text, which is also written to `path` if that is given."""
-        text = baselines.export(self._workspace, self._workspace.suite(suite), name).model_dump_json()
+        text = baselines.export(self._context, self._context.suite(suite), name).model_dump_json()
         if path is not None:
-            with reporting.writing(Path(path)):
+            with writing(Path(path)):
                 Path(path).write_text(text + "\n", encoding="utf-8")
         return text
 
     def report(self, suite: str, name: str, path: PathLike, *, baseline: str | None = None) -> None:
         """Write .html, .md, .xml (JUnit), .csv or .parquet, by the name's ending."""
-        reporting.write_report(self._workspace, self._workspace.suite(suite), name, Path(path), baseline)
+        write_report(self._context, self._context.suite(suite), name, Path(path), baseline)
 
     def evaluations(self, suite: str | None = None) -> list[Listing]:
         """Oldest first."""
-        return querying.listings(self._workspace, suite)
+        return listings(self._context, suite)
 
     def prune(
         self,
@@ -228,28 +221,28 @@ class Project:
         dry_run: bool = False,
     ) -> list[Pruning]:
         """Remove all but each suite's newest `keep` evaluations, or those `older_than` so many days. Baselines stay."""
-        return prune.prune(self._workspace, suite, keep=keep, older_than=older_than, dry_run=dry_run)
+        return prune.prune(self._context, suite, keep=keep, older_than=older_than, dry_run=dry_run)
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A DuckDB connection with the views. It sees the store as it is now: connect again for newer results."""
-        return self._workspace.store.connect()
+        return self._context.store.connect()
 
     def sql(self, query: str) -> "pd.DataFrame":
-        return querying.query(self._workspace, query, lambda result: result.df())
+        return run_query(self._context, query, lambda result: result.df())
 
     def frame(self, view: str, suite: str | None = None, evaluation: str | None = None) -> "pd.DataFrame":
         """A view as a DataFrame. Naming the suite and evaluation spares reading the others."""
-        return querying.frame(self._workspace, view, suite, evaluation)
+        return view_frame(self._context, view, suite, evaluation)
 
     def rows(self, query: str) -> tuple[list[str], list[list[Json]]]:
         """A query's column names, and its rows as JSON values."""
-        return querying.query(self._workspace, query, querying.json_rows)
+        return run_query(self._context, query, json_rows)
 
     def steps(self, suite: str) -> Steps:
-        return Steps(self._workspace, suite)
+        return Steps(self._context, suite)
 
     def doctor(self) -> list[Finding]:
-        return doctor.examine(self._workspace)
+        return doctor.examine(self._context)
 
     def bake_image(
         self,
@@ -262,7 +255,7 @@ class Project:
         log: Callable[[str], None] = lambda _: None,
     ) -> str:
         """Build a judge image and return its tag. Without `tag`, it becomes the default image."""
-        return baking.bake(self._workspace, base=base, tag=tag, pip=pip, npm=npm, network=network, log=log)
+        return bake_image(self._context, base=base, tag=tag, pip=pip, npm=npm, network=network, log=log)
 
 
 def _as_file(source: "PathLike | pd.DataFrame", scratch: Path) -> Path:

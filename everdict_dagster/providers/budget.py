@@ -2,8 +2,8 @@
 
 from contextvars import ContextVar
 
-from everdict_dagster.records.config import BudgetSpec
-from everdict_dagster.records.traces import Usage
+from everdict_dagster.records.data.traces import Usage
+from everdict_dagster.records.specs.project import BudgetSpec
 
 
 class Budget:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from everdict_dagster.providers.protocols import DIALECTS
-from everdict_dagster.records.models import ModelSpec
+from everdict_dagster.records.specs.models import ModelSpec
 
 _SHORTEST_KEY = 8  # a shorter one is a stand-in, and would match ordinary text
 

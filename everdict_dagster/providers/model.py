@@ -17,9 +17,9 @@ from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.pace import Pace
 from everdict_dagster.providers.prices import list_price, price_of
 from everdict_dagster.providers.protocols import DIALECTS, Answer, Request
-from everdict_dagster.records.canonical import Json, dump, load
-from everdict_dagster.records.models import ModelSpec
-from everdict_dagster.records.traces import Usage
+from everdict_dagster.records.base.json import Json, dump, load
+from everdict_dagster.records.data.traces import Usage
+from everdict_dagster.records.specs.models import ModelSpec
 
 ATTEMPTS = 6
 ATTEMPTS_WHEN_RATE_LIMITED = 12

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from everdict_dagster.providers.protocols import Tokens
-from everdict_dagster.records.models import ModelSpec
+from everdict_dagster.records.specs.models import ModelSpec
 
 
 @lru_cache(maxsize=4096)

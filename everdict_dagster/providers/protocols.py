@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from everdict_dagster.records import chat
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.models import ModelSpec, Provider
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.data import chat
+from everdict_dagster.records.specs.models import ModelSpec, Provider
 
 ANTHROPIC_MAX_TOKENS = 8192
 """The one parameter that is sent unasked, because the API requires it."""

@@ -4,9 +4,9 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everdict_dagster.records.calibration import Calibration
-from everdict_dagster.records.model import Interval
-from everdict_dagster.records.scorecards import Scorecard
+from everdict_dagster.records.base.record import Interval
+from everdict_dagster.records.results.calibration import Calibration
+from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports.templating import render
 
 _LABEL_CHARS = 44

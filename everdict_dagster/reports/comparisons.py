@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from everdict_dagster.records.comparisons import Comparison, Difference, JudgeDiff
-from everdict_dagster.records.rejudging import Rejudging
+from everdict_dagster.records.results.comparisons import Comparison, Difference, JudgeDiff
+from everdict_dagster.records.results.rejudging import Rejudging
 from everdict_dagster.reports.page import NOTHING, Page, Table, brief, counted, dollars, number, percent
 
 _MOST_CASES = 15

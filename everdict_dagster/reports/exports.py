@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
-from everdict_dagster.records.canonical import Json, as_text
-from everdict_dagster.records.details import RunDetail
-from everdict_dagster.records.scorecards import Scorecard
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.results.details import RunDetail
+from everdict_dagster.records.results.scorecards import Scorecard
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _FORMULA = re.compile(r"['\s]*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")

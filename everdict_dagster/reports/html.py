@@ -4,8 +4,8 @@ import base64
 import hashlib
 from collections.abc import Sequence
 
-from everdict_dagster.records.details import RunDetail
-from everdict_dagster.records.scorecards import Scorecard
+from everdict_dagster.records.results.details import RunDetail
+from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports.scorecards import scorecard_page
 from everdict_dagster.reports.templating import render
 

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from everdict_dagster.records.authoring import Preview, Trial, Validation, VersionListing
-from everdict_dagster.records.names import SHARED
-from everdict_dagster.records.scorecards import Spend
+from everdict_dagster.records.base.names import SHARED
+from everdict_dagster.records.results.authoring import Preview, Trial, Validation, VersionListing
+from everdict_dagster.records.results.scorecards import Spend
 from everdict_dagster.reports.page import NOTHING, Page, Table, number, outcome_of, spending
 
 

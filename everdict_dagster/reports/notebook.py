@@ -2,10 +2,10 @@
 
 from typing import Self, cast
 
-from everdict_dagster.records.calibration import Calibration
-from everdict_dagster.records.comparisons import Comparison, JudgeDiff
-from everdict_dagster.records.model import Record
-from everdict_dagster.records.scorecards import Scorecard
+from everdict_dagster.records.base.record import Record
+from everdict_dagster.records.results.calibration import Calibration
+from everdict_dagster.records.results.comparisons import Comparison, JudgeDiff
+from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports import charts
 from everdict_dagster.reports.comparisons import comparison_page, judge_diff_page
 from everdict_dagster.reports.page import Page

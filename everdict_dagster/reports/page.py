@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from everdict_dagster.records.canonical import Json, as_text
-from everdict_dagster.records.model import Interval
-from everdict_dagster.records.scorecards import Spend
-from everdict_dagster.records.scores import Score
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.base.record import Interval
+from everdict_dagster.records.data.scores import Score
+from everdict_dagster.records.results.scorecards import Spend
 
 NOTHING = "–"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

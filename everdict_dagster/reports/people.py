@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from everdict_dagster.records.calibration import Calibration
-from everdict_dagster.records.judgments import JudgeClass, Judgment, JudgmentPage, Recording
+from everdict_dagster.records.data.judgments import JudgeClass, Judgment, JudgmentPage, Recording
+from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.reports.page import (
     NOTHING,
     Page,

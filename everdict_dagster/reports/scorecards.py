@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from everdict_dagster.records.scorecards import Listing, Scorecard, VerdictSummary
+from everdict_dagster.records.results.scorecards import Listing, Scorecard, VerdictSummary
 from everdict_dagster.reports.comparisons import comparison_lines, comparison_tables
 from everdict_dagster.reports.page import (
     NOTHING,

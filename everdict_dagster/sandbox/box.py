@@ -13,7 +13,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from everdict_dagster.records.errors import SetupError
+from everdict_dagster.records.base.errors import SetupError
 from everdict_dagster.sandbox import worker
 
 PORT_MARK = worker.PORT_MARK

@@ -11,7 +11,7 @@ from typing import Any
 import docker
 from docker.errors import APIError, DockerException, NotFound
 
-from everdict_dagster.records.errors import SetupError, StoppedError
+from everdict_dagster.records.base.errors import SetupError, StoppedError
 from everdict_dagster.sandbox import images, owners
 from everdict_dagster.sandbox.box import BoxSpec, Channel
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from everdict_dagster.records.errors import SetupError
+from everdict_dagster.records.base.errors import SetupError
 
 DEFAULT_IMAGE = "everdict-judge:1"
 DEFAULT_BASE = "python:3.13-slim"

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 
-from everdict_dagster.records.errors import SetupError
+from everdict_dagster.records.base.errors import SetupError
 from everdict_dagster.sandbox import worker
 from everdict_dagster.sandbox.box import BoxSpec, Channel
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 import h11
 
 from everdict_dagster.providers.model import Model, ModelError, Response
-from everdict_dagster.records.canonical import Json, dump, fingerprint, load
-from everdict_dagster.records.models import BindingVariables
-from everdict_dagster.records.scores import Exchange
-from everdict_dagster.records.traces import Usage
+from everdict_dagster.records.base.json import Json, dump, fingerprint, load
+from everdict_dagster.records.data.scores import Exchange
+from everdict_dagster.records.data.traces import Usage
+from everdict_dagster.records.specs.models import BindingVariables
 from everdict_dagster.sandbox.box import PORT_MARK
 
 PLACEHOLDER_KEY = "relay-placeholder"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from everdict_dagster.records.errors import NotFoundError
+from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.sandbox.box import Runtime
 from everdict_dagster.sandbox.local import LocalRuntime
 

@@ -7,11 +7,9 @@ from fastapi import APIRouter, Body, HTTPException, Query
 from pydantic import Field
 
 from everdict_dagster.project import WhichRun
-from everdict_dagster.records.authoring import Preview, Trial, Validation, VersionListing
-from everdict_dagster.records.calibration import Calibration
-from everdict_dagster.records.comparisons import Comparison
-from everdict_dagster.records.evaluations import DatasetRef
-from everdict_dagster.records.judgments import (
+from everdict_dagster.records.base.record import Record, Spec
+from everdict_dagster.records.data.evaluations import DatasetRef
+from everdict_dagster.records.data.judgments import (
     JudgeClass,
     Judgment,
     JudgmentFilter,
@@ -23,10 +21,12 @@ from everdict_dagster.records.judgments import (
     Place,
     Weight,
 )
-from everdict_dagster.records.model import Record, Spec
-from everdict_dagster.records.models import RubricSpec
-from everdict_dagster.records.scorecards import Listing, Scorecard
-from everdict_dagster.records.specs import JudgeSpec
+from everdict_dagster.records.results.authoring import Preview, Trial, Validation, VersionListing
+from everdict_dagster.records.results.calibration import Calibration
+from everdict_dagster.records.results.comparisons import Comparison
+from everdict_dagster.records.results.scorecards import Listing, Scorecard
+from everdict_dagster.records.specs.judges import JudgeSpec
+from everdict_dagster.records.specs.rubrics import RubricSpec
 from everdict_dagster.server.guard import Admin, Member, Viewer
 
 router = APIRouter(generate_unique_id_function=lambda route: route.name)

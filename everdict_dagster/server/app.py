@@ -13,9 +13,9 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from everdict_dagster.project import Project
-from everdict_dagster.records.access import Access
-from everdict_dagster.records.errors import ConflictError, EverdictError, InputError, NotFoundError, SetupError
-from everdict_dagster.records.model import Record, describe_problems
+from everdict_dagster.records.base.errors import ConflictError, EverdictError, InputError, NotFoundError, SetupError
+from everdict_dagster.records.base.record import Record, describe_problems
+from everdict_dagster.records.data.access import Access
 from everdict_dagster.server import api, pages, tools
 from everdict_dagster.server.guard import Guard, problem
 

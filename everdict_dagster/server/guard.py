@@ -15,8 +15,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from everdict_dagster.project import Project
-from everdict_dagster.records.access import Access, Role
-from everdict_dagster.records.canonical import fingerprint
+from everdict_dagster.records.base.json import fingerprint
+from everdict_dagster.records.data.access import Access, Role
 
 MAX_BODY_BYTES = 1 << 20
 COOKIE = "everdict_token"

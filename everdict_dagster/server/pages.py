@@ -10,10 +10,10 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
 from everdict_dagster.project import QueueKind
-from everdict_dagster.records.errors import EverdictError
-from everdict_dagster.records.judgments import Verdict
-from everdict_dagster.records.model import Record, validated
-from everdict_dagster.records.specs import CodeJudgeSpec
+from everdict_dagster.records.base.errors import EverdictError
+from everdict_dagster.records.base.record import Record, validated
+from everdict_dagster.records.data.judgments import Verdict
+from everdict_dagster.records.specs.judges import CodeJudgeSpec
 from everdict_dagster.reports import judges as judge_pages
 from everdict_dagster.reports import templating
 from everdict_dagster.reports.page import Page

@@ -15,8 +15,8 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from everdict_dagster.project import Project
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.errors import SetupError
+from everdict_dagster.records.base.errors import SetupError
+from everdict_dagster.records.base.json import Json
 
 TOKEN_VARIABLE = "EVERDICT_TOKEN"
 _COMPONENT = "#/components/schemas/"

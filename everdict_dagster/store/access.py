@@ -4,9 +4,9 @@ import hashlib
 import io
 import secrets
 
-from everdict_dagster.records.access import Access, Role
-from everdict_dagster.records.errors import NotFoundError
-from everdict_dagster.records.judgments import Principal
+from everdict_dagster.records.base.errors import NotFoundError
+from everdict_dagster.records.data.access import Access, Role
+from everdict_dagster.records.data.judgments import Principal
 from everdict_dagster.store import tables
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log

@@ -7,7 +7,7 @@ import os
 import zlib
 from typing import IO
 
-from everdict_dagster.records.errors import StoreError
+from everdict_dagster.records.base.errors import StoreError
 from everdict_dagster.store.files import Files
 
 _SIZE = 4

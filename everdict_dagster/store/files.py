@@ -12,7 +12,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import IO, Any
 
-from everdict_dagster.records.errors import EverdictError, NoRoomError, SetupError, StoreError
+from everdict_dagster.records.base.errors import EverdictError, NoRoomError, SetupError, StoreError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PROBE_FILE = ".create-only"

@@ -7,10 +7,10 @@ from json import loads
 
 import pyarrow as pa
 
-from everdict_dagster.records.canonical import Json, dump
-from everdict_dagster.records.errors import InputError, NotFoundError
-from everdict_dagster.records.evaluations import Evaluation, now
-from everdict_dagster.records.judgments import (
+from everdict_dagster.records.base.errors import InputError, NotFoundError
+from everdict_dagster.records.base.json import Json, dump
+from everdict_dagster.records.data.evaluations import Evaluation, now
+from everdict_dagster.records.data.judgments import (
     Item,
     JudgeClass,
     Judgment,
@@ -19,7 +19,7 @@ from everdict_dagster.records.judgments import (
     Principal,
     Recording,
 )
-from everdict_dagster.records.runs import Run, new_id
+from everdict_dagster.records.data.runs import Run, new_id
 from everdict_dagster.store import parquet, tables
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log
@@ -174,6 +174,10 @@ class Judgments:
     def classes(self) -> list[JudgeClass]:
         """Each as it is now, retired ones too, oldest first."""
         return _classes(self.class_log.table())
+
+    def weights(self) -> dict[str, float]:
+        """By class id. A retired class still weighs the judgments that name it."""
+        return {known.id: known.weight for known in self.classes()}
 
     def change_class(self, change: Callable[[list[JudgeClass]], JudgeClass]) -> JudgeClass:
         """`change` sees the classes as they stand at the commit."""

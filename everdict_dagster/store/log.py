@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from everdict_dagster.records.errors import StoreError
-from everdict_dagster.records.evaluations import now
+from everdict_dagster.records.base.errors import StoreError
+from everdict_dagster.records.data.evaluations import now
 from everdict_dagster.store import parquet
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.parquet import Row

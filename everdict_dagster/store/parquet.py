@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
 
-from everdict_dagster.records.errors import StoreError
+from everdict_dagster.records.base.errors import StoreError
 from everdict_dagster.store import checksums
 from everdict_dagster.store.files import Files
 

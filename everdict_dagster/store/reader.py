@@ -7,11 +7,11 @@ from typing import Any
 
 import duckdb
 
-from everdict_dagster.records.errors import StoreError
-from everdict_dagster.records.evaluations import Evaluation
-from everdict_dagster.records.scorecards import JudgeSpend, Problem
-from everdict_dagster.records.scores import JudgeRef, Score, ScoreRecord
-from everdict_dagster.records.traces import Usage
+from everdict_dagster.records.base.errors import StoreError
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.scores import JudgeRef, Score, ScoreRecord
+from everdict_dagster.records.data.traces import Usage
+from everdict_dagster.records.results.scorecards import JudgeSpend, Problem
 from everdict_dagster.store import sql
 from everdict_dagster.store.results import Results
 

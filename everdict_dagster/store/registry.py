@@ -5,10 +5,10 @@ from json import loads
 
 import pyarrow as pa
 
-from everdict_dagster.records.canonical import Json, canonical, digest, dump
-from everdict_dagster.records.errors import ConflictError
-from everdict_dagster.records.names import SHARED
-from everdict_dagster.records.versioned import Kind
+from everdict_dagster.records.base.errors import ConflictError
+from everdict_dagster.records.base.json import Json, canonical, digest, dump
+from everdict_dagster.records.base.names import SHARED
+from everdict_dagster.records.base.versioned import Kind
 from everdict_dagster.store import tables
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log

@@ -12,7 +12,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from everdict_dagster.records.runs import new_id
+from everdict_dagster.records.data.runs import new_id
 from everdict_dagster.store import parquet
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.parquet import BATCH_BYTES, Row

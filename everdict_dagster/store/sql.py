@@ -6,7 +6,7 @@ from contextlib import suppress
 import duckdb
 import pyarrow as pa
 
-from everdict_dagster.records.runs import new_id
+from everdict_dagster.records.data.runs import new_id
 from everdict_dagster.store import checksums, parquet
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.results import Results, is_checkpoint

@@ -11,13 +11,13 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.errors import ConflictError, InputError, NotFoundError, StoreError
-from everdict_dagster.records.evaluations import Evaluation, run_id_prefix
-from everdict_dagster.records.names import check_name
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scorecards import Scorecard
-from everdict_dagster.records.scores import Execution, JudgeRef
+from everdict_dagster.records.base.errors import ConflictError, InputError, NotFoundError, StoreError
+from everdict_dagster.records.base.names import check_name
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.evaluations import Evaluation, run_id_prefix
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Execution, JudgeRef
+from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.store import parquet, sql, tables
 from everdict_dagster.store.files import open_root
 from everdict_dagster.store.judgments import Judgments

@@ -5,12 +5,12 @@ from operator import attrgetter
 
 import pyarrow as pa
 
-from everdict_dagster.records.canonical import Json, dump
-from everdict_dagster.records.cases import Case, case_digest
-from everdict_dagster.records.evaluations import Evaluation, now
-from everdict_dagster.records.runs import Run, new_id
-from everdict_dagster.records.scores import Exchange, Execution, JudgeRef, Score
-from everdict_dagster.records.traces import Usage, of_kind
+from everdict_dagster.records.base.json import Json, dump
+from everdict_dagster.records.data.cases import Case, case_digest
+from everdict_dagster.records.data.evaluations import Evaluation, now
+from everdict_dagster.records.data.runs import Run, new_id
+from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Score
+from everdict_dagster.records.data.traces import Usage, of_kind
 from everdict_dagster.store.parquet import Row
 
 FORMAT = 1

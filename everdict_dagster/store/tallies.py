@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from everdict_dagster.records.outcomes import Floats, MetricOutcome, Outcomes, Tally
-from everdict_dagster.records.scorecards import WorstCase
-from everdict_dagster.records.scores import JudgeRef
+from everdict_dagster.records.data.scores import JudgeRef
+from everdict_dagster.records.results.outcomes import Floats, MetricOutcome, Outcomes, Tally
+from everdict_dagster.records.results.scorecards import WorstCase
 from everdict_dagster.store import sql
 from everdict_dagster.store.reader import Reader
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from everdict_dagster.importers.traces.runs import Notes
-from everdict_dagster.records.trace_mapping import TraceMapping
+from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 MAX_TEXT_BYTES = 1 << 20
 MAX_IMAGE_BYTES = 4 << 20

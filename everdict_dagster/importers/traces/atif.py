@@ -7,9 +7,9 @@ from everdict_dagster.importers.traces.conventions import model_call
 from everdict_dagster.importers.traces.messages import reports_error
 from everdict_dagster.importers.traces.runs import Notes, run_of
 from everdict_dagster.importers.traces.spans import first_of, milliseconds, nanoseconds
-from everdict_dagster.records import chat, traces
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.data import chat, traces
+from everdict_dagster.records.data.traces import Event
 
 
 def recognises(document: dict[str, Json]) -> bool:

@@ -6,11 +6,11 @@ from typing import Literal, TypeAlias
 
 from everdict_dagster.importers.traces import messages
 from everdict_dagster.importers.traces.spans import Span, SpanEvent, first_of
-from everdict_dagster.records import traces
-from everdict_dagster.records.canonical import Json, as_text
-from everdict_dagster.records.chat import decoded
-from everdict_dagster.records.trace_mapping import TraceMapping
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.chat import decoded
+from everdict_dagster.records.data.traces import Event
+from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 Kind: TypeAlias = Literal["llm", "tool", "other"]
 

@@ -6,10 +6,10 @@ import re
 from everdict_dagster.importers.traces import artifacts
 from everdict_dagster.importers.traces.runs import Notes, end_with
 from everdict_dagster.importers.traces.spans import Tree
-from everdict_dagster.records.canonical import Json, as_text
-from everdict_dagster.records.chat import decoded
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.trace_mapping import PATH_STEP, Selector, TraceMapping
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.data.chat import decoded
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.specs.trace_mapping import PATH_STEP, Selector, TraceMapping
 
 _DATA_URI = re.compile(r"data:(image/[\w.+-]+);base64,(.+)", re.DOTALL)
 _BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{256,}={0,2}\s*")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from everdict_dagster.importers.traces import messages, streams
 from everdict_dagster.importers.traces.runs import Notes
 from everdict_dagster.importers.traces.spans import Span, first_of
-from everdict_dagster.records.canonical import Json, as_text, dump
-from everdict_dagster.records.chat import decoded
+from everdict_dagster.records.base.json import Json, as_text, dump
+from everdict_dagster.records.data.chat import decoded
 
 _TABLE_COLUMNS = re.compile(r"(case|task|sample)_?id|expected.*|score\..*", re.IGNORECASE)
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from everdict_dagster.importers import text
 from everdict_dagster.importers.tables import format_of, json_lines
-from everdict_dagster.records.canonical import Json, load
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import Json, load
 
 MAX_DOCUMENT_BYTES = 256 << 20
 MAX_EXPANSION = 512

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from everdict_dagster.importers.traces.files import MAX_DOCUMENT_BYTES
 from everdict_dagster.importers.traces.runs import Notes
 from everdict_dagster.importers.traces.spans import Span
-from everdict_dagster.records.errors import InputError
+from everdict_dagster.records.base.errors import InputError
 
 _RUNS = """
     SELECT name, group_concat(id), sum(size)

@@ -8,11 +8,10 @@ from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.run_tables import trial_number
 from everdict_dagster.importers.tables import Row
 from everdict_dagster.importers.traces.runs import Notes, end_with, run_of
-from everdict_dagster.records.canonical import Json, as_text
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.events import checked_event
-from everdict_dagster.records.scores import Reason, Score
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.data.scores import Reason, Score
+from everdict_dagster.records.data.traces import Event, checked_event
 
 
 def recognises(document: dict[str, Json]) -> bool:

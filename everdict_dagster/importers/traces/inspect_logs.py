@@ -8,10 +8,10 @@ from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.traces import messages
 from everdict_dagster.importers.traces.conventions import amount, model_call
 from everdict_dagster.importers.traces.runs import Notes, end_with, run_of, score_of
-from everdict_dagster.records import traces
-from everdict_dagster.records.canonical import Json, as_text
-from everdict_dagster.records.scores import Score
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.scores import Score
+from everdict_dagster.records.data.traces import Event
 
 ARCHIVE_MEMBERS = re.compile(r"header\.json|samples/.+\.json")
 _GRADES = {"C": 1, "I": 0, "P": 0.5, "N": 0, "yes": 1, "no": 0}

@@ -6,8 +6,8 @@ from contextlib import suppress
 from everdict_dagster.importers.traces.conventions import amount
 from everdict_dagster.importers.traces.runs import Notes, score_of
 from everdict_dagster.importers.traces.spans import Span, first_of, nanoseconds
-from everdict_dagster.records.canonical import Json, load
-from everdict_dagster.records.chat import decoded
+from everdict_dagster.records.base.json import Json, load
+from everdict_dagster.records.data.chat import decoded
 
 _ROOT = "trace"
 

@@ -1,10 +1,10 @@
 """Messages as frameworks write them into traces, brought to the forms that `records.chat` reads."""
 
 from everdict_dagster.importers.traces.spans import first_of
-from everdict_dagster.records import chat, traces
-from everdict_dagster.records.canonical import Json, as_text
-from everdict_dagster.records.chat import decoded, text_of
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.data import chat, traces
+from everdict_dagster.records.data.chat import decoded, text_of
+from everdict_dagster.records.data.traces import Event
 
 _SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction", "system_prompt", "instructions")
 _HOLDERS = {

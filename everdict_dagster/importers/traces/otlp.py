@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from everdict_dagster.importers.traces.runs import Notes
 from everdict_dagster.importers.traces.spans import Span, SpanEvent, first_of, hex_id, nanoseconds
-from everdict_dagster.records.canonical import Json, load
+from everdict_dagster.records.base.json import Json, load
 
 _ENVELOPES = ("resourceSpans", "resource_spans", "batches")
 _OTHER_SIGNALS = ("resourceLogs", "resourceMetrics")

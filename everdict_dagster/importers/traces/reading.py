@@ -16,11 +16,11 @@ from everdict_dagster.importers.traces.groups import SpanGroups
 from everdict_dagster.importers.traces.runs import Notes, name_scores_apart
 from everdict_dagster.importers.traces.span_runs import recorded_of
 from everdict_dagster.importers.traces.spans import MALFORMED, Span
-from everdict_dagster.records import chat
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.errors import InputError
-from everdict_dagster.records.events import checked_event
-from everdict_dagster.records.trace_mapping import TraceMapping
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.data import chat
+from everdict_dagster.records.data.traces import checked_event
+from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 _WRAPPERS = ("data", "spans", "traces", "trace", "result", "results", "interactions")
 

@@ -5,13 +5,13 @@ from collections import Counter
 
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.run_tables import recorded_score
-from everdict_dagster.records import chat, traces
-from everdict_dagster.records.canonical import Json, as_text
-from everdict_dagster.records.cases import Case
-from everdict_dagster.records.errors import EverdictWarning, InputError
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.scores import Score
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.errors import EverdictWarning, InputError
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.data import chat, traces
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Score
+from everdict_dagster.records.data.traces import Event
 
 
 class Notes(Counter[str]):

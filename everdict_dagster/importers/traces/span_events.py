@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from everdict_dagster.importers.traces.conventions import Reading
 from everdict_dagster.importers.traces.spans import Span, Tree, milliseconds
 from everdict_dagster.importers.traces.transcript import Call, Transcript
-from everdict_dagster.records import traces
-from everdict_dagster.records.canonical import as_text, dump
-from everdict_dagster.records.chat import decoded
-from everdict_dagster.records.trace_mapping import TraceMapping
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.json import as_text, dump
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.chat import decoded
+from everdict_dagster.records.data.traces import Event
+from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 
 def events_of(tree: Tree, mapping: TraceMapping, *, origin: int) -> list[Event]:

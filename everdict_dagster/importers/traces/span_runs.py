@@ -7,12 +7,12 @@ from everdict_dagster.importers.traces.conventions import Reading
 from everdict_dagster.importers.traces.runs import Notes, end_with, run_of
 from everdict_dagster.importers.traces.span_events import Timeline
 from everdict_dagster.importers.traces.spans import Span, Tree, milliseconds
-from everdict_dagster.records import traces
-from everdict_dagster.records.canonical import as_text
-from everdict_dagster.records.chat import decoded
-from everdict_dagster.records.runs import Run
-from everdict_dagster.records.trace_mapping import TraceMapping
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.json import as_text
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.chat import decoded
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.traces import Event
+from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 
 def recorded_of(place: str, name: str, spans: list[Span], mapping: TraceMapping, notes: Notes) -> Recorded:

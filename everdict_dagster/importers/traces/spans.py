@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from everdict_dagster.records.canonical import Json
-from everdict_dagster.records.scores import Score
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.data.scores import Score
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 """What reading JSON of an unexpected shape raises."""

@@ -1,7 +1,7 @@
 """A streamed response, put together as the one that would have come whole."""
 
-from everdict_dagster.records.canonical import Json, load
-from everdict_dagster.records.chat import decoded
+from everdict_dagster.records.base.json import Json, load
+from everdict_dagster.records.data.chat import decoded
 
 
 def assembled(stream: str) -> dict[str, Json]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, TypeAlias
 
-from everdict_dagster.records import traces
-from everdict_dagster.records.canonical import Json, dump
-from everdict_dagster.records.traces import Event
+from everdict_dagster.records.base.json import Json, dump
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.traces import Event
 
 Teller: TypeAlias = Literal["reply", "span"]
 

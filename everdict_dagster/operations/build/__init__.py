@@ -1,0 +1,1 @@
+"""From specs to the things that can run."""

@@ -1,0 +1,107 @@
+"""Reading a dataset, and freezing it in the store under its digest."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from everdict_dagster.harnesses.command import why_not_runnable
+from everdict_dagster.importers.datasets import read_cases
+from everdict_dagster.operations.context import Context
+from everdict_dagster.records.base.errors import InputError, NotFoundError
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.evaluations import DatasetRef, Subset
+from everdict_dagster.records.data.scores import Direction
+from everdict_dagster.records.specs.datasets import DatasetSpec
+from everdict_dagster.records.specs.project import SuiteSpec
+from everdict_dagster.store import Store, tables
+from everdict_dagster.store.parquet import Staged
+from everdict_dagster.store.registry import Entry
+
+
+@dataclass
+class Dataset:
+    """Checked from end to end, but not yet in the store."""
+
+    ref: DatasetRef
+    tags: dict[str, list[str]]
+    staged: Staged | None = None
+    grader_directions: dict[str, Direction] | None = None
+    """None if no case has a grader."""
+    not_runnable: str | None = None
+
+    def note(self, case: Case) -> None:
+        self.tags[case.id] = case.tags
+        for grader in case.graders:
+            self.grader_directions = (self.grader_directions or {}) | grader.directions
+        if not self.not_runnable and (reason := why_not_runnable(case)):
+            self.not_runnable = f"The case {case.id!r} cannot be run: {reason}."
+
+    @property
+    def entry(self) -> Entry:
+        return Entry("dataset", self.ref.model_dump(exclude_none=True))
+
+    def publish(self, store: Store) -> None:
+        if self.staged:
+            store.publish_dataset(self.ref.digest, self.staged)
+
+    def freeze(self, store: Store) -> None:
+        store.registry.check([self.entry])
+        store.prepare()
+        self.publish(store)
+        store.registry.register([self.entry])
+
+
+def cases_of(context: Context, reference: str) -> Iterator[Case]:
+    found = context.find("dataset", reference)
+    if isinstance(found, DatasetSpec):
+        return read_cases(found, context.folder)
+    assert isinstance(found, Entry)
+    return context.store.cases(found.spec["digest"])
+
+
+@contextmanager
+def read_dataset(context: Context, suite: SuiteSpec) -> Iterator[Dataset]:
+    if suite.dataset is None:
+        raise InputError(
+            f"The suite {suite.id!r} has no dataset. Give it one, or bring runs in with `everdict import`."
+        )
+    found = context.find("dataset", suite.dataset)
+    if isinstance(found, Entry):
+        dataset = Dataset(DatasetRef(**found.spec), {})
+        for case in context.store.cases(dataset.ref.digest):
+            dataset.note(case)
+        yield dataset
+        return
+    with stage(found.id, found.version, cases_of(context, suite.dataset)) as dataset:
+        yield dataset
+
+
+@contextmanager
+def stage(name: str, version: str | None, cases: Iterable[Case]) -> Iterator[Dataset]:
+    content = hashlib.sha256()
+    with Staged(tables.CASES) as staged:
+        dataset = Dataset(DatasetRef(id=name, version="", digest="", cases=0), {}, staged)
+        for case in cases:
+            staged.add(row := tables.case_row(case))
+            content.update(row["case_json"].encode())
+            dataset.note(case)
+        digest = content.hexdigest()[:32]
+        dataset.ref = dataset.ref.replace(version=version or digest[:12], digest=digest, cases=len(dataset.tags))
+        yield dataset
+
+
+def select(tags: dict[str, list[str]], subset: Subset) -> list[str]:
+    """The ids of the cases that are named or have one of the tags, up to the limit."""
+    for case_id in subset.cases:
+        if case_id not in tags:
+            raise NotFoundError("case", case_id, tags)
+    known_tags = {tag for case_tags in tags.values() for tag in case_tags}
+    for tag in subset.tags:
+        if tag not in known_tags:
+            raise NotFoundError("tag", tag, known_tags)
+    named, wanted = set(subset.cases), set(subset.tags)
+    chosen = (
+        case_id for case_id, own in tags.items() if not (named or wanted) or case_id in named or wanted & set(own)
+    )
+    return list(chosen)[: subset.limit]

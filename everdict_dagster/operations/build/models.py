@@ -1,0 +1,35 @@
+"""Resolving what a spec refers to, and keeping track of it for the digest and the registry."""
+
+from dataclasses import dataclass, field
+
+from everdict_dagster.operations.context import Context
+from everdict_dagster.providers.model import Model
+from everdict_dagster.records.base.errors import NotFoundError
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.versioned import Kind, Versioned
+from everdict_dagster.records.specs.models import ModelBinding, ModelRef, ModelSpec, Provider
+from everdict_dagster.store.registry import Entry
+
+
+@dataclass
+class Resolved:
+    parts: list[Json] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+
+    def add(self, kind: Kind, spec: Versioned) -> None:
+        self.parts.append(spec.to_json())
+        self.entries.append(Entry(kind, spec.to_json()))
+
+
+def bind_model(context: Context, binding: ModelBinding, provider: Provider, resolved: Resolved) -> Model:
+    if isinstance(binding, ModelRef):
+        spec = context.resolve("model", binding.reference)
+    else:
+        try:
+            spec = context.resolve("model", binding)
+        except NotFoundError:
+            if any(binding.startswith(f"{model.id}@") for model in context.config.models):
+                raise
+            return Model(ModelSpec.model_construct(id=binding, version="0", provider=provider, model=binding))
+    resolved.add("model", spec)
+    return Model(spec)

@@ -1,0 +1,76 @@
+"""`everdict import`: recorded runs in, to their scorecard."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from everdict_dagster.harnesses.recording import fill_list_prices
+from everdict_dagster.importers.recorded import Recorded
+from everdict_dagster.importers.traces.reading import read_runs
+from everdict_dagster.operations.build import datasets
+from everdict_dagster.operations.build.judges import build_panel
+from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation.budget import check_priced
+from everdict_dagster.operations.evaluation.evaluate import judge_and_score
+from everdict_dagster.operations.evaluation.intake import store_recorded
+from everdict_dagster.operations.results import baselines
+from everdict_dagster.records.base.errors import EverdictWarning
+from everdict_dagster.records.base.names import check_name
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.records.specs.project import SuiteSpec
+
+
+def import_runs(
+    context: Context,
+    suite: SuiteSpec,
+    files: Sequence[Path],
+    *,
+    name: str,
+    mapping: Mapping[str, str],
+    where: Mapping[str, str],
+    fresh: bool,
+    baseline: str | None,
+) -> Scorecard:
+    check_name("an evaluation", name)
+    panel = build_panel(context, suite.judges)
+    context.store.registry.check(panel.entries)
+    check_priced(suite, panel.models)
+    baselines.check_exists(context, suite, baseline, name)
+    panel.prepare()
+    recorded = _priced(read_runs(files, mapping, where, suite.traces))
+    cases = {case.id: case for case in datasets.cases_of(context, suite.dataset)} if suite.dataset else {}
+    evaluation = store_recorded(context, suite, name, _joined(recorded, cases) if cases else recorded, panel, cases)
+    return judge_and_score(context, evaluation, panel, fresh=fresh, baseline=baseline)
+
+
+def _priced(runs: Iterable[Recorded]) -> Iterator[Recorded]:
+    for recorded in runs:
+        fill_list_prices(recorded.run.trace)
+        yield recorded
+
+
+def _joined(runs: Iterable[Recorded], cases: Mapping[str, Case]) -> Iterator[Recorded]:
+    """A run gets its case of the dataset, with what its own row says on top. A row number alone proves nothing."""
+    by_task = {case.task.strip(): case for case in cases.values()}
+    strangers = reworded = 0
+    for recorded in runs:
+        run = recorded.run
+        case = cases.get(run.case.id)
+        if not recorded.has_case_id and run.case.task and not (case and case.task == run.case.task):
+            case = by_task.get(run.case.task.strip())
+        if case:
+            reworded += run.has_fixed_task and run.case.task.strip() not in ("", case.task.strip())
+            own = {field: value for field in ("expected", "milestones", "tags") if (value := getattr(run.case, field))}
+            run.case, run.has_fixed_task = case.replace(**own, metadata=case.metadata | run.case.metadata), True
+            if not traces.first_request(run.trace):
+                run.trace.insert(0, traces.message("user", case.task))
+        strangers += case is None
+        yield recorded
+    if strangers:
+        problem = f"Runs that match no case of the dataset by id or task, and are judged without one: {strangers}."
+        warnings.warn(problem, EverdictWarning, stacklevel=1)
+    if reworded:
+        problem = f"Runs whose own task is not that of the dataset's case with their id, which is used: {reworded}."
+        warnings.warn(problem, EverdictWarning, stacklevel=1)

@@ -1,0 +1,136 @@
+"""Storing runs that were made elsewhere as an evaluation, whole or not at all."""
+
+import hashlib
+import warnings
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+from everdict_dagster.importers.recorded import Recorded
+from everdict_dagster.operations.build.judges import Panel, check_voters
+from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation.judge import graders_ref
+from everdict_dagster.records.base.errors import EverdictWarning, InputError
+from everdict_dagster.records.base.json import digest, dump, fingerprint
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.scores import Direction, Execution, JudgeRef, Score
+from everdict_dagster.records.specs.project import SuiteSpec
+from everdict_dagster.store import tables
+from everdict_dagster.store.parquet import Row, Staged
+
+_CONTENT_COLUMNS = ("run_id", "case_json", "trace", "snapshot", "evidence", "error")  # the trace has the output
+
+
+def store_recorded(
+    context: Context,
+    suite: SuiteSpec,
+    name: str,
+    runs: Iterable[Recorded],
+    panel: Panel,
+    expected: Collection[str] = (),
+) -> Evaluation:
+    """`expected` has the ids of the cases that a whole import would cover."""
+    store = context.store
+    directions: dict[str, Direction] | None = None
+    with Staged(tables.RUNS) as staged:
+        batch = _Batch(suite.id, name, staged)
+        for recorded in runs:
+            recorded.run = context.redact(recorded.run)
+            for score in recorded.scores:
+                score.detail = score.detail and context.redact_text(score.detail)
+            for grader in recorded.run.case.graders:
+                directions = (directions or {}) | grader.directions
+            batch.add(recorded)
+        header = batch.header(expected)
+        if header.absent:
+            problem = f"Cases of the dataset that the import has no run of: {header.absent}."
+            warnings.warn(problem, EverdictWarning, stacklevel=1)
+        if directions is not None:
+            header.recorded.append(graders_ref(context, suite, directions))
+        check_voters(suite, [*header.recorded, *panel.refs])
+        store.check_resumes(header)
+        store.prepare()
+        store.registry.register(panel.entries)
+        evaluation = store.begin(header)
+        staged.publish(store.files, store.runs.path(suite.id, name, "part-import.parquet"))
+    for judge in (judge for judge in evaluation.recorded if judge.kind == "recorded"):
+        with Staged(tables.EXECUTIONS) as staged:
+            for row in batch.score_rows(judge):
+                staged.add(row)
+            staged.publish(store.files, store.scores.path(suite.id, name, judge.digest, "part-import.parquet"))
+    return evaluation
+
+
+class _Batch:
+    """An import on its way in. Only the ids and the recorded scores are held in memory."""
+
+    def __init__(self, suite: str, name: str, staged: Staged) -> None:
+        self._evaluation = Evaluation(suite=suite, name=name, cases=0, runs=0)
+        self._staged = staged
+        self._content = hashlib.sha256()
+        self._positions: dict[str, int] = {}
+        self._trials = array("q")  # how many each case has, by position
+        self._tasks = array("q")  # a hash of each case's task, or 0 if its runs may each open differently
+        self._runs = array("q"), array("q")  # each run's position and trial
+        self._out_of_turn: set[tuple[int, int]] = set()
+        self._in_turn = array("q")  # each case's trials from 0 that came in order, which need no set
+        self._scores: dict[str, dict[int, Score]] = defaultdict(dict)
+
+    def _run_id(self, case_id: str, trial: int) -> str:
+        """The same each time, so that an import that was cut short can be repeated."""
+        return self._evaluation.run_id(fingerprint(f"{trial}/{case_id}".encode()))
+
+    def add(self, recorded: Recorded) -> None:
+        run = recorded.run
+        position = run.position = self._positions.setdefault(run.case.id, len(self._positions))
+        task = hash(run.case.task.strip()) if run.has_fixed_task else 0
+        if position == len(self._trials):
+            self._tasks.append(task)
+            self._trials.append(0)
+            self._in_turn.append(0)
+        elif task and self._tasks[position] not in (0, task):
+            raise InputError(f"{recorded.place}: the case id {run.case.id!r} is already used for another task.")
+        trial = run.trial = self._trials[position] if recorded.trial is None else recorded.trial
+        if trial < self._in_turn[position] or (position, trial) in self._out_of_turn:
+            raise InputError(f"{recorded.place}: the case {run.case.id!r} already has a trial {trial}.")
+        if trial == self._in_turn[position]:
+            self._in_turn[position] += 1
+        else:
+            self._out_of_turn.add((position, trial))
+        self._trials[position] += 1
+        self._runs[0].append(position)
+        self._runs[1].append(trial)
+        run.id = self._run_id(run.case.id, trial)
+        row = tables.run_row(self._evaluation, run)
+        self._staged.add(row)
+        self._content.update("\0".join([row[column] or "" for column in _CONTENT_COLUMNS]).encode())
+        for score in recorded.scores:
+            self._scores[score.metric][len(self._runs[0]) - 1] = score
+            self._content.update(dump([score.metric, score.value, score.passed]).encode())
+
+    def header(self, expected: Collection[str]) -> Evaluation:
+        return self._evaluation.replace(
+            cases=len(self._trials),
+            runs=sum(self._trials),
+            trials=max(self._trials),
+            absent=sum(case_id not in self._positions for case_id in expected),
+            import_digest=self._content.hexdigest()[:32],
+            recorded=[_recorded_judge(metric, scores.values()) for metric, scores in self._scores.items()],
+        )
+
+    def score_rows(self, judge: JudgeRef) -> Iterator[Row]:
+        case_ids, names = list(self._positions), {"suite": self._evaluation.suite, "evaluation": self._evaluation.name}
+        for number, (position, trial) in enumerate(zip(*self._runs, strict=True)):
+            score = self._scores[judge.id].get(number) or Score.not_recorded(judge.id)
+            if judge.gives_verdict and score.value is not None and score.passed is None:
+                score.passed = score.value == 1
+            run = {"case_id": case_ids[position], "trial": trial, "run_id": self._run_id(case_ids[position], trial)}
+            yield tables.execution_row(names | run | {"position": position}, judge, Execution([score]))
+
+
+def _recorded_judge(metric: str, scores: Iterable[Score]) -> JudgeRef:
+    """A score whose values are all 0 or 1 also passes or fails its run."""
+    binary = all(score.value in (None, 0, 1) or score.passed is not None for score in scores)
+    return JudgeRef(
+        id=metric, version="recorded", digest=digest(["recorded", metric]), kind="recorded", gives_verdict=binary
+    )

@@ -1,0 +1,1 @@
+"""People's judgments, and what is made from them."""

@@ -1,0 +1,1 @@
+"""Reading, comparing and removing what is stored."""

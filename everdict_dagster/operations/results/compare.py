@@ -1,0 +1,104 @@
+"""`everdict compare`, and the difference between two versions of a judge."""
+
+from everdict_dagster.operations.build.judges import build_panel
+from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.results import baselines
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.scores import JudgeRef, Score, ScoreRecord
+from everdict_dagster.records.results.comparisons import Comparison, Flip, JudgeDiff, JudgedTwice
+from everdict_dagster.records.results.outcomes import Outcomes
+from everdict_dagster.records.specs.project import GateSpec, SuiteSpec
+from everdict_dagster.stats import gate
+
+
+def against_baseline(context: Context, suite: SuiteSpec, candidate: Outcomes, named: str | None) -> Comparison:
+    chosen = named or suite.baseline or context.store.baseline(suite.id, promoted_only=True)
+    if (
+        not chosen
+        and (recorded := baselines.recorded_name(candidate.evaluation))
+        and context.store.find(suite.id, recorded)
+    ):
+        named = recorded
+    found = baselines.find(context, suite, named)
+    if isinstance(found, Evaluation):
+        itself = found.name == candidate.evaluation.name
+        found = candidate if itself else baselines.outcomes_of(context, found, like=candidate.judges)
+    return gate.compare(found, candidate, suite.gate or GateSpec())
+
+
+def compare(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:
+    outcomes = baselines.outcomes_of(context, context.store.evaluation(suite.id, candidate))
+    return against_baseline(context, suite, outcomes, baseline)
+
+
+def stored_judge(context: Context, suite: SuiteSpec, reference: str) -> JudgeRef:
+    """The judge as it was when it last scored this suite, which a rubric or model that has moved on would hide."""
+    for card in context.store.scorecard_history(suite.id):
+        for judge in card.judges:
+            if reference == str(judge) or (judge.kind == "recorded" and reference == judge.id):
+                return judge
+    return build_panel(context, [reference]).refs[0]
+
+
+def judge_diff(context: Context, suite: SuiteSpec, before: str, after: str) -> JudgeDiff:
+    judges = [stored_judge(context, suite, reference) for reference in (before, after)]
+    flips, figures = [], {}
+    for evaluation in context.store.evaluations(suite.id):
+        old, new = (
+            {(one.case_id, one.trial): one.score for one in overall_scores(context, evaluation, judge)}
+            for judge in judges
+        )
+        pairs = [(run, old[run], new[run]) for run in old if run in new]
+        if pairs:
+            figures[evaluation.name] = (
+                len(pairs),
+                _figure([pair[1] for pair in pairs]),
+                _figure([pair[2] for pair in pairs]),
+            )
+        flips += [
+            Flip(
+                evaluation=evaluation.name,
+                case_id=case_id,
+                trial=trial,
+                before=was.passed,
+                after=now.passed,
+                reason_before=was.detail,
+                reason_after=now.detail,
+            )
+            for (case_id, trial), was, now in pairs
+            if was.passed is not None and now.passed is not None and was.passed != now.passed
+        ]
+    if not figures:
+        raise InputError(
+            f"No run has scores of both {before} and {after}. Run `everdict rejudge {suite.id} --judge REF`."
+        )
+
+    def rank(value: float, side: int) -> int:
+        sign = -1 if judges[side].direction == "lower_is_better" else 1
+        return 1 + sum(sign * other[1 + side] > sign * value for other in figures.values())
+
+    evaluations = [
+        JudgedTwice(
+            evaluation=name, runs=runs, before=was, after=now, rank_before=rank(was, 0), rank_after=rank(now, 1)
+        )
+        for name, (runs, was, now) in figures.items()
+    ]
+    return JudgeDiff(
+        suite=suite.id,
+        before=str(judges[0]),
+        after=str(judges[1]),
+        evaluations=evaluations,
+        flips=flips,
+        ranking_changed=any(one.rank_before != one.rank_after for one in evaluations),
+    )
+
+
+def overall_scores(context: Context, evaluation: Evaluation, judge: JudgeRef) -> list[ScoreRecord]:
+    with context.store.read(evaluation, [judge]) as reader:
+        records = reader.score_records()
+    return [one for one in records if one.score.metric == judge.metric and one.score.status == "measured"]
+
+
+def _figure(scores: list[Score]) -> float:
+    return sum((score.value or 0) if score.passed is None else score.passed for score in scores) / len(scores)

@@ -1,0 +1,97 @@
+"""An evaluation's header: what it is an evaluation of."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from pydantic import Field
+
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import fingerprint
+from everdict_dagster.records.base.record import Record
+from everdict_dagster.records.data.scores import JudgeRef
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def run_id_prefix(suite: str, evaluation: str) -> str:
+    """A run's id starts with this, so that the id alone leads to the evaluation's folder."""
+    return fingerprint(f"{suite}/{evaluation}".encode())[:12]
+
+
+class DatasetRef(Record):
+    id: str
+    version: str
+    digest: str
+    cases: int
+    judged_from: str | None = None
+    """For a judged set, the suite that it was built from."""
+
+    def __str__(self) -> str:
+        return f"{self.id}@{self.version}"
+
+
+class HarnessRef(Record):
+    id: str
+    version: str
+    digest: str
+    subject: Literal["agent", "flow"] = "agent"
+    source_digest: str | None = None
+    git_revision: str | None = None
+    git_tree: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.id}@{self.version}"
+
+
+class Subset(Record):
+    limit: int | None = None
+    cases: list[str] = Field(default_factory=list)
+    tags: list[str] = Field(default_factory=list)
+
+    @classmethod
+    def of(cls, limit: int | None, cases: Sequence[str], tags: Sequence[str]) -> Self | None:
+        if limit is not None and limit < 1:
+            raise InputError(f"The limit must be 1 or more, not {limit}.")
+        return cls(limit=limit, cases=sorted(set(cases)), tags=sorted(set(tags))) if limit or cases or tags else None
+
+
+class Evaluation(Record):
+    suite: str
+    name: str
+    cases: int
+    runs: int
+    """How many runs it has when it is whole."""
+    trials: int = 1
+    dataset: DatasetRef | None = None
+    harness: HarnessRef | None = None
+    subset: Subset | None = None
+    import_digest: str | None = None
+    absent: int = 0
+    """The cases of the suite's dataset that an import has no run of."""
+    recorded: list[JudgeRef] = Field(default_factory=list)
+    """The scores that came with an import, and the graders of its cases."""
+    started_by: str | None = None
+    """The process that began it, if nobody named it: the same command resumes it once that process is gone."""
+    created_at: datetime = Field(default_factory=now)
+
+    def run_id(self, unique: str) -> str:
+        return run_id_prefix(self.suite, self.name) + unique[:16]
+
+    def differences(self, other: "Evaluation") -> list[str]:
+        """Why `other` could not resume this evaluation."""
+        mine, theirs = self._frozen(), other._frozen()
+        return [what for what in mine if mine[what] != theirs[what]]
+
+    def _frozen(self) -> dict[str, object]:
+        return {
+            "the dataset": self.dataset and self.dataset.digest,
+            "the harness": self.harness and self.harness.digest,
+            "the agent's source": self.harness and self.harness.source_digest,
+            "the git revision": self.harness and self.harness.git_tree,
+            "the number of trials": None if self.import_digest else self.trials,
+            "the subset of cases": self.subset,
+            "the imported content": self.import_digest,
+        }

@@ -1,0 +1,45 @@
+"""Passing every text of a run through a function."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.runs import Run
+
+EXPECTED_REDACTED = "expectedRedacted"
+"""In a run's evidence: answers that differed may now look alike."""
+_STRUCTURE = frozenset({"kind", "role", "stream", "id", "stopped", "screenshot"})
+_CASE_TEXTS = ("task", "input", "expected", "metadata", "tags")
+
+
+def redacted(run: Run, redact: Callable[[str], str]) -> Run:
+    def anywhere(value: Json) -> Json:
+        if isinstance(value, dict):
+            return {redact(key): anywhere(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(anywhere, value))
+        return redact(value) if isinstance(value, str) else value
+
+    def fields(record: Json) -> Json:
+        """Our own field names, and the values that give a record its shape, are not users' text."""
+        return record and {
+            key: value if key in _STRUCTURE or key == "cost" else anywhere(value) for key, value in record.items()
+        }
+
+    case: Case = run.case.replace(
+        **{name: anywhere(getattr(run.case, name)) for name in _CASE_TEXTS},
+        messages=list(map(fields, run.case.messages)),
+    )
+    return replace(
+        run,
+        case=case,
+        trace=list(map(fields, run.trace)),
+        output=anywhere(run.output),
+        error=anywhere(run.error),
+        snapshot=fields(run.snapshot),
+        evidence=fields(run.evidence)
+        if case.expected == run.case.expected
+        else (fields(run.evidence) or {}) | {EXPECTED_REDACTED: True},
+        graded=list(map(fields, run.graded)),
+    )

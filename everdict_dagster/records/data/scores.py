@@ -1,0 +1,171 @@
+"""Scores, and the execution of a judge that gave them."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Self, TypeAlias
+
+from pydantic import Field
+
+from everdict_dagster.records.base.record import Record
+from everdict_dagster.records.data.traces import Event, Usage
+
+Reason: TypeAlias = Literal[
+    "grader_error",
+    "grader_timeout",
+    "missing_evidence",
+    "missing_secret",
+    "unsupported",
+    "policy_skip",
+    "contract_violation",
+]
+Direction: TypeAlias = Literal["higher_is_better", "lower_is_better", "neutral"]
+Vote: TypeAlias = Literal["pass", "fail", "abstain", "unknown"]
+
+
+class JudgeRef(Record):
+    """One exact judge, or one column of recorded scores."""
+
+    id: str
+    version: str
+    digest: str
+    kind: str
+    gives_verdict: bool | None = None
+    """Whether its overall score passes or fails runs; None where only its scores can tell."""
+    direction: Direction = "higher_is_better"
+    unbounded: bool = False
+    """It counts something, so values that happen to be 0 and 1 are not a proportion."""
+
+    directions: dict[str, Direction] = Field(default_factory=dict)
+    """Of the metrics that differ from `direction`."""
+
+    @property
+    def is_intrinsic(self) -> bool:
+        """It came with the evaluation, and is not one of the suite's."""
+        return self.kind in ("recorded", "graders")
+
+    @property
+    def metric(self) -> str:
+        """The overall metric."""
+        return self.id if self.is_intrinsic else f"judge:{self.id}"
+
+    def __str__(self) -> str:
+        return f"{self.id}@{self.version}"
+
+
+@dataclass(slots=True)
+class Score:
+    metric: str
+    value: float | None = None
+    passed: bool | None = None
+    label: str | None = None
+    weight: float | None = None
+    detail: str | None = None
+    status: Literal["measured", "unmeasured", "invalid"] = "measured"
+    reason: Reason | None = None
+    retryable: bool | None = None
+
+    @classmethod
+    def not_recorded(cls, metric: str) -> Self:
+        return cls.unmeasured(metric, "missing_evidence", "No score was recorded.")
+
+    @classmethod
+    def unmeasured(cls, metric: str, reason: Reason, detail: str) -> Self:
+        retryable = reason in ("grader_error", "grader_timeout", "missing_evidence")
+        return cls(metric, status="unmeasured", reason=reason, detail=detail, retryable=retryable)
+
+    @classmethod
+    def invalid(cls, metric: str, detail: str) -> Self:
+        return cls(metric, status="invalid", reason="contract_violation", detail=detail, retryable=False)
+
+
+@dataclass(slots=True)
+class ScoreRecord:
+    """A score, with the run that it is of."""
+
+    case_id: str
+    trial: int
+    run_id: str
+    score: Score
+
+
+@dataclass(slots=True)
+class Exchange:
+    """A model call that a code judge made through the relay."""
+
+    key: str
+    reply: str
+    content_type: str
+    usd: float | None
+
+
+@dataclass(slots=True)
+class Execution:
+    """One judge's attempt at one run, with its own account. It is stored beside the trace, never in it."""
+
+    scores: list[Score]
+    raw: str | None = None
+    stderr: str | None = None
+    latency_ms: float | None = None
+    model: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    skipped: bool = False
+    """The judge was not called, since something that it needs is absent."""
+    tried_enough: bool = False
+    """It failed after retries of its own, so the next try is left to the next run."""
+    cut: list[str] = field(default_factory=list)
+    """The evidence that was too long to show whole."""
+    trace: list[Event] | None = None
+    """A judging agent's own."""
+    exchanges: list[Exchange] = field(default_factory=list)
+    shown_key: str | None = None
+    own_vote: Vote | None = None
+    """For a judge that has no one overall metric."""
+    reused: bool = False
+    saved: Usage = field(default_factory=Usage)
+    """The calls that were not made, because their results were there."""
+
+    @staticmethod
+    def cost_of(exchanges: list[Exchange]) -> Usage:
+        total = Usage()
+        for exchange in exchanges:
+            total.add(Usage.of_call(0, 0, exchange.usd))
+        return total
+
+    def for_reuse(self) -> "Execution":
+        worth = Usage()
+        worth.add(self.usage)
+        worth.add(self.saved)
+        return Execution(
+            self.scores, model=self.model, cut=self.cut, shown_key=self.shown_key, reused=True, saved=worth
+        )
+
+    @property
+    def measured(self) -> bool:
+        return all(score.status == "measured" for score in self.scores)
+
+    @classmethod
+    def skip(cls, judge: JudgeRef, reason: Reason, detail: str) -> Self:
+        return cls([Score.unmeasured(judge.metric, reason, detail)], skipped=True)
+
+    @property
+    def retryable(self) -> bool:
+        """Whether trying again at once may help. A stored run's evidence does not change."""
+        return any(score.retryable and score.reason != "missing_evidence" for score in self.scores)
+
+    @property
+    def settled(self) -> bool:
+        """Whether the work is done for good. A key or a runtime that was absent may be there next time."""
+        awaits_setup = self.skipped and self.scores[0].reason in ("missing_secret", "unsupported")
+        return not (self.retryable or awaits_setup)
+
+    def vote(self, judge: JudgeRef) -> Vote:
+        """Only the overall metric votes. Criteria and milestones explain."""
+        if self.own_vote:
+            return self.own_vote
+        if judge.gives_verdict is False:
+            return "abstain"
+        overall = [score for score in self.scores if score.metric == judge.metric]
+        if any(score.passed is False for score in overall):
+            return "fail"
+        if any(score.status != "measured" for score in overall or self.scores):
+            return "unknown"
+        return "pass" if any(score.passed for score in overall) else "abstain"

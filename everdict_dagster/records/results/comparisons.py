@@ -1,0 +1,78 @@
+"""Two evaluations compared, and two versions of a judge."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from everdict_dagster.records.base.record import Interval, Record
+from everdict_dagster.records.data.scores import Direction
+
+Decision: TypeAlias = Literal["pass", "inconclusive", "blocked_missing", "block", "not_comparable"]
+Reading: TypeAlias = Literal["improved", "regressed", "changed", "within_noise", "incomplete", "unmeasured"]
+
+
+class Difference(Record):
+    """One figure, over the cases that have it on both sides."""
+
+    metric: str
+    direction: Direction
+    pairs: int
+    lost: int
+    """Cases that have it in the baseline and not, or not in every trial, in the candidate."""
+    baseline: float | None = None
+    candidate: float | None = None
+    delta: float | None = None
+    stderr: float | None = None
+    ci: Interval | None = None
+    p_value: float | None = None
+    adjusted_p_value: float | None = None
+    """By Holm's method, for the number of metrics."""
+    reading: Reading = "unmeasured"
+    cases_up: int = 0
+    cases_down: int = 0
+
+
+class Comparison(Record):
+    suite: str
+    baseline: str | None
+    """None if there is none yet, so that only the floors apply."""
+    candidate: str
+    decision: Decision
+    reasons: list[str]
+    verdict: Difference
+    broke: list[str] = Field(default_factory=list)
+    fixed: list[str] = Field(default_factory=list)
+    missing: list[str] = Field(default_factory=list)
+    new: list[str] = Field(default_factory=list)
+    metrics: list[Difference] = Field(default_factory=list)
+    smallest_detectable_drop: float | None = None
+
+
+class Flip(Record):
+    evaluation: str
+    case_id: str
+    trial: int
+    before: bool
+    after: bool
+    reason_before: str | None
+    reason_after: str | None
+
+
+class JudgedTwice(Record):
+    """An evaluation, over the runs that both versions scored. Its figure is the pass rate, else the mean."""
+
+    evaluation: str
+    runs: int
+    before: float
+    after: float
+    rank_before: int
+    rank_after: int
+
+
+class JudgeDiff(Record):
+    suite: str
+    before: str
+    after: str
+    evaluations: list[JudgedTwice]
+    flips: list[Flip]
+    ranking_changed: bool

@@ -1,0 +1,24 @@
+"""What a backfill of scores will do, or did."""
+
+from everdict_dagster.records.base.record import Record
+from everdict_dagster.records.results.scorecards import Listing
+
+
+class JudgeWork(Record):
+    judge: str
+    evaluations: list[str]
+    missing: int
+    """Runs that lack its scores."""
+    calls: int | None = None
+    """How many of those it must be asked about; the rest are skipped or equal to another. Only on a dry run."""
+    estimated_usd: float | None = None
+
+
+class Rejudging(Record):
+    suite: str
+    dry_run: bool
+    missing: int
+    estimated_usd: float | None
+    """None if it is not a dry run, or a price is unknown."""
+    judges: list[JudgeWork]
+    scorecards: list[Listing]

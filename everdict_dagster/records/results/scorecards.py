@@ -1,0 +1,165 @@
+"""A scorecard: an evaluation's summary, and what it was made from."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field
+
+from everdict_dagster.records.base.record import Interval, Record
+from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation, HarnessRef, Subset, now
+from everdict_dagster.records.data.scores import Direction, JudgeRef
+from everdict_dagster.records.data.traces import Usage
+from everdict_dagster.records.results.calibration import CorrectedRate
+from everdict_dagster.records.results.comparisons import Comparison, Decision
+from everdict_dagster.records.specs.project import GateSpec
+
+
+class VerdictSummary(Record):
+    passed: int
+    failed: int
+    undecided: int
+    pass_rate: float | None
+    stderr: float | None
+    ci: Interval | None
+
+
+class Slice(VerdictSummary):
+    tag: str
+    cases: int
+
+
+class MetricSummary(Record):
+    metric: str
+    count: int
+    unmeasured: int
+    mean: float | None
+    stderr: float | None
+    ci: Interval | None
+    pass_rate: float | None
+    direction: Direction
+    distribution: dict[str, int] = Field(default_factory=dict)
+
+
+class TrialSummary(Record):
+    """Each mapping is by k, over the cases that have at least k verdicts."""
+
+    pass_at_k: dict[str, float]
+    pass_pow_k: dict[str, float]
+    pass_at_k_ci: dict[str, Interval | None]
+    pass_pow_k_ci: dict[str, Interval | None]
+    cases_at_k: dict[str, int]
+    flaky_cases: int
+
+
+class Spend(Record):
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    usd: float | None
+    """None when a call's price is unknown; `known_usd` has the rest."""
+    known_usd: float
+    unpriced_calls: int
+
+    @classmethod
+    def of(cls, usage: Usage) -> Self:
+        return cls.model_validate(usage, from_attributes=True)
+
+
+class JudgeSpend(Spend):
+    reused: int = 0
+    """Verdicts that were not paid for again."""
+    saved_usd: float | None = 0
+    cut: int = 0
+    """Verdicts that were given on evidence with its middle cut."""
+
+
+class UsageSummary(Record):
+    harness: Spend
+    judges: JudgeSpend
+
+
+class Problem(Record):
+    """Runs that failed, or scores that are not measured, for one reason."""
+
+    source: str
+    reason: str
+    count: int
+    case_id: str
+    detail: str
+
+
+class WorstCase(Record):
+    case_id: str
+    task: str
+    failed: int
+    runs: int
+    reason: str
+
+
+class Scorecard(Record):
+    suite: str
+    evaluation: str
+    cases: int
+    runs: int
+    pending: int
+    """Runs and scores that are absent or will be tried again."""
+    verdict: VerdictSummary
+    metrics: list[MetricSummary]
+    trials: TrialSummary
+    slices: list[Slice]
+    usage: UsageSummary
+    problems: list[Problem]
+    harness: HarnessRef | None
+    dataset: DatasetRef | None
+    subset: Subset | None
+    judges: list[JudgeRef]
+    voters: list[str]
+    """The overall metrics that decided the verdicts."""
+    worst_cases: list[WorstCase] = Field(default_factory=list)
+    gate: Comparison | None = None
+    gate_policy: GateSpec | None = None
+    chosen_baseline: str | None = None
+    """Set if it was not the suite's, so that a backfill compares with the same one."""
+    corrected: CorrectedRate | None = None
+    created_at: datetime = Field(default_factory=now)
+
+    @property
+    def voting(self) -> list[JudgeRef]:
+        return [judge for judge in self.judges if judge.metric in self.voters]
+
+
+class Listing(Record):
+    """One line of `everdict list`."""
+
+    suite: str
+    evaluation: str
+    harness: str | None
+    cases: int
+    runs: int
+    status: Literal["complete", "pending", "unfinished"]
+    verdict: VerdictSummary | None
+    decision: Decision | None
+    is_baseline: bool = False
+    created_at: datetime
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, scorecard: Scorecard | None) -> Self:
+        return cls(
+            suite=evaluation.suite,
+            evaluation=evaluation.name,
+            harness=evaluation.harness and str(evaluation.harness),
+            cases=evaluation.cases,
+            runs=evaluation.runs,
+            status="unfinished" if scorecard is None else "pending" if scorecard.pending else "complete",
+            verdict=scorecard and scorecard.verdict,
+            decision=scorecard.gate.decision if scorecard and scorecard.gate else None,
+            created_at=evaluation.created_at,
+        )
+
+
+class Finding(Record):
+    """One line of `everdict doctor`."""
+
+    subject: str
+    ok: bool
+    detail: str

@@ -1,0 +1,61 @@
+"""The specs of the agents under test."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Field, field_serializer, field_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from everdict_dagster.records.base.record import Label, Seconds, Text
+from everdict_dagster.records.base.versioned import Versioned
+from everdict_dagster.records.data.cases import DEFAULT_TIMEOUT_SEC
+from everdict_dagster.records.specs.commands import CommandHarnessSpec
+from everdict_dagster.records.specs.models import ModelBinding, Provider
+
+
+class HarnessBase(Versioned):
+    subject: Literal["agent", "flow"] = "agent"
+
+
+class PythonHarnessSpec(HarnessBase):
+    kind: Literal["python"]
+    entrypoint: str | SkipJsonSchema[Callable[..., Any]]
+    files: list[Label] = Field(default_factory=list)
+    """Globs of further files that make it what it is, such as prompts."""
+    timeout_sec: Seconds = DEFAULT_TIMEOUT_SEC
+
+    @field_validator("entrypoint")
+    @classmethod
+    def _module_and_function(cls, entrypoint: object) -> object:
+        if isinstance(entrypoint, str):
+            module, _, function = entrypoint.partition(":")
+            if not all(part.isidentifier() for part in (*module.split("."), *function.split("."))):
+                raise ValueError(f"Expected `module:function`, such as `my_agent:answer`, not {entrypoint!r}")
+        return entrypoint
+
+    @field_serializer("entrypoint")
+    def _by_name(self, entrypoint: str | Callable[..., Any]) -> str:
+        if isinstance(entrypoint, str):
+            return entrypoint
+        named = entrypoint if hasattr(entrypoint, "__qualname__") else type(entrypoint)
+        return f"{named.__module__}:{named.__qualname__}"
+
+
+class ModelHarnessSpec(HarnessBase):
+    kind: Literal["model"]
+    model: ModelBinding
+    provider: Provider = "anthropic"
+    system: Text | None = None
+    prompt: Label = "{task}"
+
+    @field_validator("prompt")
+    @classmethod
+    def _shows_the_case(cls, prompt: str) -> str:
+        if "{task}" not in prompt and "{input}" not in prompt:
+            raise ValueError("The prompt must hold {task} or {input}. Instructions alone go in `system`")
+        return prompt
+
+
+HarnessSpec: TypeAlias = Annotated[
+    PythonHarnessSpec | ModelHarnessSpec | CommandHarnessSpec, Field(discriminator="kind")
+]

@@ -1,0 +1,106 @@
+"""The specs of judges."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from everdict_dagster.records.base.errors import suggest
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.names import Version
+from everdict_dagster.records.base.record import Label, Seconds, Share, Spec
+from everdict_dagster.records.base.versioned import Reference, Versioned
+from everdict_dagster.records.data.builtins import CONFIGS
+from everdict_dagster.records.data.scores import Direction
+from everdict_dagster.records.specs.models import ModelBinding, Provider
+from everdict_dagster.records.specs.rubrics import Prompted
+
+
+class Requirement(Spec):
+    kind: Literal["final_answer", "tool_call", "artifact", "span", "dom", "screenshot"]
+    name: Label | None = None
+    role: Label | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.kind, self.name, self.role)))
+
+
+class JudgeBase(Versioned):
+    version: Version
+    requires: list[Requirement] = Field(default_factory=list)
+    direction: Direction | None = None
+
+
+class BuiltinJudgeSpec(JudgeBase):
+    kind: Literal["builtin"]
+    grader: str
+    config: dict[str, Json] = Field(default_factory=dict, validate_default=True)
+
+    @field_validator("grader")
+    @classmethod
+    def _known_grader(cls, grader: str) -> str:
+        if grader not in CONFIGS:
+            raise ValueError(f"There is no built-in grader {grader!r}.{suggest(grader, CONFIGS)}")
+        return grader
+
+    @field_validator("config")
+    @classmethod
+    def _fits_grader(cls, config: dict[str, Json], info: ValidationInfo) -> dict[str, Json]:
+        if "grader" not in info.data:
+            return config
+        return CONFIGS[info.data["grader"]].model_validate(config, context=info.context).to_json()
+
+
+class CodeJudgeSpec(JudgeBase):
+    kind: Literal["code"]
+    language: Literal["python", "node"]
+    code: Label | None = None
+    path: Label | None = None
+    """A file of the project. Its text, not its name, is frozen into the version as `code`."""
+    entrypoint: Label | None = None
+    image: Label | None = None
+    runtime: Label | None = None
+    model: ModelBinding | None = None
+    provider: Provider = "anthropic"
+    network: bool = False
+    docker_only: bool = False
+    """Even where the operator's runtime is local. The server sets it on all that it is sent."""
+    timeout_sec: Seconds = 600
+    memory_mb: int = Field(default=1024, ge=64)
+
+    @model_validator(mode="after")
+    def _has_source(self) -> Self:
+        if not (self.code or self.path or self.entrypoint):
+            raise ValueError("A code judge needs `code`, `path` or `entrypoint`")
+        if self.code and self.path:
+            raise ValueError("Give `code` or `path`, not both")
+        return self
+
+
+class PromptedJudgeBase(JudgeBase, Prompted):
+    rubric: str | Reference | None = None
+    inputs: list[Literal["trace", "dom", "screenshot"]] = Field(default=["trace"], min_length=1)
+    pass_threshold: Share | None = None
+    max_evidence_chars: int = Field(default=24_000, ge=200)
+
+
+class ModelJudgeSpec(PromptedJudgeBase):
+    kind: Literal["model"]
+    model: ModelBinding
+    provider: Provider = "anthropic"
+
+    @model_validator(mode="after")
+    def _has_a_question(self) -> Self:
+        if not (self.rubric or self.criteria or self.prompt_template):
+            raise ValueError("A model judge needs a `rubric`, `criteria` or a `promptTemplate`")
+        return self
+
+
+class HarnessJudgeSpec(PromptedJudgeBase):
+    kind: Literal["harness"]
+    harness: Reference
+    runtime: Label | None = None
+
+
+JudgeSpec: TypeAlias = Annotated[
+    BuiltinJudgeSpec | CodeJudgeSpec | ModelJudgeSpec | HarnessJudgeSpec, Field(discriminator="kind")
+]

@@ -1,0 +1,44 @@
+"""Rubrics: what a model or an agent is asked to judge by."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from everdict_dagster.records.base.names import Version
+from everdict_dagster.records.base.record import Label, Share, Spec, Text
+from everdict_dagster.records.base.versioned import Versioned
+from everdict_dagster.records.data.cases import require_distinct
+
+
+class Criterion(Spec):
+    id: Label
+    description: Label
+    weight: float = Field(default=1, gt=0, allow_inf_nan=False)
+    pass_threshold: Share | None = None
+
+
+class Prompted(Spec):
+    """What a judge and a rubric can both say about the prompt. The judge's own wins."""
+
+    criteria: list[Criterion] | None = Field(default=None, min_length=1)
+    prompt_template: Label | None = None
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        require_distinct("criterion", (criterion.id for criterion in self.criteria or ()))
+        if any(criterion.id.startswith("milestone:") for criterion in self.criteria or ()):
+            raise ValueError("Criterion ids that start with `milestone:` are kept for the cases' milestones")
+        if self.prompt_template and "{verdict_instruction}" not in self.prompt_template:
+            raise ValueError("`promptTemplate` must hold {verdict_instruction}, which asks for the verdict's form")
+        return self
+
+
+class RubricSpec(Versioned, Prompted):
+    version: Version
+    text: Text | None = None
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.text or self.criteria or self.prompt_template):
+            raise ValueError("A rubric needs `text`, `criteria` or `promptTemplate`")
+        return self

@@ -1,0 +1,104 @@
+"""Outcomes to a scorecard."""
+
+import math
+
+import numpy as np
+
+from everdict_dagster.records.results.outcomes import Floats, MetricOutcome, Outcomes, Tally
+from everdict_dagster.records.results.scorecards import (
+    MetricSummary,
+    Problem,
+    Scorecard,
+    Slice,
+    TrialSummary,
+    UsageSummary,
+    VerdictSummary,
+)
+from everdict_dagster.stats.estimates import Estimate, average, proportion
+
+MOST_LABELS = 50
+
+
+def build_scorecard(outcomes: Outcomes, *, usage: UsageSummary, problems: list[Problem], pending: int) -> Scorecard:
+    evaluation = outcomes.evaluation
+    return Scorecard(
+        suite=evaluation.suite,
+        evaluation=evaluation.name,
+        cases=evaluation.cases,
+        runs=evaluation.runs,
+        pending=pending,
+        verdict=verdict_summary(outcomes.passed, outcomes.failed, evaluation.runs),
+        metrics=[_metric_summary(name, metric) for name, metric in outcomes.metrics.items()],
+        trials=trial_summary(outcomes.passed, outcomes.failed),
+        slices=[_slice(outcomes, tag, cases) for tag, cases in outcomes.tags.items()],
+        usage=usage,
+        problems=problems,
+        harness=evaluation.harness,
+        dataset=evaluation.dataset,
+        subset=evaluation.subset,
+        judges=outcomes.judges,
+        voters=[judge.metric for judge in outcomes.voters],
+    )
+
+
+def verdict_summary(passed: Floats, failed: Floats, runs: int) -> VerdictSummary:
+    rate = proportion(Tally(passed, passed + failed))
+    passes, fails = int(passed.sum()), int(failed.sum())
+    return VerdictSummary(
+        passed=passes,
+        failed=fails,
+        undecided=runs - passes - fails,
+        pass_rate=rate.mean,
+        stderr=rate.stderr,
+        ci=rate.ci,
+    )
+
+
+def _slice(outcomes: Outcomes, tag: str, cases: list[int]) -> Slice:
+    verdict = verdict_summary(outcomes.passed[cases], outcomes.failed[cases], int(outcomes.runs[cases].sum()))
+    return Slice(tag=tag, cases=len(cases), **dict(verdict))
+
+
+def metric_estimate(metric: MetricOutcome) -> Estimate:
+    if metric.binary and not metric.unbounded:
+        return proportion(metric.tally)
+    return average(metric.tally, metric.lowest, math.inf if metric.unbounded else metric.highest)
+
+
+def _metric_summary(name: str, metric: MetricOutcome) -> MetricSummary:
+    estimate = metric_estimate(metric)
+    decided = metric.passed + metric.failed
+    return MetricSummary(
+        metric=name,
+        count=metric.count,
+        unmeasured=metric.unmeasured,
+        mean=estimate.mean,
+        stderr=estimate.stderr,
+        ci=estimate.ci,
+        pass_rate=metric.passed / decided if decided else None,
+        direction=metric.direction,
+        distribution=dict(sorted(metric.labels.items(), key=lambda item: (-item[1], item[0]))[:MOST_LABELS]),
+    )
+
+
+def trial_summary(passed: Floats, failed: Floats) -> TrialSummary:
+    """The unbiased estimators: of k trials drawn from a case's n, the chance that any, or all, passed."""
+    decided = passed + failed
+    all_pass, all_fail = np.ones_like(decided), np.ones_like(decided)
+    at_k, pow_k, cases = {}, {}, {}
+    for drawn in range(int(decided.max(initial=0))):
+        left = np.maximum(decided - drawn, 1)
+        all_pass = all_pass * np.maximum(passed - drawn, 0) / left
+        all_fail = all_fail * np.maximum(failed - drawn, 0) / left
+        enough = (decided > drawn).astype(float)
+        k = str(drawn + 1)
+        at_k[k], pow_k[k] = proportion(Tally(1 - all_fail, enough)), proportion(Tally(all_pass, enough))
+        cases[k] = int(enough.sum())
+    return TrialSummary(
+        pass_at_k={k: estimate.mean or 0.0 for k, estimate in at_k.items()},
+        pass_pow_k={k: estimate.mean or 0.0 for k, estimate in pow_k.items()},
+        pass_at_k_ci={k: estimate.ci for k, estimate in at_k.items()},
+        pass_pow_k_ci={k: estimate.ci for k, estimate in pow_k.items()},
+        cases_at_k=cases,
+        flaky_cases=int(((passed > 0) & (failed > 0)).sum()),
+    )

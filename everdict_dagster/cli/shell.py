@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
 
@@ -32,7 +32,18 @@ RuntimeOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SuiteArgument = Annotated[str, typer.Argument(metavar="SUITE")]
 
-_given_first: dict[str, object] = {}
+
+@dataclass
+class _Command:
+    """The command that is running: the options given before its name, and the stdout that it has taken."""
+
+    project: Path | None = None
+    runtime: str | None = None
+    as_json: bool = False
+    output: TextIO | None = None
+
+
+_command = _Command()
 
 
 class GateClosedError(Exception):
@@ -48,26 +59,47 @@ def _print_version(asked: bool) -> None:
 
 
 def before_command(
+    context: typer.Context,
     project: ProjectOption = None,
     runtime: RuntimeOption = None,
     as_json: JsonOption = False,
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    _given_first.update(project=project, runtime=runtime, as_json=as_json)
-    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-    logger = logging.getLogger("everdict_dagster")
-    logger.addHandler(logging.StreamHandler())
+    global _command
+    _command = _Command(project, runtime, as_json)
+    context.call_on_close(_close_output)
+    context.with_resource(_notices_on_stderr())
+
+
+@contextmanager
+def _notices_on_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("everdict_dagster"), logging.StreamHandler()
+    level, show_warning = logger.level, warnings.showwarning
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        warnings.showwarning = show_warning
 
 
-@cache
 def output() -> TextIO:
     """The real stdout. From here on, whatever an agent or its children print goes to stderr."""
-    sys.stdout.flush()
-    stream = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    return stream
+    if _command.output is None:
+        sys.stdout.flush()
+        _command.output = os.fdopen(os.dup(1), "w", encoding="utf-8")
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+    return _command.output
+
+
+def _close_output() -> None:
+    """Stdout is not handed back, since an agent's thread that was given up on may print until the process exits."""
+    if _command.output is not None:
+        _command.output.close()
 
 
 def open_project(
@@ -83,8 +115,8 @@ def open_project(
 
     if not keep_stdout:
         output()
-    path = path or _given_first["project"]  # type: ignore[assignment]
-    runtime = runtime or _given_first["runtime"]  # type: ignore[assignment]
+    path = path or _command.project
+    runtime = runtime or _command.runtime
     if optional and path is None and not Path("everdict.yaml").exists():
         return Project({}, runtime=runtime)
     return load_project(
@@ -131,7 +163,7 @@ def say(message: str) -> None:
 def show(as_json: bool, value: object, page: Callable[[], "Page"]) -> None:
     """`value` is a record, a list of records, or JSON."""
     stream = output()
-    if as_json or _given_first["as_json"]:
+    if as_json or _command.as_json:
         from pydantic_core import to_jsonable_python
 
         print(json.dumps(to_jsonable_python(value, inf_nan_mode="null"), indent=2), file=stream)

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from statsmodels.stats.inter_rater import cohens_kappa
+
+from everdict_dagster.records.results.calibration import Confusion
+from everdict_dagster.stats import agreement
+
+
+def test_kappa_and_its_interval_agree_with_statsmodels():
+    expected = cohens_kappa(np.array([[200, 30], [50, 120]]))
+    kappa, ci = agreement.cohens_kappa(
+        Confusion(both_pass=200, only_judge_passes=30, only_people_pass=50, both_fail=120), 400
+    )
+    assert kappa == pytest.approx(expected.kappa)
+    assert ci == pytest.approx((expected.kappa_low, expected.kappa_upp), abs=0.01)
+    assert (
+        agreement.cohens_kappa(Confusion(both_pass=9, only_judge_passes=0, only_people_pass=0, both_fail=9), 18)[1][0]
+        < 0.9
+    )
+
+
+def lenient_judge(random, runs):
+    """People pass 60%, and the judge 75%."""
+    people = random.random(runs) < 0.6
+    return people.astype(float), (random.random(runs) < np.where(people, 0.98, 0.405)).astype(float)
+
+
+def test_the_corrected_rate_agrees_with_ppi_python():
+    from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
+
+    people, judge = lenient_judge(np.random.default_rng(0), 1000)
+    given = (people[:100], judge[:100], judge[100:])
+    ours = agreement.corrected_rate(*given)
+    assert ours.mean == pytest.approx(ppi_mean_pointestimate(*given).item())
+    assert ours.ci == pytest.approx([end.item() for end in ppi_mean_ci(*given, alpha=0.05)], abs=0.003)
+
+
+@pytest.mark.parametrize("sampled", [50, 100, 300])
+def test_the_corrected_interval_covers_the_truth_under_a_biased_judge(sampled):
+    random, covered = np.random.default_rng(sampled), []
+    for _ in range(2000):
+        people, judge = lenient_judge(random, 1000)
+        low, high = agreement.corrected_rate(people[:sampled], judge[:sampled], judge[sampled:]).ci
+        covered.append(low <= 0.6 <= high)
+    print(f"{sampled} judged: {np.mean(covered):.1%} covered")
+    assert 0.925 <= np.mean(covered) <= 0.97

@@ -1,0 +1,33 @@
+import io
+
+from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Score
+from everdict_dagster.store import parquet, tables
+from everdict_dagster.store.files import Files
+from everdict_dagster.store.log import Log
+from tests.support.samples import COUNTER
+
+
+def test_create_never_overwrites_and_takes_equal_bytes_as_success(tmp_path):
+    files = Files(str(tmp_path))
+    assert files.create("a/b", io.BytesIO(b"one"))
+    assert files.create("a/b", io.BytesIO(b"one"))
+    assert not files.create("a/b", io.BytesIO(b"on"))
+    assert [(file.name, file.read_bytes()) for file in (tmp_path / "a").iterdir()] == [("b", b"one")]
+
+
+def test_a_long_log_is_read_from_a_few_snapshots(tmp_path, monkeypatch):
+    log = Log(Files(str(tmp_path)), "log", COUNTER)
+    for n in range(1100):
+        log.append({"n": n})
+    read, real = [], parquet.read
+    monkeypatch.setattr(parquet, "read", lambda files, path: read.append(path) or real(files, path))
+    assert Log(Files(str(tmp_path)), "log", COUNTER).table()["n"].to_pylist() == list(range(1100))
+    assert len(read) == 1 + 2 + 12
+
+
+def test_rows_come_out_the_same_beside_a_large_one():
+    judge = JudgeRef(id="j", version="1", digest="d", kind="code")
+    execution = Execution([Score("judge:j", 1, True, detail="é\0")], exchanges=[Exchange("k", "r", "t", None)])
+    rows = [tables.execution_row({"trial": 2}, judge, one) for one in (execution, Execution([], raw="x" * 1_100_000))]
+    encoded = list(map(parquet.encode, rows))
+    assert parquet.table_of(encoded, tables.EXECUTIONS)[:1] == parquet.table_of(encoded[:1], tables.EXECUTIONS)

@@ -3,13 +3,19 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export DAGSTER_HOME ?= $(CURDIR)/.dagster
 
-.PHONY: demo ui test check
+.PHONY: demo ui quick test check
 
 demo: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
 	@$(BIN)/python -m example_agent.demo
 
 ui: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
 	EVERDICT_RUNTIME=$$($(BIN)/python -m example_agent.demo --runtime) $(BIN)/dagster dev $(UI_FLAGS)
+
+# Without bytecode, each process that a test starts compiles all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
+quick: .venv/.installed
+	$(BIN)/pytest -n 2 -m 'not slow and not service'
 
 test: .venv/.installed
 	$(BIN)/pytest -n 2

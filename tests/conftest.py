@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -21,6 +22,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SERVICE_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.service)
+
+
+def pytest_configure():
+    gc.set_threshold(100_000)  # as the command does: importing makes many objects and little garbage
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that was imported
 
 
 @pytest.fixture(scope="session")

@@ -50,6 +50,7 @@ def test_a_regression_fails_the_check_and_alerts_once(folder, instance, gate, se
     assert alerts == ["bad"]
 
 
+@pytest.mark.slow
 def test_a_new_judge_version_over_100_evaluations_is_one_run_and_no_agent_call(folder, instance):
     project = folder.agent(COUNTING, numbered_cases(2)).suite(MATCH).open()
     names = [project.evaluate("s", name=f"e{n}").evaluation for n in range(100)]

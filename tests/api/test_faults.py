@@ -34,6 +34,7 @@ def test_a_retry_policy_repeats_a_failed_write_but_not_wrong_input(folder, insta
     assert_every_row_once(folder, 3)
 
 
+@pytest.mark.slow
 def test_a_damaged_file_of_any_kind_is_named(folder):
     project = folder.agent(ECHO, numbered_cases(5)).suite(MATCH).open()
     project.evaluate("s", name="e")

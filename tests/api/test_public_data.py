@@ -22,6 +22,7 @@ def test_tau_bench_gives_its_published_figures(folder, data):
     assert folder.json("sql", "SELECT count(*) AS n FROM events WHERE kind = 'tool_call'") == [{"n": 1164}]
 
 
+@pytest.mark.slow
 def test_gsm8k_compared(folder, data):
     folder.configure(runtime="local").suite(code_judge(LAST_ANSWER))
     for system in ("175b_finetuning", "175b_verification"):

@@ -196,6 +196,7 @@ def test_an_object_that_is_not_json_is_not_judged_by_its_repr(folder):
     assert "returns text, a JSON value or chat messages" in card.problems[0].detail
 
 
+@pytest.mark.slow
 def test_runs_starved_by_a_blocking_call_are_not_the_agents_failures(folder):
     source = """
         import asyncio, time

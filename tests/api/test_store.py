@@ -66,6 +66,7 @@ def test_a_large_tool_result_costs_no_run(folder):
     assert folder.rows("SELECT max(length(text)), count(DISTINCT run_id) FROM events") == [(600_000, 40)]
 
 
+@pytest.mark.slow
 def test_a_record_at_the_documented_limit_is_stored_and_judged(folder):
     size = (64 << 20) - 100
     card = folder.suite(builtin("regex", pattern="^x")).imported([{"output": "x" * size}, {"output": "y"}])

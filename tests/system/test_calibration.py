@@ -1,9 +1,11 @@
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from tests.support.folder import ROOT
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_to_its_decision():
     notebook = nbformat.read(ROOT / "notebooks/choosing_a_judge.ipynb", 4)
     NotebookClient(notebook, resources={"metadata": {"path": ROOT / "notebooks"}}).execute()

@@ -42,6 +42,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 def test_each_fault_costs_one_run_and_shows_its_reason_and_stderr(folder, where):
     faults = dict(FAULTS)
     if where:  # only a container limits processes

@@ -21,6 +21,7 @@ def examples(chapter):
 @pytest.mark.parametrize(
     "chapter", [chapter for chapter in PAGES if examples(chapter)], ids=lambda chapter: chapter.stem
 )
+@pytest.mark.slow
 def test_the_examples_run(folder, chapter):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     if chapter.stem != "tutorial":

@@ -2,9 +2,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.folder import copy_example
 
 
+@pytest.mark.slow
 def test_the_demo_runs_without_docker_and_version_2_both_fixes_and_breaks(tmp_path):
     folder = copy_example(tmp_path)
     environment = os.environ | {"DAGSTER_HOME": str(tmp_path / "home"), "DOCKER_HOST": f"unix://{tmp_path}/no.sock"}

@@ -51,6 +51,7 @@ def judging_has_begun(folder):
 
 
 @pytest.mark.parametrize("command", [EVAL, IMPORT], ids=["eval", "import"])
+@pytest.mark.slow
 def test_kills_just_before_and_after_random_writes(folder, command):
     folder.agent(SLOW_AGENT, numbered_cases(120)).suite(MATCH, concurrency=2).write("answers.jsonl", answered(120))
     chance, kills = random.Random(os.environ.get("EVERDICT_TEST_SEED", "0") + command[0]), 0

@@ -8,6 +8,7 @@ def judgments(folder):
     return import_runs_to_judge(folder)
 
 
+@pytest.mark.slow
 def test_eight_processes_on_one_item_leave_one_live_judgment_and_a_whole_history(folder, judgments):
     processes = [folder.start("judgments", "record", "s", "e", "c0", "Yes", "--reason", n) for n in range(8)]
     assert [process.communicate() and process.returncode for process in processes] == [0] * 8

@@ -16,6 +16,8 @@ from tests.support.processes import wait_until
 from tests.support.samples import MATCH, outputs
 from tests.support.serving import serving
 
+pytestmark = pytest.mark.slow  # each test starts a server
+
 RUN = {"suite": "s", "evaluation": "e", "caseId": "c0"}
 WHO_AM_I = 'import json, os; print(json.dumps({"metric": "judge", "value": os.getuid(), "pass": True}))'
 JUDGE = {"kind": "code", "id": "remote", "version": "1.0.0", "language": "python", "code": WHO_AM_I}

@@ -27,6 +27,7 @@ for _ in range(40):
 
 
 @pytest.mark.parametrize("naming", [["--name", "e"], []])
+@pytest.mark.slow
 def test_after_kill_9_the_same_command_finishes_and_redoes_under_a_second(folder, naming):
     folder.agent(SLOW_AGENT, numbered_cases(400)).suite(MATCH, concurrency=2)
     log = folder.write("calls.log", "")
@@ -44,6 +45,7 @@ def test_after_kill_9_the_same_command_finishes_and_redoes_under_a_second(folder
     assert not list((folder.path / ".everdict").rglob("checkpoint-*"))
 
 
+@pytest.mark.slow
 def test_an_interruption_exits_3_and_keeps_all_that_was_finished(folder):
     folder.agent(SLOW_AGENT, numbered_cases(2000)).suite(MATCH, concurrency=2)
     log = folder.write("calls.log", "")
@@ -57,6 +59,7 @@ def test_an_interruption_exits_3_and_keeps_all_that_was_finished(folder):
     assert folder.json("scorecard", "s", "e")["verdict"]["undecided"] == 2000
 
 
+@pytest.mark.slow
 def test_eight_writers_and_a_reader_lose_nothing(folder):
     folder.agent(SLOW_AGENT, numbered_cases(150)).suite(MATCH, concurrency=2)
     names = ["shared"] * 4 + [f"own{n}" for n in range(4)]

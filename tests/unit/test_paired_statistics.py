@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -51,7 +53,8 @@ def test_large_samples_agree_with_scipy(size):
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8))
 def test_holm(p_values):
-    ordered = multipletests(sorted(p_values), method="holm", is_sorted=True)[1]
+    with mock.patch("gc.collect"):  # statsmodels forces a full collection in every call
+        ordered = multipletests(sorted(p_values), method="holm", is_sorted=True)[1]
     assert sorted(paired.holm(p_values)) == pytest.approx(ordered)
 
 

@@ -4,6 +4,7 @@ import glob
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -52,9 +53,15 @@ def read_config(document: Document) -> ProjectConfig:
         if name == "harnesses":
             entries = _runnable(entries)
         if entries:
-            adapter: TypeAdapter[Json] = TypeAdapter(ProjectConfig.item_type(name))
+            adapter = _item_adapter(name)
             data[name] = [one.document.validate(adapter, one.data, one.at, lenient=one.lenient) for one in entries]
     return document.validate(TypeAdapter(ProjectConfig), data, [])
+
+
+@cache
+def _item_adapter(name: str) -> TypeAdapter[Json]:
+    """Building one takes longer than reading a project."""
+    return TypeAdapter(ProjectConfig.item_type(name))
 
 
 def _files(document: Document, at: list[str | int], pattern: str) -> list[Document]:

@@ -9,12 +9,14 @@ import models
 import people
 import sandbox
 import scale
+import suite
 
 import everdict_dagster
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
+        suite.whole_suite,
         models.model_judges,
         models.builtin_judges,
         sandbox.code_judges,

@@ -19,7 +19,7 @@ def open_project() -> Project:
     """Passing `local` is the operator's decision. This script makes it for the bundled judges alone."""
     project = load_project(FOLDER)
     try:
-        project.steps(SUITE).prepare_judges(project.config.suites[0].judges)
+        project.steps(SUITE).prepare_judges()
     except EverdictError as error:
         reason = str(error).splitlines()[0].partition(", and code runs")[0]
         print(

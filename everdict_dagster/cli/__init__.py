@@ -1,6 +1,7 @@
 """The `everdict` command. Commands import the rest of the package when they run, so that `--help` is quick."""
 
 import atexit
+import ctypes
 import gc
 import signal
 import sys
@@ -49,22 +50,37 @@ app.add_typer(judged_sets.commands, name="judged-set")
 app.add_typer(serving.tokens, name="token")
 app.add_typer(setup.image, name="image")
 
+_INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM)
+
 
 class _Interrupted(BaseException):
     """Not a KeyboardInterrupt, which Typer would turn into its own exit status."""
 
 
 def _interrupt(*_: object) -> NoReturn:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait
+    for interruption in _INTERRUPTIONS:
+        signal.signal(interruption, signal.SIG_DFL)  # a second one does not wait
     raise _Interrupted
+
+
+def _handle_once(interruption: signal.Signals) -> None:
+    """Python runs a handler only when it gets the interpreter, which an agent's C code can hold for hours.
+
+    System V's `signal` has the kernel restore the default as it delivers the first, so the second always ends it.
+    """
+    signal.signal(interruption, _interrupt)
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "sysv_signal"):
+        handler_of = ctypes.pythonapi.PyOS_getsig
+        handler_of.restype = ctypes.c_void_p
+        libc.sysv_signal(interruption, ctypes.c_void_p(handler_of(interruption)))
 
 
 def main() -> None:
     # Importing makes many objects and little garbage, and nothing needs collecting at exit: a fifth of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    for interruption in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(interruption, _interrupt)
+    for interruption in _INTERRUPTIONS:
+        _handle_once(interruption)
     sys.exit(run(sys.argv[1:]))
 
 

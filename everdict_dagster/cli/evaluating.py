@@ -27,7 +27,9 @@ BaselineOption = Annotated[str | None, typer.Option(metavar="NAME-OR-FILE", help
 ReportOption = Annotated[
     list[Path] | None, typer.Option(help="Also write .html, .md, .xml, .csv or .parquet. Repeatable.")
 ]
-FreshOption = Annotated[bool, typer.Option("--fresh", help="Ask the judges anew where an equal run has their verdict.")]
+FreshOption = Annotated[
+    bool, typer.Option("--fresh", help="Ask the judges anew where an equal run has their verdict, or they gave up.")
+]
 
 
 def show_scorecard(card: "Scorecard", as_json: bool) -> None:
@@ -127,6 +129,9 @@ def rejudge(
     evaluation: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Default: all. Repeatable.")] = None,
     judge: Annotated[list[str] | None, typer.Option(metavar="REF", help="Another version, or a further judge.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the work and estimate its cost.")] = False,
+    budget: Annotated[
+        float | None, typer.Option(metavar="USD", help="For the whole backfill, in place of each evaluation's.")
+    ] = None,
     fresh: FreshOption = False,
     project: ProjectOption = None,
     runtime: RuntimeOption = None,
@@ -136,6 +141,6 @@ def rejudge(
     from everdict_dagster.reports.comparisons import rejudging_page
 
     done = open_project(project, runtime).rejudge(
-        suite, evaluations=evaluation or (), judges=judge or (), dry_run=dry_run, fresh=fresh
+        suite, evaluations=evaluation or (), judges=judge or (), dry_run=dry_run, fresh=fresh, budget_usd=budget
     )
     show(as_json, done, lambda: rejudging_page(done))

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import dagster as dg
 
 from everdict_dagster.dagster_defs.resources import JudgeResource
-from everdict_dagster.project import Project
+from everdict_dagster.project import Choice, Project
 from everdict_dagster.records.base.errors import EverdictError, InputError
 
 AssetJob: TypeAlias = Any
@@ -44,6 +44,9 @@ class Layout:
     def name(self, *parts: str) -> str:
         return self._names(self.suite.id, *parts)
 
+    def shard_name(self, shard: int, *parts: str) -> str:
+        return self.name(*parts, str(shard)) if self.suite.shards > 1 else self.name(*parts)
+
     @property
     def group(self) -> str:
         return re.sub(r"\W", "_", self.suite.id)
@@ -62,6 +65,15 @@ class Layout:
         """The reference that this Dagster run's resource gives for the judge."""
         resource: JudgeResource = getattr(context.resources, self.resource_key(judge_id))
         return resource.reference
+
+    def choice(self, context: dg.OpExecutionContext | dg.AssetExecutionContext) -> Choice:
+        selected = context.job_def.asset_layer.selected_asset_keys
+        backfill = context.run.tags.get("dagster/backfill") or context.run.root_run_id or context.run.run_id
+        return Choice(
+            versions=[self.chosen(context, judge.id) for judge in self.judges],
+            scoring=[judge.id for judge in self.judges if self.key("scores", judge.id) in selected],
+            backfill=None if self.runs in selected else backfill,
+        )
 
     def evaluations(self, context: dg.OpExecutionContext | dg.AssetExecutionContext) -> list[str]:
         """The Dagster run's keys that have runs. In a range, a harness that was never run must not fail the rest."""

@@ -92,3 +92,11 @@ def of_scorecard(card: Scorecard, trend: list[Scorecard]) -> Metadata:
         "judges": ", ".join(map(str, card.judges)),
         "json": dg.MetadataValue.json(card.to_json()),
     }
+
+
+def of_other_judges(card: Scorecard) -> Metadata:
+    note = "By other judges than the suite's, chosen for this Dagster run. It moves no decision, trend or alert."
+    return {
+        "other_judges": ", ".join(map(str, card.judges)),
+        "by_other_judges": dg.MetadataValue.md(f"{note}\n\n{page_markdown(scorecard_page(card))}"),
+    }

@@ -6,7 +6,7 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, as_failure, fan_in
-from everdict_dagster.project import Arrival
+from everdict_dagster.project import Arrival, Shard
 
 FILE_TAG = "everdict/import_file"
 """On a Dagster run: its runs come from this file, and no agent runs."""
@@ -38,22 +38,19 @@ def dataset_asset(layout: Layout, deps: Sequence[dg.AssetKey | dg.AssetsDefiniti
 
 def _shard_op(layout: Layout, shard: int) -> dg.OpDefinition:
     @dg.op(
-        name=layout.name("run_agent", *[str(shard)] * (layout.suite.shards > 1)),
+        name=layout.shard_name(shard, "run_agent"),
         ins={"dataset": dg.In(dg.Nothing)} if layout.suite.dataset else {},
         out=dg.Out(dg.Nothing),
         required_resource_keys=set(layout.resources),
     )
     def run_agent(context: dg.OpExecutionContext) -> None:
-        selected = context.job_def.asset_layer.selected_asset_keys
-        following = [judge.id for judge in layout.judges if layout.key("scores", judge.id) in selected]
+        file, choice = context.run_tags.get(FILE_TAG), layout.choice(context)
         with as_failure():
-            # If this Dagster run's judges cannot work, say so before the agent is paid for.
-            layout.steps.prepare_judges([layout.chosen(context, judge) for judge in following])
             for name in context.partition_keys:
-                if FILE_TAG not in context.run_tags:
-                    layout.steps.run(name, shard=shard, shards=layout.suite.shards)
+                if file is None:
+                    layout.steps.run(name, choice, Shard(shard, layout.suite.shards))
                 elif shard == 0:
-                    layout.steps.import_arrival(Arrival(context.run_tags[FILE_TAG], name))
+                    layout.steps.run(name, choice, arrival=Arrival(file, name))
 
     return run_agent
 

@@ -36,16 +36,16 @@ def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
         required_resource_keys=set(layout.resources),
     )
     def scorecard(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        judges = [layout.chosen(context, judge.id) for judge in layout.judges]
+        versions = layout.choice(context).versions
         with as_failure():
-            cards = {name: layout.steps.scorecard(name, judges) for name in layout.evaluations(context)}
+            made = {name: layout.steps.scorecard(name, versions) for name in layout.evaluations(context)}
+        # Under other judges than the suite's, the figures that Dagster plots and checks stay the evaluation's own.
+        cards = {name: own for name in made if (own := layout.steps.own_scorecard(name))}
         for name in context.partition_keys:
-            shown = (
-                metadata.of_scorecard(cards[name], layout.steps.trend(cards[name]))
-                if name in cards
-                else metadata.NOT_RUN
-            )
-            context.add_asset_metadata(shown, layout.scorecard, name)
+            shown = metadata.of_scorecard(cards[name], layout.steps.trend(cards[name])) if name in cards else {}
+            if name in made and (name not in cards or made[name].judges != cards[name].judges):
+                shown |= metadata.of_other_judges(made[name])
+            context.add_asset_metadata(shown or metadata.NOT_RUN, layout.scorecard, name)
         yield dg.MaterializeResult()
 
         decisions = [gate_evaluation(layout, card.gate) for card in cards.values() if card.gate and layout.is_gated]
@@ -59,6 +59,11 @@ def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
                 severity=newest.severity,
                 description=newest.description,
                 metadata=newest.metadata,
+            )
+        elif layout.is_gated:
+            told = "Not decided: the suite's own judges have not scored it."
+            yield dg.AssetCheckResult(
+                check_name=GATE_CHECK, passed=False, severity=dg.AssetCheckSeverity.WARN, description=told
             )
 
     return scorecard

@@ -4,26 +4,24 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, Names, as_failure, fan_in
-from everdict_dagster.project import Project
+from everdict_dagster.project import Choice, Project, Shard
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.scores import JudgeRef, ScoreRecord
-
-_KINDS = {"code": "docker", "model": "llm"}
 
 
 def _shard_op(layout: Layout, judge: JudgeRef, shard: int) -> dg.OpDefinition:
     @dg.op(
-        name=layout.name("score", judge.id, *[str(shard)] * (layout.suite.shards > 1)),
+        name=layout.shard_name(shard, "score", judge.id),
         ins={"traces": dg.In(dg.Nothing)},
         out=dg.Out(dg.Nothing),
-        required_resource_keys={layout.resource_key(judge.id)},
-        tags={"kind": _KINDS.get(judge.kind, "python")},
+        required_resource_keys=set(layout.resources),
+        tags={"kind": layout.steps.runs_in(judge)},
     )
     def score(context: dg.OpExecutionContext) -> None:
-        reference = layout.chosen(context, judge.id)
+        part = Shard(shard, layout.suite.shards)
         with as_failure():
-            count = layout.steps.judge(layout.evaluations(context), reference, shard=shard, shards=layout.suite.shards)
-        context.log.info(f"{reference} was missing on {count:,} runs.")
+            count = layout.steps.judge(layout.evaluations(context), judge.id, layout.choice(context), part)
+        context.log.info(f"{count:,} runs lacked scores.")
 
     return score
 
@@ -54,7 +52,7 @@ def scores_asset(layout: Layout, judge: JudgeRef) -> dg.AssetsDefinition:
         group_name=layout.group,
         descriptions_by_output_name={"result": f"The scores of the {judge.kind} judge {judge}."},
         code_versions_by_output_name={"result": f"{judge.version}+{judge.digest[:12]}"},
-        tags_by_output_name={"result": {f"dagster/kind/{_KINDS.get(judge.kind, 'python')}": ""}},
+        tags_by_output_name={"result": {f"dagster/kind/{layout.steps.runs_in(judge)}": ""}},
     )
 
 
@@ -63,13 +61,13 @@ def docker_judge_op(project: Project, *, suite: str, judge: str, name: str | Non
     and gives the Score records of all the runs."""
     steps = project.steps(suite)
     [ref] = steps.judge_refs([judge])
-    if ref.kind != "code":
+    if steps.runs_in(ref) != "docker":
         raise InputError(f"{ref} is a {ref.kind} judge. Only code judges run in Docker.")
 
     @dg.op(name=name or Names()(suite, "docker", ref.id), tags={"kind": "docker"}, out=dg.Out(list))
     def run_judge(evaluation: str) -> list[ScoreRecord]:
         with as_failure():
-            steps.judge([evaluation], judge)
+            steps.judge([evaluation], ref.id, Choice([judge]))
             return steps.score_records(evaluation, judge)
 
     return run_judge

@@ -8,17 +8,15 @@ from dataclasses import replace
 
 from everdict_dagster.harnesses import grading, repos
 from everdict_dagster.harnesses.protocol import opening
-from everdict_dagster.harnesses.recording import fill_list_prices
 from everdict_dagster.harnesses.workbench import SetUpFailedError, Workbench
-from everdict_dagster.providers.budget import current_budget
+from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.base.errors import InputError, SetupError
 from everdict_dagster.records.base.json import Json, dump, load
 from everdict_dagster.records.base.templates import fill_slots
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.cases import Case
-from everdict_dagster.records.data.redaction import redacted
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.traces import Event, Usage, checked_event
+from everdict_dagster.records.data.traces import Event, checked_event
 from everdict_dagster.records.specs.commands import SLOT, TASK_VARIABLE, CommandHarnessSpec, SecretRef
 from everdict_dagster.sandbox.box import Box, BoxSpec, Outcome, Runtime
 
@@ -39,12 +37,9 @@ def why_not_runnable(case: Case) -> str | None:
 
 
 class CommandHarness:
-    def __init__(self, spec: CommandHarnessSpec, runtime: Runtime) -> None:
-        self._spec, self._runtime = spec, runtime
-        self._secret_names = {
-            name: value.secret_ref for name, value in spec.env.items() if isinstance(value, SecretRef)
-        }
-        network = bool(self._secret_names) if spec.network is None else spec.network
+    def __init__(self, spec: CommandHarnessSpec, runtime: Runtime, scrub: Scrubber) -> None:
+        self._spec, self._runtime, self._scrub = spec, runtime, scrub
+        network = bool(spec.secrets) if spec.network is None else spec.network
         self._box = BoxSpec(spec.image, network, spec.resources.memory_mb or _DEFAULT_MEMORY_MB, lasting=True)
         self._prepared: dict[str | None, asyncio.Future[None]] = {}
 
@@ -55,7 +50,7 @@ class CommandHarness:
                 f"The harness {spec.reference} pulls traces from {spec.trace.kind}, which is not supported. "
                 "Have it write `trace: {kind: file}`, or export the traces and use `everdict import`."
             )
-        for secret in self._secret_names.values():
+        for secret in spec.secrets:
             if not os.environ.get(secret):
                 raise SetupError(
                     f"The environment variable {secret}, a secret of the harness {spec.reference}, is not set."
@@ -79,21 +74,16 @@ class CommandHarness:
             run.status, run.error = "infra_failed", str(failure)
         finally:
             await box.close()
-        fill_list_prices(run.trace)
-        current_budget().charge(Usage.of_trace(run.trace))
-        return redacted(run, self._without_secrets) if self._secret_names else run
+        return run
 
     def _bench(self, box: Box, spec: BoxSpec, case: Case) -> Workbench:
         folder = (case.env.source.path if case.env and case.env.source else None) or self._spec.work_dir
         contained = self._runtime.name != "local"
         if not contained and (folder.startswith("/") or ".." in folder):
             raise SetUpFailedError(f"The folder {folder} is a path in an image, so this case runs only in a container.")
-        return Workbench(box, spec, folder, case.timeout_sec or self._spec.timeout_sec, contained=contained)
-
-    def _without_secrets(self, text: str) -> str:
-        for name in self._secret_names.values():
-            text = text.replace(os.environ[name], f"[{name}]")
-        return text
+        return Workbench(
+            box, spec, folder, case.timeout_sec or self._spec.timeout_sec, self._scrub, contained=contained
+        )
 
     async def _run_in(self, bench: Workbench, run: Run) -> None:
         spec, env = self._spec, run.case.env
@@ -114,7 +104,7 @@ class CommandHarness:
             "run_id": variables["EVERDICT_RUN_ID"],
         }
         started = time.perf_counter()
-        outcome = await bench.shell(fill_slots(spec.template, slots, SLOT), env=variables)
+        outcome = bench.scrubbed(await bench.shell(fill_slots(spec.template, slots, SLOT), env=variables))
         run.duration_ms = round((time.perf_counter() - started) * 1000, 3)
         if outcome.stopped == "lost":
             raise SetUpFailedError(f"The box ended while the agent ran. {outcome.stderr}")
@@ -150,7 +140,9 @@ class CommandHarness:
         path = self._spec.trace.path
         found = await bench.take(path)
         if failure := bench.failure(found):
-            return [traces.error(f"Reading the trace file {path} {failure}: {found.stderr.strip()[-200:]}")]
+            return [
+                traces.error(f"Reading the trace file {path} {failure}: {bench.scrubbed(found).stderr.strip()[-200:]}")
+            ]
         whole = chat.decoded(found.stdout)
         entries = whole if isinstance(whole, list) else [line for line in found.stdout.split("\n") if line.strip()]
         events = []

@@ -31,7 +31,7 @@ async def _run(bench: Workbench, settings: InBox, run: Run) -> dict[str, Json]:
             "git apply grader.patch; s=$?; rm grader.patch; exit $s", cwd=settings.cwd, files=patch
         )
         if applied.code:
-            return {"unusable": f"The grader's patch does not apply: {applied.stderr.strip()[-500:]}"}
+            return {"unusable": f"The grader's patch does not apply: {bench.scrubbed(applied).stderr.strip()[-500:]}"}
     if isinstance(settings, Script):
         program, name = _SCRIPTS[settings.language]
         files = {"grader-context.json": dump(judge_context(run))} | ({name: settings.code} if settings.code else {})
@@ -60,11 +60,12 @@ async def _reward_file(bench: Workbench, settings: RewardFile) -> dict[str, Json
     )
     for path in rewards:
         if not (found := await bench.take(path)).code:
-            return _result(bench, outcome) | {"reward": found.stdout[:_KEPT_CHARS]}
+            return _result(bench, outcome) | {"reward": bench.scrub(found.stdout)[:_KEPT_CHARS]}
     return _result(bench, outcome)
 
 
 def _result(bench: Workbench, outcome: Outcome) -> dict[str, Json]:
+    outcome = bench.scrubbed(outcome)
     return {
         "code": outcome.code,
         "stopped": outcome.stopped,

@@ -33,9 +33,11 @@ class ModelHarness:
             answer = await self._model.ask(Request(asked.conversation, self._spec.system), usage)
         except ModelError as failure:
             run.status, run.error = "infra_failed", str(failure)
+            if usage.calls:
+                run.trace.append(self._call(usage, 0))
             return run
         t = run.duration_ms = round((time.perf_counter() - started) * 1000, 3)
-        run.trace.append(traces.llm_call(self._model.spec.model, usage.input_tokens, usage.output_tokens, usage.usd, t))
+        run.trace.append(self._call(usage, t))
         if answer.malformed:
             run.status, run.error = "infra_failed", f"The reply {answer.flaw}: {answer.text[:500]}"
             return run
@@ -48,6 +50,11 @@ class ModelHarness:
             except ValueError as cause:
                 run.status, run.error = "failed", f"A flow's output is JSON, and the reply is not: {cause}."
         return run
+
+    def _call(self, usage: Usage, t: float) -> traces.Event:
+        if usage.usd is None and not usage.tokens:  # the reply told none, which is not the same as free
+            return traces.llm_call(self._model.spec.model, None, None, t=t)
+        return traces.llm_call(self._model.spec.model, usage.input_tokens, usage.output_tokens, usage.usd, t)
 
     async def close(self) -> None:
         await self._model.close()

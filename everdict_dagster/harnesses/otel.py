@@ -19,11 +19,10 @@ from weakref import WeakValueDictionary
 from everdict_dagster.harnesses import recording
 from everdict_dagster.importers.traces.span_events import events_of
 from everdict_dagster.importers.traces.spans import MALFORMED, Span, SpanEvent, Tree
-from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.records.base.errors import EverdictWarning
 from everdict_dagster.records.base.json import Json, plain
 from everdict_dagster.records.data import traces
-from everdict_dagster.records.data.traces import Event, Usage
+from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 _recorder_of_span: WeakValueDictionary[int, recording.Recorder] = WeakValueDictionary()
@@ -113,7 +112,7 @@ def _own_tracer() -> Any:
 
 
 def collect(recorder: recording.Recorder) -> list[Event]:
-    """Add the spans' events to the recorder and charge their usage. The messages are returned instead."""
+    """Add the spans' events to the recorder. The messages are returned instead."""
     if not recorder.spans:
         return []
     try:
@@ -121,8 +120,6 @@ def collect(recorder: recording.Recorder) -> list[Event]:
     except MALFORMED as cause:  # which is no failure of the agent's
         events = [{"t": 0, "kind": "infra", "scope": "service", "message": f"Cannot read the spans: {cause!r}"}]
     events = _without_recorded(events, recorder.events)
-    recording.fill_list_prices(events)
-    current_budget().charge(Usage.of_trace([event for event in events if "cost" in event]))
     recorder.events += [event for event in events if event["kind"] != "message"]
     return traces.of_kind(events, "message")
 

@@ -17,7 +17,7 @@ from everdict_dagster.harnesses import otel, recording, results, sources
 from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.harnesses.replay import Replay
 from everdict_dagster.records.base.errors import InputError
-from everdict_dagster.records.base.json import digest, plain
+from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.runs import Run
@@ -139,5 +139,5 @@ async def _in_thread(agent: Callable[[Case], object], case: Case) -> object:
 
 def _describe(failure: BaseException) -> str:
     frames = [frame for frame in traceback.extract_tb(failure.__traceback__) if frame.filename != __file__]
-    text = f"{type(failure).__name__}: {failure}"[:4000] + "\n" + "".join(traceback.format_list(frames[-8:]))
-    return str(plain(text.strip()))
+    text = f"{type(failure).__name__}: {failure}\n" + "".join(traceback.format_list(frames[-8:]))
+    return text.strip()

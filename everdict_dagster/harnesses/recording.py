@@ -14,11 +14,10 @@ from typing import Any, TypeVar, get_args, overload
 from weakref import WeakSet
 
 from everdict_dagster.harnesses.replay import Replay, ToolKind
-from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.prices import list_price
 from everdict_dagster.records.base.json import as_text, plain
 from everdict_dagster.records.data import traces
-from everdict_dagster.records.data.traces import Event, Usage
+from everdict_dagster.records.data.traces import Event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _replays: WeakSet[Replay] = WeakSet()
@@ -64,10 +63,10 @@ def record_tool_call(name: str, args: object = None, output: object = "", *, ok:
 def record_usage(model: str, input_tokens: int, output_tokens: int, usd: float | None = None) -> None:
     """Record a model call. Without `usd` the model's list price applies; if there is none, the cost is unknown."""
     if recorder := current.get():
-        tokens = int(input_tokens), int(output_tokens)
-        price = list_price(model, *tokens) if usd is None else float(usd)
-        current_budget().charge(Usage.of_call(*tokens, price))
-        recorder.events.append(traces.llm_call(str(model), *tokens, price, recorder.elapsed_ms))
+        tokens, price = (int(input_tokens), int(output_tokens)), None if usd is None else float(usd)
+        if not all(0 <= amount < 2**40 for amount in (*tokens, price or 0)):
+            raise ValueError(f"record_usage takes finite numbers from 0, not {input_tokens}, {output_tokens} and {usd}")
+        recorder.events.append(traces.llm_call(str(plain(model)), *tokens, price, recorder.elapsed_ms))
 
 
 def fill_list_prices(events: list[Event]) -> None:

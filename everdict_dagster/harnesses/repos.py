@@ -26,5 +26,6 @@ async def snapshot(bench: Workbench, start: str) -> dict[str, Json] | None:
     if names.code:
         return None
     diff = (await bench.shell(f'{_GIT} diff --cached --no-ext-diff "$1" | head -c {MAX_DIFF_BYTES}', start)).stdout
-    cut = f"\n[cut at {MAX_DIFF_BYTES:,} bytes]" * (len(diff.encode()) >= MAX_DIFF_BYTES)
-    return {"kind": "repo", "diff": diff + cut, "changedFiles": names.stdout.split("\0")[:-1], "headSha": start}
+    if len(diff.encode()) >= MAX_DIFF_BYTES:
+        diff = f"{bench.scrub.after_cut(diff)}\n[cut at {MAX_DIFF_BYTES:,} bytes]"
+    return {"kind": "repo", "diff": diff, "changedFiles": names.stdout.split("\0")[:-1], "headSha": start}

@@ -3,7 +3,9 @@
 import posixpath
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 
+from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.sandbox.box import Box, BoxSpec, Command, Outcome
 
 
@@ -12,9 +14,12 @@ class SetUpFailedError(Exception):
 
 
 class Workbench:
-    def __init__(self, box: Box, spec: BoxSpec, folder: str, seconds: float, *, contained: bool) -> None:
+    def __init__(
+        self, box: Box, spec: BoxSpec, folder: str, seconds: float, scrub: Scrubber, *, contained: bool
+    ) -> None:
         """One clock covers the set-up, the agent and the graders."""
         self._box, self.spec, self.folder, self.contained = box, spec, folder, contained
+        self.scrub = scrub
         self._deadline = time.monotonic() + seconds
 
     async def shell(
@@ -34,6 +39,10 @@ class Workbench:
             Command(["sh", "-c", script, "sh", *arguments], seconds, written, env or {}, cwd=folder)
         )
 
+    def scrubbed(self, outcome: Outcome) -> Outcome:
+        """For output that is about to be cut short. The box has kept only the end of stderr."""
+        return replace(outcome, stdout=self.scrub(outcome.stdout), stderr=self.scrub.after_cut(outcome.stderr))
+
     def failure(self, outcome: Outcome) -> str | None:
         if outcome.stopped == "timeout":
             return "ran out of time"
@@ -49,6 +58,7 @@ class Workbench:
     ) -> str:
         outcome = await self.shell(script, *arguments, files=files, env=env)
         if failure := self.failure(outcome):
+            outcome = self.scrubbed(outcome)
             offline = "\nThe box has no network; `network: true` on the harness gives it one." * (
                 self.contained and not self.spec.network
             )

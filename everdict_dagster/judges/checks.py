@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from pydantic import TypeAdapter, ValidationError
 
+from everdict_dagster.judges import patterns
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.records.base.json import Json, canonical, dump, load
 from everdict_dagster.records.data import builtins, chat
@@ -83,18 +84,17 @@ def answer_match(config: builtins.AnswerMatch) -> Check:
 
 
 def regex(config: builtins.Regex) -> Check:
-    pattern = re.compile(config.pattern)
     why_not = f"The answer {'matches' if config.absent else 'does not match'} {config.pattern}"
-    return lambda run: _verdict((pattern.search(_answer(run)) is None) == config.absent, why_not)
+    return lambda run: _verdict((patterns.search(config.pattern, _answer(run)) is None) == config.absent, why_not)
 
 
 def json_schema(config: builtins.JsonSchema) -> Check:
     import jsonschema
     import referencing.exceptions
 
-    # With a registry of its own, the validator fetches no `$ref` from the network.
-    kind = jsonschema.validators.validator_for(config.json_schema)
-    validator = kind(config.json_schema, registry=referencing.Registry())
+    from everdict_dagster.judges.schemas import validator_of
+
+    validator = validator_of(config.json_schema)
 
     def check(run: Run) -> Finding:
         value = run.output

@@ -4,7 +4,7 @@ import ast
 import sys
 import time
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from pathlib import Path
 from everdict_dagster.judges.printed import read_scores
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.providers.model import Model
+from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.base.json import Json, dump
 from everdict_dagster.records.data.judge_context import judge_context
 from everdict_dagster.records.data.runs import Run
@@ -30,11 +31,12 @@ _MEGABYTES_A_SLOT = 32
 
 
 class CodeJudge(Judge):
-    def __init__(self, ref: JudgeRef, spec: CodeJudgeSpec, runtime: Runtime, model: Model | None, folder: Path) -> None:
+    def __init__(
+        self, ref: JudgeRef, spec: CodeJudgeSpec, runtime: Runtime, model: Model | None, folder: Path, scrub: Scrubber
+    ) -> None:
         """`spec.path` has been read into `spec.code`."""
         self.ref, self.requires, self.model = ref, spec.requires, model
-        self._spec, self._runtime, self._folder = spec, runtime, folder
-        self.on_stderr: Callable[[str], None] | None = None
+        self._spec, self._runtime, self._folder, self._scrub = spec, runtime, folder, scrub
         self._recorded: Mapping[str, Exchange] = {}
         imports = _imports(spec)
         sdk = model.spec.provider if model and spec.language == "python" else None
@@ -86,6 +88,8 @@ class CodeJudge(Judge):
         finally:
             if relay:
                 relay.cancel()
+        # Under the local runtime, it can read whatever the operator can.
+        outcome = replace(outcome, stdout=self._scrub(outcome.stdout), stderr=self._scrub.after_cut(outcome.stderr))
         execution = Execution(
             self._scores(command, outcome, pool.spec),
             raw=outcome.stdout[-_KEPT_STDOUT_CHARS:],

@@ -1,13 +1,14 @@
 """The graders that a case declares, as one judge. Those that needed the run's box have left their output with it."""
 
 import math
-import re
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic import ValidationError
 
+from everdict_dagster.judges import patterns
 from everdict_dagster.judges.checks import CHECKS
 from everdict_dagster.judges.evidence import observed
 from everdict_dagster.judges.printed import read_scores
@@ -21,7 +22,7 @@ from everdict_dagster.records.data.builtins import Ceiling
 from everdict_dagster.records.data.chat import decoded
 from everdict_dagster.records.data.environments import Grader
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import Execution, JudgeRef, Score, Vote
+from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Score, Vote
 from everdict_dagster.records.specs.rubrics import Prompted
 
 _EVIDENCE_CHARS = 24_000
@@ -40,6 +41,10 @@ class GradersJudge(Judge):
     def __init__(self, ref: JudgeRef, model: Model | None) -> None:
         self.ref, self.requires, self._model = ref, [], model
         self.model = model if model and not model.missing_key else None
+        self._replies: Mapping[str, Exchange] = {}
+
+    def remember(self, exchanges: Mapping[str, Exchange]) -> None:
+        self._replies = exchanges
 
     def shown(self, run: Run) -> list[_Graded]:
         results = [*run.graded, *[None] * len(run.case.graders)]
@@ -73,27 +78,40 @@ class GradersJudge(Judge):
             settings.rubric or "", own.criteria or [], own.prompt_template, inputs, [], _EVIDENCE_CHARS
         ).prompt(run)
 
+    def has_replies_for(self, shown: list[_Graded]) -> bool:
+        return all(self._inline(graded).has_replies_for(graded.prompt) for graded in shown if graded.prompt)
+
     async def score(self, shown: list[_Graded]) -> Execution:
         execution, voting = Execution([]), []
         for graded in shown:
-            scores = await self._ask(graded.prompt, graded.name, execution) if graded.prompt else graded.scores
+            scores = await self._ask(graded, execution) if graded.prompt else list(map(replace, graded.scores))
             execution.scores += scores
             voting += [score for score in scores if graded.votes and not score.metric.startswith("judge:")]
         seen: Counter[str] = Counter()
         for score in execution.scores:  # two graders of one kind
             seen[score.metric] += 1
-            score.metric += f"#{seen[score.metric]}" * (seen[score.metric] > 1)
+            if seen[score.metric] > 1:
+                score.metric += f"#{seen[score.metric]}"
         execution.own_vote = _vote(voting)
         return execution
 
-    async def _ask(self, prompt: Prompt, name: str, execution: Execution) -> list[Score]:
+    def _inline(self, graded: _Graded) -> PromptedJudge:
+        prompt, ref = graded.prompt, JudgeRef(id=graded.name, version="", digest="", kind="model")
         assert self.model is not None
-        ref = JudgeRef(id=name, version="", digest="", kind="model")
-        asked = await PromptedJudge(
-            ref, [], lambda _: prompt, ModelRespondent(self.model), threshold=None, model=self.model
-        ).score(prompt)
+        assert prompt is not None
+        judge = PromptedJudge(ref, [], lambda _: prompt, ModelRespondent(self.model), threshold=None, model=self.model)
+        judge.remember(self._replies)
+        return judge
+
+    async def _ask(self, graded: _Graded, execution: Execution) -> list[Score]:
+        assert graded.prompt is not None
+        asked = await self._inline(graded).score(graded.prompt)
         execution.usage.add(asked.usage)
-        execution.raw, execution.model, execution.tried_enough = asked.raw, asked.model, asked.tried_enough
+        execution.saved.add(asked.saved)
+        execution.exchanges += asked.exchanges
+        execution.cut += asked.cut
+        execution.raw, execution.model = asked.raw, asked.model
+        execution.tried_enough |= asked.tried_enough
         asked.scores[0].metric = "judge"
         return asked.scores
 
@@ -123,7 +141,7 @@ def _scores(grader: Grader, result: Json, run: Run) -> list[Score]:
         found = (
             settings.text in seen
             if isinstance(settings, kinds.DomContains)
-            else bool(re.search(settings.pattern, seen))
+            else bool(patterns.search(settings.pattern, seen))
         )
         return [Score(metric, float(found), found)]
     if settings is None:
@@ -156,7 +174,7 @@ def _from_box(settings: kinds.InBox, metric: str, result: Json) -> list[Score]:
     if isinstance(settings, kinds.RewardFile):
         return _rewards(settings, metric, result.get("reward"), told)
     pattern = settings.pass_pattern if isinstance(settings, kinds.CommandCheck) else None
-    passed = bool(re.search(pattern, printed, re.MULTILINE)) if pattern else result["code"] == 0
+    passed = bool(patterns.search(pattern, printed, multiline=True)) if pattern else result["code"] == 0
     return [Score(metric, float(passed), passed, detail=None if passed else told)]
 
 
@@ -169,9 +187,9 @@ def _number(text: object) -> float:
     raise CannotJudgeError("grader_error", f"{str(text)[:100]!r} is not a finite number.")
 
 
-def _captured(pattern: str, text: str, which: Callable[..., re.Match[str] | None]) -> float:
+def _captured(pattern: str, text: str, which: Callable[..., Any]) -> float:
     """`which` is min for the first match, or max for the last."""
-    found = which(re.finditer(pattern, text, re.MULTILINE), key=lambda match: match.start(), default=None)
+    found = which(patterns.matches(pattern, text, multiline=True), key=lambda match: match.start(), default=None)
     if found is None:
         raise CannotJudgeError("missing_evidence", f"Nothing matches {pattern} in {text[-300:]!r}.")
     return _number(found[1] if found.re.groups else found[0])

@@ -6,14 +6,14 @@ from everdict_dagster.judgments.matching import same_content
 from everdict_dagster.records.base.json import dump
 from everdict_dagster.records.data.builtins import JudgedItems
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import Execution, JudgeRef, Score
+from everdict_dagster.records.data.scores import Execution, JudgeRef, Score, judged_items_roles
 from everdict_dagster.records.data.traces import of_kind
 from everdict_dagster.records.specs.judges import BuiltinJudgeSpec
 
 
 class JudgedItemsJudge(Judge):
     def __init__(self, ref: JudgeRef, spec: BuiltinJudgeSpec) -> None:
-        self.ref, self.requires = ref.replace(gives_verdict=False), spec.requires
+        self.ref, self.requires = ref.replace(gives_verdict=False, roles=judged_items_roles(ref.metric)), spec.requires
         self._config = JudgedItems.model_validate(spec.config)
 
     def concurrency(self, asked: int) -> int:

@@ -1,7 +1,7 @@
 """`model` and `harness` judges: one prompt and one reading of the reply, with two ways to get it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from everdict_dagster.harnesses.protocol import Harness
@@ -10,9 +10,10 @@ from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.judges.verdicts import read_verdict
 from everdict_dagster.providers.model import Model, ModelError
 from everdict_dagster.providers.protocols import Answer, Request
+from everdict_dagster.records.base.json import Json, dump, fingerprint
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import Execution, JudgeRef, Score
+from everdict_dagster.records.data.scores import REPLY_KEY, Exchange, Execution, JudgeRef, Score
 from everdict_dagster.records.data.traces import Usage, of_kind
 from everdict_dagster.records.specs.judges import Requirement
 
@@ -20,6 +21,10 @@ AGENT_TIMEOUT_SEC = 300
 
 
 class Respondent(Protocol):
+    identity: Json
+    """All that its reply depends on, besides the prompt."""
+    model_name: str | None
+
     def prepare(self) -> None: ...
 
     async def respond(self, prompt: Prompt, execution: Execution) -> Answer:
@@ -30,23 +35,27 @@ class Respondent(Protocol):
 
 class ModelRespondent:
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self.identity = model, model.identity
+        self.model_name: str | None = model.spec.model
 
     def prepare(self) -> None:
         pass
 
     async def respond(self, prompt: Prompt, execution: Execution) -> Answer:
-        execution.model = self._model.spec.model
         request = Request([{"role": "user", "content": prompt.user}], prompt.system, prompt.image, prompt.schema)
-        return await self._model.ask(request, execution.usage)
+        answer = await self._model.ask(request, execution.usage)
+        if answer.malformed:  # such as a proxy's page, which says nothing of this judge
+            raise ModelError(f"The reply {answer.flaw}: {answer.text[:500]}", body=answer.text)
+        return answer
 
     async def close(self) -> None:
         await self._model.close()
 
 
 class AgentRespondent:
-    def __init__(self, harness: Harness) -> None:
-        self._harness = harness
+    def __init__(self, harness: Harness, identity: Json) -> None:
+        self._harness, self.identity = harness, identity
+        self.model_name: str | None = None
         self.prepare, self.close = harness.prepare, harness.close
 
     async def respond(self, prompt: Prompt, execution: Execution) -> Answer:
@@ -72,6 +81,10 @@ class PromptedJudge(Judge):
     ) -> None:
         self.ref, self.requires, self.model = ref, requires, model
         self._prompt, self._respondent, self._threshold = prompt, respondent, threshold
+        self._replies: Mapping[str, Exchange] = {}
+
+    def remember(self, exchanges: Mapping[str, Exchange]) -> None:
+        self._replies = exchanges
 
     def prepare(self) -> None:
         self._respondent.prepare()
@@ -79,14 +92,27 @@ class PromptedJudge(Judge):
     def shown(self, run: Run) -> Prompt:
         return self._prompt(run)
 
+    def has_replies_for(self, shown: Prompt) -> bool:
+        return bool(self._replies) and self._reply_key(shown) in self._replies
+
+    def _reply_key(self, prompt: Prompt) -> str:
+        """Thresholds and weights are no part of it: they only change how the reply is read."""
+        question = [self.ref.id, prompt.system, prompt.user, prompt.image, prompt.schema, self._respondent.identity]
+        return REPLY_KEY + fingerprint(dump(question).encode())
+
     async def score(self, shown: Prompt) -> Execution:
-        execution, started = Execution([], cut=list(shown.cuts)), time.perf_counter()
+        execution = Execution([], model=self._respondent.model_name, cut=list(shown.cuts))
+        key, started = self._reply_key(shown), time.perf_counter()
         try:
-            answer = await self._respondent.respond(shown, execution)
+            if exchange := self._replies.get(key):
+                answer, execution.saved = Answer(exchange.reply), execution.cost_of([exchange])
+            else:
+                answer = await self._respondent.respond(shown, execution)
             execution.raw = answer.text
             if answer.flaw:
                 raise ValueError(answer.flaw)
             execution.scores = read_verdict(answer.text, self.ref.metric, shown.criteria, self._threshold)
+            execution.exchanges = [exchange or Exchange(key, answer.text, "text/plain", execution.usage.usd)]
         except ModelError as failure:
             execution.raw, execution.tried_enough = failure.body, True
             execution.scores = [Score.unmeasured(self.ref.metric, "grader_error", str(failure))]
@@ -104,10 +130,11 @@ class UnavailableJudge(Judge):
     """Stands for a judge whose rubric, model or agent is not to be found, so that each run shows why."""
 
     def __init__(self, ref: JudgeRef, why: str) -> None:
-        self.ref, self.requires, self.why = ref, [], why
+        self.ref, self.requires = ref, []
+        self.unavailable: str = why
 
     def shown(self, run: Run) -> None:
-        raise CannotJudgeError("unsupported", self.why)
+        raise CannotJudgeError("unsupported", self.unavailable)
 
     async def score(self, shown: None) -> Execution:
-        return Execution.skip(self.ref, "unsupported", self.why)
+        return Execution.skip(self.ref, "unsupported", self.unavailable)

@@ -1,6 +1,6 @@
 """What the evaluation loop needs of a judge."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from everdict_dagster.providers.model import Model
@@ -21,6 +21,10 @@ class Judge(Protocol):
     requires: list[Requirement]
     model: Model | None = None
     """The one that it calls, directly or not."""
+    unavailable: str | None = None
+    """Set if something that it refers to is not to be found."""
+    on_stderr: Callable[[str], None] | None = None
+    """Set by whoever wants to watch what it logs."""
 
     def shown(self, run: Run) -> Any:
         """All that its scores may depend on: what a preview shows, and what an earlier verdict is found by."""
@@ -39,6 +43,10 @@ class Judge(Protocol):
     def remember(self, exchanges: Mapping[str, Exchange]) -> None:
         """Offer it the replies that its own model calls got before."""
         return
+
+    def has_replies_for(self, shown: Any) -> bool:
+        """Whether it is sure that the replies that it remembers will do, so that scoring costs nothing."""
+        return False
 
     async def close(self) -> None:
         return

@@ -1,7 +1,7 @@
 """What every operation works in: the project's specs and its store."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -10,19 +10,17 @@ from typing import Any, Literal, TypeAlias, overload
 
 from pydantic import TypeAdapter
 
-from everdict_dagster.harnesses import sources
+from everdict_dagster.harnesses.cleaning import Cleaner
 from everdict_dagster.importers.text import read_text
-from everdict_dagster.providers import keys
+from everdict_dagster.providers.protocols import DIALECTS
+from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.base import names
 from everdict_dagster.records.base.errors import InputError, NotFoundError
-from everdict_dagster.records.base.json import dump
 from everdict_dagster.records.base.versioned import Kind, Versioned
 from everdict_dagster.records.data.evaluations import DatasetRef
 from everdict_dagster.records.data.judgments import Principal
-from everdict_dagster.records.data.redaction import redacted
-from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.specs.harnesses import HarnessSpec
-from everdict_dagster.records.specs.judges import BuiltinJudgeSpec, CodeJudgeSpec, JudgeSpec
+from everdict_dagster.records.specs.judges import BuiltinJudgeSpec, JudgeSpec
 from everdict_dagster.records.specs.models import ModelSpec
 from everdict_dagster.records.specs.project import LISTS, GateSpec, ProjectConfig, SuiteSpec
 from everdict_dagster.records.specs.rubrics import RubricSpec
@@ -72,6 +70,13 @@ class Context:
             return SuiteSpec(id=name)
         raise NotFoundError("suite", name, (suite.id for suite in self.config.suites))
 
+    def stored_suites(self, name: str | None) -> list[SuiteSpec]:
+        """The one named, or all that have evaluations. One that has left the project file has no settings."""
+        stored, declared = self.store.suites(), {suite.id: suite for suite in self.config.suites}
+        if name is not None and name not in stored:
+            return [self.suite(name)]
+        return [declared.get(one) or SuiteSpec(id=one) for one in stored if name in (None, one)]
+
     def registered_dataset(self, reference: str) -> DatasetRef:
         found = self.find("dataset", reference)
         assert isinstance(found, Entry)
@@ -116,43 +121,20 @@ class Context:
 
     def frozen(self, spec: Any) -> Any:
         """With the text of its file in it, as that is now."""
-        if not (isinstance(spec, CodeJudgeSpec) and spec.path):
+        if spec.source_file is None:
             return spec
-        if not (code := read_text(self.folder / spec.path)).strip():
-            raise InputError(f"{self.folder / spec.path}, the code of the judge {spec.reference}, is empty.")
-        return spec.replace(code=code, path=None)
-
-    def redact(self, run: Run) -> Run:
-        return run if self.config.redact is None else redacted(run, self.redact_text)
-
-    def without_keys(self, run: Run) -> Run:
-        """An agent in this process can read the models' keys, and its errors often quote them."""
-        known = keys.in_environment(self.config.models)
-        if not known or keys.scrubbed(told := dump([run.trace, run.output]), known) == told:
-            return run
-        return redacted(run, lambda text: keys.scrubbed(text, known))
-
-    def redact_text(self, text: str) -> str:
-        """Through the project's hook. If that fails the work stops, and the text is not stored."""
-        hook = self._redaction_hook
-        try:
-            result = hook(text)
-        except (Exception, SystemExit) as failure:  # its message may quote the text
-            raise InputError(
-                f"The project's `redact` raised {type(failure).__name__}, so nothing more is stored."
-            ) from None
-        if not isinstance(result, str):
-            raise InputError(f"The project's `redact` must return text, not {type(result).__name__}.")
-        return result
+        if not (text := read_text(path := self.folder / spec.source_file)).strip():
+            raise InputError(f"{path}, the code of the judge {spec.reference}, is empty.")
+        return spec.with_source(text)
 
     @cached_property
-    def _redaction_hook(self) -> Callable[[str], str]:
-        named = self.config.redact
-        return (
-            sources.load_function(named, self.folder, "the project's `redact`")
-            if isinstance(named, str)
-            else named or str
-        )
+    def scrub(self) -> Scrubber:
+        providers = [dialect.key_variable for dialect in DIALECTS.values()]
+        return Scrubber([*providers, *(model.api_key_secret for model in self.config.models if model.api_key_secret)])
+
+    def cleaner(self, secrets: Sequence[str] = ()) -> Cleaner:
+        """`secrets` names the variables that a harness is given as such."""
+        return Cleaner(self.scrub.also(named=secrets), self.config.redact, self.folder)
 
     def check_references(self, place: Callable[[list[str | int]], str]) -> None:
         for at, kind, reference in self._references():

@@ -2,21 +2,24 @@
 
 from everdict_dagster.operations.context import Progress
 from everdict_dagster.operations.evaluation.budget import RefusedError
-from everdict_dagster.operations.evaluation.steps import RunsSummary, Steps
+from everdict_dagster.operations.evaluation.steps import Choice, RunsSummary, Steps
 from everdict_dagster.operations.evaluation.watch import Arrival
 from everdict_dagster.operations.people.queues import QueueKind
 from everdict_dagster.operations.results.report import check_path as check_report_path
 from everdict_dagster.operations.setup.init import init as init_project
 from everdict_dagster.project.judges import WhichRun
 from everdict_dagster.project.project import Project, load_project
+from everdict_dagster.store.work import Shard
 
 __all__ = [
     "Arrival",
+    "Choice",
     "Progress",
     "Project",
     "QueueKind",
     "RefusedError",
     "RunsSummary",
+    "Shard",
     "Steps",
     "WhichRun",
     "check_report_path",

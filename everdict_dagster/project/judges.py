@@ -5,7 +5,7 @@ from typing import TypeAlias, TypedDict, Unpack
 
 from everdict_dagster.operations.authoring import catalog, confinement
 from everdict_dagster.operations.authoring.drafts import draft, preview_judge, try_judge, validate_judge
-from everdict_dagster.operations.build.judges import panel_of
+from everdict_dagster.operations.build.judges import build_judge
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results.compare import judge_diff
 from everdict_dagster.records.base.errors import ConflictError, InputError
@@ -59,7 +59,7 @@ class Judges:
         catalog.check_free(self._context, "judge", spec)
         if problems := validate_judge(self._context, spec).problems:
             raise InputError(" ".join(problems))
-        return catalog.register(self._context, "judge", spec, panel_of(self._context, [spec]).entries)
+        return catalog.register(self._context, "judge", spec, build_judge(self._context, spec)[1])
 
     def set_tags(self, reference: str, tags: Sequence[str]) -> VersionListing:
         return catalog.set_tags(self._context, "judge", self._context.resolve("judge", reference), tags)

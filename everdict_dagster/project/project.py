@@ -37,7 +37,7 @@ from everdict_dagster.records.results.comparisons import Comparison
 from everdict_dagster.records.results.pruning import Pruning
 from everdict_dagster.records.results.rejudging import Rejudging
 from everdict_dagster.records.results.scorecards import Finding, Listing, Scorecard
-from everdict_dagster.records.specs.project import ProjectConfig
+from everdict_dagster.records.specs.project import BudgetSpec, ProjectConfig
 from everdict_dagster.reports.notebook import ShownCalibration, ShownComparison, ShownScorecard
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
@@ -177,10 +177,18 @@ class Project:
         judges: Sequence[str] = (),
         dry_run: bool = False,
         fresh: bool = False,
+        budget_usd: float | None = None,
     ) -> Rejudging:
-        """Score stored runs where scores are missing. `judges` gives other versions of the suite's, or further ones."""
+        """Score stored runs where scores are missing.
+
+        `judges` gives other versions of the suite's, or further ones; their scorecards move no decision.
+        `budget_usd` is for this backfill as a whole, in place of each evaluation's budget.
+        """
+        budget = None if budget_usd is None else validated(BudgetSpec, {"usd": budget_usd})
         spec = self._context.suite(suite)
-        return rejudge.rejudge(self._context, spec, names=evaluations, judges=judges, dry_run=dry_run, fresh=fresh)
+        return rejudge.rejudge(
+            self._context, spec, names=evaluations, judges=judges, dry_run=dry_run, fresh=fresh, budget=budget
+        )
 
     def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> Scorecard:
         """The newest, or the newest that the judge `ID@VERSION` scored."""

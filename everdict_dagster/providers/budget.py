@@ -1,43 +1,56 @@
-"""A limit on what one evaluation may spend."""
+"""Keeping this process's calls within its part of a budget."""
 
+import asyncio
 from contextvars import ContextVar
+from typing import Protocol
 
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.project import BudgetSpec
 
+_NOTHING, _NO_LIMIT = BudgetSpec.model_construct(usd=0, tokens=0), BudgetSpec.model_construct()
+
+
+class Account(Protocol):
+    """A ledger that other processes draw on too."""
+
+    spent: Usage
+
+    def draw(self, spent: Usage) -> BudgetSpec:
+        """Enter what this process has spent, and get what it may spend in all. It blocks."""
+
 
 class Budget:
-    """Calls are admitted one by one and settled afterwards, so only those in flight can overshoot."""
+    """Calls are admitted one by one and charged afterwards, so only those in flight can overshoot."""
 
-    def __init__(self, limit: BudgetSpec | None = None, spent: Usage | None = None, *, shares: int = 1) -> None:
-        """Processes that work side by side each get one of the `shares` of what is left."""
-        self.limit, self.spent = limit, spent or Usage()
-        self._shares, self._own = shares, Usage()
-        self.refused = False
+    def __init__(self, limit: BudgetSpec | None = None, account: Account | None = None) -> None:
+        self._limit, self._account = limit or _NO_LIMIT, account
+        self._allowed = _NOTHING if account else self._limit
+        self._drawing = asyncio.Lock()
+        self.spent = account.spent if account else Usage()
+        self.refusal: str | None = None
 
     def charge(self, usage: Usage) -> None:
         self.spent.add(usage)
-        self._own.add(usage)
 
-    def admit(self) -> bool:
-        self.refused = self.refused or self._reason() is not None
-        return not self.refused
+    async def admit(self) -> bool:
+        if self._limit.usd is not None and self.spent.unpriced_calls:
+            self.refusal = self.refusal or "A budget in dollars cannot be kept, since a model call had no known price"
+        while not self.refusal and self._shortfall(self.spent):
+            async with self._drawing:
+                if self.refusal or not self._shortfall(spent := self.spent.copy()):
+                    continue
+                if self._account:
+                    self._allowed = await asyncio.to_thread(self._account.draw, spent)
+                self.refusal = self._shortfall(spent)
+        return not self.refusal
 
-    def _reason(self) -> str | None:
-        if self.limit is None:
-            return None
-        others = self._shares - 1
-        usd = self.spent.known_usd + others * self._own.known_usd
-        if self.limit.usd is not None and usd >= self.limit.usd:
-            return f"The budget of ${self.limit.usd:g} is used up (${self.spent.known_usd:.4f} spent)"
-        if self.limit.usd is not None and self.spent.unpriced_calls:
-            return "A budget in dollars cannot be kept, since a model call had no known price"
-        if self.limit.tokens is not None and self.spent.tokens + others * self._own.tokens >= self.limit.tokens:
-            return f"The budget of {self.limit.tokens:,} tokens is used up ({self.spent.tokens:,} spent)"
+    def _shortfall(self, spent: Usage) -> str | None:
+        limit, allowed = self._limit, self._allowed
+        if limit.usd is not None and (over := spent.known_usd - (allowed.usd or 0)) >= 0:
+            return f"The budget of ${limit.usd:g} is used up (${limit.usd + over:.4f} spent)"
+        if limit.tokens is not None and (excess := spent.tokens - (allowed.tokens or 0)) >= 0:
+            return f"The budget of {limit.tokens:,} tokens is used up ({limit.tokens + excess:,} spent)"
         return None
-
-    def __str__(self) -> str:
-        return self._reason() or "The budget is not used up"
 
 
 _current: ContextVar[Budget | None] = ContextVar("everdict_budget", default=None)

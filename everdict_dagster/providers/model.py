@@ -12,11 +12,11 @@ from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
 
-from everdict_dagster.providers import keys
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.pace import Pace
 from everdict_dagster.providers.prices import list_price, price_of
 from everdict_dagster.providers.protocols import DIALECTS, Answer, Request
+from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.base.json import Json, dump, load
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.models import ModelSpec
@@ -26,7 +26,10 @@ ATTEMPTS_WHEN_RATE_LIMITED = 12
 FIRST_WAIT_SECONDS = 0.25
 LONGEST_WAIT_SECONDS = 120
 FAILURES_THAT_STOP = 5
-_NO_ANSWER = 599
+ATTEMPTS_WHEN_LATE = 2
+_LATE, _NO_ANSWER = 598, 599
+_MAY_BE_ABOUT_CONTENT = (400, 403, 413, 422)
+_PROBE = [{"role": "user", "content": "Say OK."}]
 _PUSHBACK = (429, 503, 529, _NO_ANSWER)
 _ABOUT_ONE_REQUEST = re.compile(r"context|too long|too large|content.?(filter|management)|usage polic", re.IGNORECASE)
 _ABOUT_SCHEMAS = re.compile(r"response_format|json_schema|output_config|output.format|structured.output", re.IGNORECASE)
@@ -49,17 +52,36 @@ class Response:
 
 
 class Model:
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, scrub: Scrubber) -> None:
         self.spec, self.dialect = spec, DIALECTS[spec.provider]
         # The provider's own key goes to another address only if the binding names it.
         self._key_variable = spec.api_key_secret or (None if spec.base_url else self.dialect.key_variable)
         self._key = os.environ.get(self._key_variable, "").strip() if self._key_variable else "no-key"
-        self._pace = Pace()
+        self._scrub = scrub.also(keys=filter(None, [self._key_variable]))  # providers quote a wrong key back
+        self.pace = Pace()
+        self.has_measured = False
+        """Set if the store shows that this very set-up has worked."""
+        self._probe: asyncio.Future[bool] | None = None
         self._takes_schemas = True
         self._failures = 0
         self._has_answered = False
         self._last_failure: ModelError | None = None
         self._stopped: ModelError | None = None
+
+    @property
+    def endpoint(self) -> tuple[str, str, str]:
+        """Bindings with the same one share its limits."""
+        return self.spec.provider, (self.spec.base_url or "").rstrip("/").removesuffix("/v1"), self.spec.model
+
+    @property
+    def identity(self) -> Json:
+        """All that a reply depends on, besides the request."""
+        return [self.endpoint, self.spec.params]
+
+    def warm_up(self) -> None:
+        """Do the slow imports now, and not while calls are in flight."""
+        if not self.missing_key:
+            _ = self._client, self.has_price
 
     @property
     def missing_key(self) -> str | None:
@@ -84,7 +106,7 @@ class Model:
         import httpx2
 
         limits = httpx2.Limits(max_connections=4096, max_keepalive_connections=4096)
-        timeout = httpx2.Timeout(self.spec.timeout_sec, connect=10)
+        timeout = httpx2.Timeout(None, connect=10)
         # A redirect would carry the key to another host.
         return self.dialect.client(self.spec, self._key, limits=limits, timeout=timeout, follow_redirects=False)
 
@@ -121,49 +143,70 @@ class Model:
     ) -> Response:
         """One inference request, tried until it succeeds or cannot. With `optional`, its schema may be refused."""
         budget, content = current_budget(), dump(body).encode()
-        for attempt in range(1, ATTEMPTS_WHEN_RATE_LIMITED + 1):
-            async with self._pace.turn():
+        attempt = 0
+        while True:
+            attempt += 1
+            async with self.pace.turn():
                 if self._stopped:
                     raise ModelError(str(self._stopped), self._stopped.status, self._stopped.body)
-                if not budget.admit():
-                    raise ModelError(f"{budget}.", 402)
+                if not await budget.admit():
+                    raise ModelError(f"{budget.refusal}.", 402)
                 response = await self._post(content, headers or {})
                 if response.status < 300:
-                    self._failures, self._has_answered = 0, True
-                    self._pace.succeeded()
-                    usage.add(cost := self._usage_of(response))
-                    budget.charge(cost)
+                    self._answered(response, usage)
                     return response
                 if optional and response.status in (400, 422, 500, 501) and _ABOUT_SCHEMAS.search(response.text):
                     raise _SchemaRefusedError
                 wait = self._wait_before_retry(response, attempt)
                 if wait is None:
-                    break
+                    raise self._give_up(response, await self._is_about_content(response, body, usage))
                 if response.status in _PUSHBACK:
-                    self._pace.push_back(wait)
+                    self.pace.push_back(wait)
             await asyncio.sleep(wait)
-        raise self._give_up(response)
+
+    def _answered(self, response: Response, usage: Usage) -> None:
+        self._failures, self._has_answered = 0, True
+        self.pace.succeeded()
+        usage.add(cost := self._usage_of(response))
+        current_budget().charge(cost)
+
+    async def _is_about_content(self, refused: Response, body: dict[str, Json], usage: Usage) -> bool:
+        """Whether only this request was refused. Its words seldom tell, so one harmless request is sent to see."""
+        if refused.status not in _MAY_BE_ABOUT_CONTENT or "insufficient_quota" in refused.text:
+            return False
+        if self._has_answered:
+            return True
+        if refused.status != 403 and (self.has_measured or _ABOUT_ONE_REQUEST.search(refused.text)):
+            return True
+        self._probe = self._probe or asyncio.ensure_future(self._takes(body | {"messages": _PROBE}, usage))
+        return await asyncio.shield(self._probe) or self._has_answered
+
+    async def _takes(self, probe: dict[str, Json], usage: Usage) -> bool:
+        response = await self._post(dump(probe).encode(), {})
+        if response.status < 300:
+            self._answered(response, usage)
+        return response.status < 300 or _is_passing(response.status, response.text)
 
     async def _post(self, content: bytes, headers: dict[str, str]) -> Response:
         """`post` spares the typed client's work on each field, which costs more than the rest of a call."""
         import httpx2
 
         try:
-            reply = await self._client.post(
-                self.dialect.route, content=content, cast_to=httpx2.Response, options={"headers": headers}
-            )
+            async with asyncio.timeout(self.spec.timeout_sec):  # the client's own limit is for each read
+                reply = await self._client.post(
+                    self.dialect.route, content=content, cast_to=httpx2.Response, options={"headers": headers}
+                )
+        except TimeoutError:
+            return Response(_LATE, f"the reply was not complete after {self.spec.timeout_sec:g} s (`timeoutSec`)")
         except Exception as failure:
             if (reply := getattr(failure, "response", None)) is None:
                 return Response(_NO_ANSWER, self._scrub(f"{failure} {failure.__cause__ or ''}".strip()))
         retry_after = None if reply.is_success else _retry_after(reply.headers)
         return Response(reply.status_code, self._scrub(reply.text), reply.headers.get("content-type", ""), retry_after)
 
-    def _scrub(self, text: str) -> str:
-        """Providers quote a wrong key back."""
-        return keys.scrubbed(text, [self._key])
-
     def _wait_before_retry(self, response: Response, attempt: int) -> float | None:
         limit = ATTEMPTS_WHEN_RATE_LIMITED if response.status == 429 and response.retry_after is not None else ATTEMPTS
+        limit = ATTEMPTS_WHEN_LATE if response.status == _LATE else limit
         if attempt >= limit or not _is_passing(response.status, response.text):
             return None
         if response.retry_after is not None:
@@ -172,13 +215,14 @@ class Model:
             )
         return FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1) * random.uniform(0.75, 1)
 
-    def _give_up(self, response: Response) -> ModelError:
+    def _give_up(self, response: Response, about_content: bool) -> ModelError:
         status = 402 if "insufficient_quota" in response.text else response.status
-        told = "gave no answer" if status == _NO_ANSWER else f"answered {response.status}"
+        told = "gave no answer" if status in (_LATE, _NO_ANSWER) else f"answered {response.status}"
         error = ModelError(f"The model {self.spec.model} {told}: {_message(response.text)}", status, response.text)
-        if not (status in (400, 413) and _ABOUT_ONE_REQUEST.search(response.text)):
+        if not about_content:
             self._failures, self._last_failure = self._failures + 1, error
-        if self._failures >= FAILURES_THAT_STOP:
+        probe_refused = not about_content and status in _MAY_BE_ABOUT_CONTENT
+        if probe_refused or self._failures >= FAILURES_THAT_STOP:
             self._stopped = self._stopped or error
         return error
 

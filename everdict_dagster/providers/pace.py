@@ -1,4 +1,4 @@
-"""How fast calls go to one provider, and when they stop altogether."""
+"""How many calls go to one model of one endpoint at a time."""
 
 import asyncio
 import time
@@ -8,14 +8,14 @@ from contextlib import asynccontextmanager
 
 FIRST_CALLS = 4
 """In flight until one succeeds, so that a wrong key costs a few calls and not a whole wave."""
-_UNLIMITED = 1e9
 
 
 class Pace:
-    """Pushback pauses every call and halves the number in flight. Successes raise it again."""
+    """Callers take turns in order. Pushback pauses them all and halves the number in flight; successes raise it."""
 
-    def __init__(self) -> None:
-        self._limit: float = FIRST_CALLS
+    def __init__(self, most: int = 4096) -> None:
+        self._most = most
+        self._limit: float = min(FIRST_CALLS, most)
         self._opening = True
         self._in_flight = 0
         self._paused_until = 0.0
@@ -23,28 +23,26 @@ class Pace:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        while (pause := self._paused_until - time.monotonic()) > 0 or self._in_flight >= self._limit:
-            if pause > 0:
-                await asyncio.sleep(pause)
-            else:
-                self._waiting.append(waiter := asyncio.get_running_loop().create_future())
-                await waiter
-        self._in_flight += 1
+        self._waiting.append(granted := asyncio.get_running_loop().create_future())
+        self._grant()
         try:
+            await granted
+            while (pause := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110 (it may be extended)
+                await asyncio.sleep(pause)
             yield
         finally:
-            self._in_flight -= 1
-            self._wake()
+            if not granted.cancelled():
+                self._in_flight -= 1
+                self._grant()
 
-    def _wake(self) -> None:
-        room = self._limit - self._in_flight
-        while self._waiting and room > 0:
-            if not (waiter := self._waiting.popleft()).done():
+    def _grant(self) -> None:
+        while self._waiting and self._in_flight < self._limit:
+            if not (waiter := self._waiting.popleft()).cancelled():
                 waiter.set_result(None)
-                room -= 1
+                self._in_flight += 1
 
     def succeeded(self) -> None:
-        self._limit = _UNLIMITED if self._opening else self._limit + 0.25
+        self._limit = self._most if self._opening else min(self._most, self._limit + 0.25)
         self._opening = False
 
     def push_back(self, seconds: float) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from everdict_dagster.records.data.scores import Role
 from everdict_dagster.records.results.comparisons import Comparison, Decision, Difference
 from everdict_dagster.records.results.outcomes import Outcomes, Tally
 from everdict_dagster.records.specs.project import GateSpec
@@ -53,11 +54,15 @@ def _gated(pairing: Pairing, verdict: Figure, metrics: list[Figure], gate: GateS
     named = set(gate.metrics)
     if not pairing.baseline.voters:
         named = named or {judge.metric for judge in pairing.baseline.judges if not judge.unbounded}
-    # Of a judged set, also what people's labels say of the ranking. Coverage leads: every case has it.
-    named |= {figure.name for figure in metrics if figure.name.endswith((":judgedCoverage", ":ndcgAtK"))}
+    roles = _roles(pairing.baseline)
+    named |= {name for name, role in roles.items() if role in ("gated", "coverage")}
     chosen = [figure for figure in metrics if figure.name in named and figure.direction != "neutral"]
-    chosen.sort(key=lambda figure: not figure.name.endswith(":judgedCoverage"))
+    chosen.sort(key=lambda figure: roles.get(figure.name) != "coverage")
     return [verdict, *chosen] if pairing.baseline.voters else chosen
+
+
+def _roles(outcomes: Outcomes) -> dict[str, Role]:
+    return {name: role for judge in outcomes.judges for name, role in judge.roles.items() if name in outcomes.metrics}
 
 
 def _obstacle(pairing: Pairing, gated: list[Figure]) -> str | None:
@@ -65,10 +70,10 @@ def _obstacle(pairing: Pairing, gated: list[Figure]) -> str | None:
     before, after = ({judge.digest: judge for judge in side.judges} for side in (baseline, candidate))
     if different := [judge for digest, judge in (before | after).items() if (digest in before) != (digest in after)]:
         names = ", ".join(dict.fromkeys(map(str, different)))
-        if any(judge.kind == "recorded" for judge in different):
+        if any(judge.is_recorded for judge in different):
             return f"Only one side has the recorded scores {names}. Import both with the same `score.` columns."
-        if any(judge.is_intrinsic for judge in different):
-            return "The cases' graders, or the suite's `graderModel`, differ. Make and promote a new baseline."
+        if bool(baseline.evaluation.graders) != bool(candidate.evaluation.graders):
+            return "Only one side's cases have graders. Make and promote a new baseline."
         command = f"everdict rejudge {candidate.evaluation.suite}"
         return f"The two were scored by different judges ({names}). Run `{command}`, and export a baseline file again."
     if any(judge.gives_verdict != after[digest].gives_verdict for digest, judge in before.items()):
@@ -126,8 +131,8 @@ def _blocks(pairing: Pairing, gated: list[Figure], gate: GateSpec) -> Iterator[s
 
 def _lost_coverage(pairing: Pairing, gate: GateSpec) -> Iterator[str]:
     """Rewording or dropping what people rejected would raise the share of yes, with nothing made better."""
-    for name in pairing.baseline.metrics:
-        if name.endswith((":judgedCoverage", ":keptShare")):
+    for name, role in _roles(pairing.baseline).items():
+        if role in ("coverage", "retention"):
             before, after = pairing.pooled(name)
             if before - after > gate.max_drop + _SLACK:
                 yield f"{name} fell from {before:.1%} to {after:.1%}. Judge the new items and build the set again."

@@ -119,7 +119,11 @@ class Files:
             self._remove_folder(location)
 
     def _remove_folder(self, location: str) -> None:
-        shutil.rmtree(location)
+        try:
+            shutil.rmtree(location)
+        except OSError as failure:
+            if failure.errno != errno.ENOTEMPTY:  # a writer is still at work there, and clears up when it stops
+                raise
 
 
 class RemoteFiles(Files):

@@ -86,7 +86,7 @@ def row_groups(files: Files, path: str, columns: list[str] | None = None) -> Ite
 
 
 def rows_with(files: Files, path: str, column: str, wanted: set[str]) -> Iterator[Row]:
-    """The rows whose `column` is in `wanted`, once each. Empties `wanted` as it goes."""
+    """The rows whose `column` is in `wanted`, which the caller may shrink meanwhile."""
     with reading(files, path) as file:
         columns = [name for name in file.schema_arrow.names if name != "created_at"]
         for number in range(file.num_row_groups):
@@ -95,7 +95,6 @@ def rows_with(files: Files, path: str, column: str, wanted: set[str]) -> Iterato
                 group = file.read_row_group(number, columns, use_threads=False)
                 for row in group.slice(places[0], places[-1] + 1 - places[0]).to_pylist():
                     if row[column] in wanted:
-                        wanted.remove(row[column])
                         yield row
 
 

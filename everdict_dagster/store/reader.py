@@ -9,11 +9,12 @@ import duckdb
 
 from everdict_dagster.records.base.errors import StoreError
 from everdict_dagster.records.data.evaluations import Evaluation
-from everdict_dagster.records.data.scores import JudgeRef, Score, ScoreRecord
+from everdict_dagster.records.data.scores import GRADERS, JudgeRef, Score, ScoreRecord
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.results.scorecards import JudgeSpend, Problem
 from everdict_dagster.store import sql
-from everdict_dagster.store.results import Results
+from everdict_dagster.store.results import Key, Results
+from everdict_dagster.store.work import WHOLE, Shard
 
 _USAGE = "calls, input_tokens, output_tokens, known_usd, unpriced_calls"
 _RUN_COLUMNS = """case_id, trial, run_id, position, status, case_digest, tags, duration_ms, tool_calls,
@@ -41,12 +42,14 @@ class Reader:
         runs: Results,
         scores: Results,
         evaluation: Evaluation,
-        judges: Sequence[JudgeRef],
+        judges: Sequence[JudgeRef] | None,
     ) -> None:
-        self.connection, self.evaluation, self.judges = connection, evaluation, list(judges)
+        """With None for `judges`, it is only good for what all judges have cost."""
+        self.connection, self.evaluation, self.judges = connection, evaluation, list(judges or ())
         key = (evaluation.suite, evaluation.name)
         # Scores first, so that the run of each is seen too.
-        self._stored_scores = sql.scan(connection, scores, [(*key, judge.digest) for judge in judges], "temp")
+        folders: list[Key] = [key] if judges is None else [(*key, judge.digest) for judge in judges]
+        self._stored_scores = sql.scan(connection, scores, folders, "temp")
         self.stored_runs = sql.scan(connection, runs, [key], "temp")
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
@@ -78,8 +81,19 @@ class Reader:
         rows, contested = self._census(self._stored_scores, "position, trial, judge_digest")
         source = sql.winning_executions(self._stored_scores) if contested else self._stored_scores
         of_winners = f"SEMI JOIN {self.runs} USING (run_id)" if self._run_census[1] else ""
-        query = f"SELECT {_EXECUTION_COLUMNS} FROM {source} {of_winners}"
+        query = self._with_distinct_metrics(f"SELECT {_EXECUTION_COLUMNS} FROM {source} {of_winners}")
         return self.temporary("executions", query) if contested or rows <= _MOST_ROWS_COPIED else f"({query})"
+
+    def _with_distinct_metrics(self, query: str) -> str:
+        """A case's grader may name its metric anything. One that another judge owns becomes `graders:NAME`."""
+        graders = [judge.digest for judge in self.judges if judge.is_graders]
+        owned = [f"{judge.metric}:" for judge in self.judges if not judge.is_graders]
+        if not (graders and owned):
+            return query
+        taken = " OR ".join(f"starts_with(s.metric || ':', {sql.literal(name)})" for name in owned)
+        renamed = f"struct_update(s, metric := if({taken}, '{GRADERS}:' || s.metric, s.metric))"
+        scores = f"if(judge_digest = {sql.literal(graders[0])}, list_transform(scores, lambda s: {renamed}), scores)"
+        return f"SELECT * REPLACE ({scores} AS scores) FROM ({query})"
 
     def verdicts(self, voters: Sequence[JudgeRef]) -> str:
         """A relation of the runs, each with `passed`."""
@@ -119,14 +133,20 @@ class Reader:
         )
         return {run_id: (case_id, passed, has_output) for run_id, case_id, passed, has_output in rows}
 
-    def unjudged(self, judge: JudgeRef, shard: int = 0, shards: int = 1) -> set[str]:
-        """The ids of the runs on which this judge still has work to do."""
+    def unjudged(self, judge: JudgeRef, shard: Shard = WHOLE, *, failed_too: bool = False) -> set[str]:
+        """The ids of the runs on which this judge has work to do; with `failed_too`, also those that it gave up on."""
+        done = "settled AND (measured OR shown_key IS NULL)" if failed_too else "settled"
         result = self.connection.execute(
             f"""SELECT run_id FROM {self.runs} ANTI JOIN (
-                FROM {self._stored_scores} WHERE settled AND judge_digest = {sql.literal(judge.digest)}
-            ) USING (run_id) WHERE (position + trial) % {shards:d} = {shard:d}"""
+                FROM {self._stored_scores} WHERE {done} AND judge_digest = {sql.literal(judge.digest)}
+            ) USING (run_id) WHERE (position + trial) % {shard.of:d} = {shard.number:d}"""
         )
         return {run_id for batch in iter(lambda: result.fetchmany(8192), []) for (run_id,) in batch}
+
+    def is_scored(self) -> bool:
+        """Whether it has all its runs, and each judge has had a try at each."""
+        [(executions,)] = self.rows(f"SELECT count(*) FROM {self.executions}")
+        return bool(executions == self.evaluation.runs * len(self.judges))
 
     def pending(self) -> int:
         """How many runs and scores are absent or will be tried again."""

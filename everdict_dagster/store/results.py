@@ -5,10 +5,10 @@ then deletes them. Parts are permanent. A reader may therefore meet a row twice,
 """
 
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Self
+from typing import Self, TypeAlias
 
 import pyarrow as pa
 
@@ -16,6 +16,8 @@ from everdict_dagster.records.data.runs import new_id
 from everdict_dagster.store import parquet
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.parquet import BATCH_BYTES, Row
+
+Key: TypeAlias = tuple[str, ...]
 
 CHECKPOINT_SECONDS = 0.5
 CHECKPOINTS_PER_SEAL = 64
@@ -44,20 +46,23 @@ class Results:
         names = sorted({*names, *self.files.names(folder)}) if self.files.filesystem is None else names
         return [f"{folder}/{name}" for name in names if name.endswith(".parquet")]
 
-    def rows(self, key: tuple[str, ...], column: str, wanted: set[str]) -> Iterator[Row]:
-        """Stream, once each, the rows whose `column` is in `wanted`. Empties `wanted` as it goes."""
+    def rows(self, key: Key, column: str, wanted: set[str]) -> Iterator[Row]:
+        """Stream, once each, the rows whose `column` is in `wanted`."""
+        wanted = set(wanted)
         done: set[str] = set()
         while wanted and (paths := [path for path in self.paths(*key) if path not in done]):
             for path in paths:
                 done.add(path)
                 with suppress(FileNotFoundError):  # sealed meanwhile, so the next listing has its rows
-                    yield from parquet.rows_with(self.files, path, column, wanted)
+                    for row in parquet.rows_with(self.files, path, column, wanted):
+                        wanted.remove(row[column])
+                        yield row
 
-    def save(self, key: tuple[str, ...], encoded_rows: list[bytes]) -> None:
+    def save(self, key: Key, encoded_rows: list[bytes]) -> None:
         kind = "part" if sum(map(len, encoded_rows)) > LARGEST_CHECKPOINT_BYTES else "checkpoint"
         self._write(key, kind, parquet.table_of(encoded_rows, self.schema))
 
-    def seal(self, key: tuple[str, ...], encoded_rows: list[bytes]) -> None:
+    def seal(self, key: Key, encoded_rows: list[bytes]) -> None:
         """Merge these rows and the checkpoints that are there now, whoever wrote them."""
         tables = [parquet.table_of(encoded_rows, self.schema)] if encoded_rows else []
         merged = []
@@ -69,21 +74,21 @@ class Results:
             self._write(key, "part", pa.concat_tables(tables))
             self.files.remove(merged)
 
-    def _write(self, key: tuple[str, ...], kind: str, table: pa.Table) -> None:
+    def _write(self, key: Key, kind: str, table: pa.Table) -> None:
         parquet.write(self.files, self.path(*key, f"{kind}-{new_id()}.parquet"), table)
 
 
 class Writer:
     """Checkpoints from a thread of its own, so that an agent that blocks the event loop cannot delay it."""
 
-    def __init__(self, results: Results) -> None:
-        self._results = results
-        self._pending: dict[tuple[str, ...], list[bytes]] = defaultdict(list)
+    def __init__(self, *in_order: Results) -> None:
+        """A row is saved only after all that were added before it to earlier results: no score without its run."""
+        self._pending: dict[Results, dict[Key, list[bytes]]] = {results: defaultdict(list) for results in in_order}
         self._pending_bytes = 0
-        self._saves: dict[tuple[str, ...], int] = defaultdict(int)
+        self._saves: Counter[tuple[Results, Key]] = Counter()
         self._adding, self._saving = threading.Lock(), threading.Lock()
         self._closed = threading.Event()
-        self._failure: Exception | None = None
+        self.failure: Exception | None = None
         self._thread = threading.Thread(target=self._checkpoint_until_closed, daemon=True)
 
     def __enter__(self) -> Self:
@@ -93,35 +98,44 @@ class Writer:
     def __exit__(self, *_: object) -> None:
         self._closed.set()
         self._thread.join()
-        for key in self._saves.keys() | self._pending.keys():
-            self._results.seal(key, self._pending.get(key, []))
+        with self._saving:
+            for results, pending in self._pending.items():
+                for key, rows in pending.items():
+                    results.seal(key, rows)
+                    rows.clear()
 
-    def add(self, key: tuple[str, ...], row: Row) -> None:
+    def add(self, results: Results, key: Key, row: Row) -> None:
         encoded = parquet.encode(row)
         with self._adding:
-            self._pending[key].append(encoded)
+            self._pending[results][key].append(encoded)
             self._pending_bytes += len(encoded)
-        if self._failure:
-            raise self._failure
-        if self._pending_bytes >= BATCH_BYTES:
-            self._checkpoint()
+
+    @property
+    def is_full(self) -> bool:
+        """Whoever adds should then checkpoint, or memory would grow without bound."""
+        return self._pending_bytes >= BATCH_BYTES
 
     def _checkpoint_until_closed(self) -> None:
         try:
             while not self._closed.wait(CHECKPOINT_SECONDS):
-                self._checkpoint()
+                self.checkpoint()
         except Exception as failure:
-            self._failure = failure
+            self.failure = failure
 
-    def _checkpoint(self) -> None:
+    def checkpoint(self) -> None:
         """Rows stay pending until they are saved, so that closing tries again after a failed write."""
         with self._saving:
             with self._adding:
-                batches = {key: list(rows) for key, rows in self._pending.items() if rows}
+                batches = [
+                    (results, key, list(rows))
+                    for results, pending in self._pending.items()
+                    for key, rows in pending.items()
+                    if rows
+                ]
                 self._pending_bytes = 0
-            for key, rows in batches.items():
-                self._saves[key] += 1
-                save = self._results.save if self._saves[key] % CHECKPOINTS_PER_SEAL else self._results.seal
+            for results, key, rows in batches:
+                self._saves[results, key] += 1
+                save = results.save if self._saves[results, key] % CHECKPOINTS_PER_SEAL else results.seal
                 save(key, rows)
                 with self._adding:
-                    del self._pending[key][: len(rows)]
+                    del self._pending[results][key][: len(rows)]

@@ -94,10 +94,10 @@ def winning_runs(stored: str) -> str:
 
 
 def winning_executions(stored: str) -> str:
-    """One for each run and judge: the earliest that is measured, else settled, else the latest failure."""
+    """One for each run and judge: the earliest that is measured, else the latest that is settled, else the latest."""
     return f"""(FROM {stored} QUALIFY 1 = row_number() OVER (
         PARTITION BY suite, evaluation, run_id, judge_digest
-        ORDER BY measured DESC, settled DESC, epoch_us(created_at) * if(settled, 1, -1), execution_id))"""
+        ORDER BY measured DESC, settled DESC, epoch_us(created_at) * if(measured, 1, -1), execution_id))"""
 
 
 def each_once(stored: str, key: str) -> str:

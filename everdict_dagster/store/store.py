@@ -16,7 +16,8 @@ from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import Evaluation, run_id_prefix
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import Execution, JudgeRef
+from everdict_dagster.records.data.scores import REPLY_KEY, Exchange, Execution, JudgeRef
+from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.store import parquet, sql, tables
 from everdict_dagster.store.files import open_root
@@ -27,11 +28,14 @@ from everdict_dagster.store.reader import Reader, naming_damage
 from everdict_dagster.store.registry import Registry
 from everdict_dagster.store.results import Results
 from everdict_dagster.store.views import VIEWS
+from everdict_dagster.store.work import Work
 
 _FORMAT_FILE = "format.json"
 _SUITE_LOGS = {
     "evaluations": tables.EVALUATIONS,
     "scorecards": tables.SCORECARDS,
+    "other_scorecards": tables.SCORECARDS,
+    "work": tables.WORK,
     "baselines": tables.BASELINES,
     "samples": tables.SAMPLES,
 }
@@ -75,6 +79,9 @@ class Store:
 
     def suite_log(self, table: str, suite: str) -> Log:
         return self.log(f"{table}/{check_name('a suite', suite)}", _SUITE_LOGS[table])
+
+    def work(self, suite: str) -> Work:
+        return Work(self.files, self.suite_log("work", suite), f"{self.workspace}/work/{suite}")
 
     def _headers(self, suite: str) -> Log:
         return self.suite_log("evaluations", suite)
@@ -170,7 +177,6 @@ class Store:
         return f"{self.workspace}/datasets/{digest}.parquet"
 
     def stream_runs(self, evaluation: Evaluation, run_ids: set[str]) -> Iterator[Run]:
-        """Empties `run_ids` as it goes."""
         return map(tables.run_of, self.runs.rows((evaluation.suite, evaluation.name), "run_id", run_ids))
 
     @cached_property
@@ -182,28 +188,46 @@ class Store:
         with naming_damage(), self._database.cursor() as cursor:
             yield Reader(cursor, self.runs, self.scores, evaluation, judges)
 
-    def reusable(self, suite: str, names: Sequence[str], judge: JudgeRef) -> list[Execution]:
-        """The earliest measured execution for each thing that the judge was shown in these evaluations."""
+    def cost(self, evaluation: Evaluation) -> Usage:
+        """Of its agent, and of every judge that has ever scored it."""
         with naming_damage(), self._database.cursor() as cursor:
-            stored = sql.scan(cursor, self.scores, [(suite, name, judge.digest) for name in names], "temp")
-            query = f"""SELECT {tables.REUSED_COLUMNS} FROM {stored} WHERE measured AND shown_key IS NOT NULL
-                QUALIFY 1 = row_number() OVER (PARTITION BY shown_key ORDER BY created_at)"""
-            return list(map(tables.reusable_of, cursor.execute(query).fetchall()))
+            reader = Reader(cursor, self.runs, self.scores, evaluation, None)
+            spent = reader.harness_usage()
+            spent.add(reader.judge_usage())
+        return spent
 
-    def save_scorecard(self, scorecard: Scorecard) -> Scorecard:
-        """Returns the stored one instead, if that says the same."""
-        stored = self.scorecard(scorecard.suite, scorecard.evaluation)
-        if stored and stored.replace(created_at=scorecard.created_at).to_json() == scorecard.to_json():
-            return stored
-        self.suite_log("scorecards", scorecard.suite).append(
-            {
-                "suite": scorecard.suite,
-                "evaluation": scorecard.evaluation,
-                "voter_digests": [judge.digest for judge in scorecard.voting],
-                "scorecard": scorecard.model_dump_json(),
-            }
-        )
-        return scorecard
+    def reusable(self, suite: str, names: Sequence[str], judge: JudgeRef) -> tuple[list[Execution], list[Exchange]]:
+        """From these evaluations: its best settled execution for each thing shown, and any version's other replies."""
+        with naming_damage(), self._database.cursor() as cursor:
+            stored = sql.scan(cursor, self.scores, [(suite, name) for name in names], "temp")
+            own = f"judge_digest = {sql.literal(judge.digest)} AND settled AND shown_key IS NOT NULL"
+            executions = f"""SELECT {tables.REUSED_COLUMNS} FROM {stored} WHERE {own}
+                QUALIFY 1 = row_number() OVER (PARTITION BY shown_key ORDER BY measured DESC, created_at)"""
+            replies = f"""SELECT arg_min(exchange, created_at) FROM (
+                    SELECT unnest(exchanges) AS exchange, created_at FROM {stored}
+                    WHERE judge_id = {sql.literal(judge.id)} AND NOT ({own})
+                ) WHERE starts_with(exchange.key, '{REPLY_KEY}') GROUP BY exchange.key"""
+            return (
+                list(map(tables.reusable_of, cursor.execute(executions).fetchall())),
+                [Exchange(**exchange) for (exchange,) in cursor.execute(replies).fetchall()],
+            )
+
+    def save_scorecard(self, scorecard: Scorecard, *, own: bool = True) -> Scorecard:
+        """Returns the stored one instead, if that says the same. Only one by the suite's judges is its `own`."""
+        row = {
+            "suite": scorecard.suite,
+            "evaluation": scorecard.evaluation,
+            "voter_digests": [judge.digest for judge in scorecard.voting],
+            "scorecard": scorecard.model_dump_json(),
+        }
+
+        def decide(table: pa.Table) -> tuple[list[Row], Scorecard]:
+            stored = next(_newest_first(table, scorecard.evaluation), None)
+            if stored and stored.replace(created_at=scorecard.created_at).to_json() == scorecard.to_json():
+                return [], stored
+            return [row], scorecard
+
+        return self.suite_log("scorecards" if own else "other_scorecards", scorecard.suite).commit(decide)
 
     def scorecards(self, suite: str, names: Collection[str] | None = None, *, after: int = 0) -> dict[str, Scorecard]:
         """Each evaluation's newest, leaving out the first `after` that the suite ever had."""
@@ -222,26 +246,25 @@ class Store:
         self, suite: str, name: str | None = None, *, before: int | None = None
     ) -> Iterator[Scorecard]:
         """Newest first, of one evaluation or of all, out of the first `before` that the suite ever had."""
+        return self._history(self.suite_log("scorecards", suite).table().slice(0, before), suite, name)
+
+    def scorecards_by_any_judges(self, suite: str, name: str | None = None) -> Iterator[Scorecard]:
+        """The evaluations' own, newest first, and then those by other judges than the suite's."""
+        yield from self.scorecard_history(suite, name)
+        yield from self._history(self.suite_log("other_scorecards", suite).table(), suite, name)
+
+    def _history(self, scorecards: pa.Table, suite: str, name: str | None) -> Iterator[Scorecard]:
         headers = self._headers(suite).table()
         _refuse_pruned(headers, name)
-        table = _without(self.suite_log("scorecards", suite).table().slice(0, before), _pruned(headers))
-        for row, evaluation in reversed(list(enumerate(table["evaluation"].to_pylist()))):
-            if name in (None, evaluation):
-                yield Scorecard.model_validate_json(table["scorecard"][row].as_py())
+        return _newest_first(_without(scorecards, _pruned(headers)), name)
 
     def baseline(self, suite: str, *, promoted_only: bool = False) -> str | None:
         pinned = self.suite_log("baselines", suite).table().select(["evaluation", "promoted"]).to_pylist()
         return pinned[-1]["evaluation"] if pinned and (pinned[-1]["promoted"] or not promoted_only) else None
 
-    def pin_baseline(self, suite: str, name: str, *, replace: bool) -> None:
+    def pin_baseline(self, suite: str, name: str, *, promoted: bool) -> None:
         _refuse_pruned(self._headers(suite).table(), name)
-        row = {"suite": suite, "evaluation": name, "promoted": replace}
-        self.suite_log("baselines", suite).commit(
-            lambda pinned: ([row] if replace or not pinned.num_rows else [], None)
-        )
-
-    def has_scores(self, evaluation: Evaluation, judge: JudgeRef) -> bool:
-        return bool(self.scores.paths(evaluation.suite, evaluation.name, judge.digest))
+        self.suite_log("baselines", suite).append({"suite": suite, "evaluation": name, "promoted": promoted})
 
     def usual_cost(self, suite: str, judge_id: str) -> float | None:
         """What one run has cost with any version of the judge, lately."""
@@ -270,6 +293,7 @@ class Store:
                 "scorecards": sql.hold(connection, scorecards),
                 "scores": sql.scan(connection, self.scores, keys),
                 "runs": sql.scan(connection, self.runs, keys),
+                "other_scorecards": sql.hold(connection, self._across_suites("other_scorecards")),
                 "evaluations": sql.hold(connection, self._across_suites("evaluations")),
                 "baselines": sql.hold(connection, self._across_suites("baselines")),
                 "judgments": sql.hold(connection, self.judgments.log.table()),
@@ -288,6 +312,12 @@ class Store:
             _refuse_pruned(self._headers(within[0]).table(), within[1])
             return [within]
         return [(suite, name) for suite in within or self.suites() for name in self.evaluation_names(suite)]
+
+
+def _newest_first(scorecards: pa.Table, name: str | None) -> Iterator[Scorecard]:
+    for row, evaluation in reversed(list(enumerate(scorecards["evaluation"].to_pylist()))):
+        if name in (None, evaluation):
+            yield Scorecard.model_validate_json(scorecards["scorecard"][row].as_py())
 
 
 def _pruned(headers: pa.Table) -> set[str]:

@@ -44,6 +44,7 @@ TOKENS = _log(hash=TEXT, access=TEXT)
 EVALUATIONS = _log(suite=TEXT, evaluation=TEXT, header=TEXT)  # a row with no header prunes the evaluation
 BASELINES = _log(suite=TEXT, evaluation=TEXT, promoted=FLAG)
 SCORECARDS = _log(suite=TEXT, evaluation=TEXT, voter_digests=TEXTS, scorecard=TEXT)
+WORK = _log(event=TEXT, worker=TEXT, owner=TEXT, at=NUMBER, claims=TEXTS, account=TEXT, usd=NUMBER, tokens=INTEGER)
 SAMPLES = _log(suite=TEXT, evaluation=TEXT, run_id=TEXT)
 JUDGE_CLASSES = _log(id=TEXT, name=TEXT, weight=NUMBER, description=TEXT, suite=TEXT, harness_id=TEXT, retired=FLAG)
 JUDGMENTS = _log(
@@ -229,16 +230,17 @@ def execution_row(key: Row, judge: JudgeRef, execution: Execution) -> Row:
     }
 
 
-REUSED_COLUMNS = "scores, model, cut, exchanges, shown_key, if(unpriced_calls = 0, known_usd + saved_usd, NULL)"
+REUSED_COLUMNS = "scores, vote, model, cut, exchanges, shown_key, if(unpriced_calls = 0, known_usd + saved_usd, NULL)"
 
 
 def reusable_of(row: tuple[Json, ...]) -> Execution:
-    scores, model, cut, exchanges, shown_key, usd = row
+    scores, vote, model, cut, exchanges, shown_key, usd = row
     return Execution(
         [Score(**score) for score in scores],
         model=model,
         cut=cut,
         exchanges=[Exchange(**exchange) for exchange in exchanges],
         shown_key=shown_key,
+        own_vote=vote,
         usage=Usage.of_call(0, 0, usd),
     )

@@ -12,7 +12,7 @@ from everdict_dagster.records.results.scorecards import WorstCase
 from everdict_dagster.store import sql
 from everdict_dagster.store.reader import Reader
 
-_MEASURES = {"agent:usd": "usd", "agent:latency_ms": "duration_ms"}
+MEASURES = {"agent:usd": "usd", "agent:latency_ms": "duration_ms"}
 _WORST_CASES = 10
 
 
@@ -51,7 +51,7 @@ def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: b
     """Only a comparison needs the cases' ids and digests, which take most of the memory."""
     voters = _voters(reader, chosen_voters)
     measures = ", ".join(
-        f"coalesce(if(status = 'completed', {column}, NULL), -1) AS {column}" for column in _MEASURES.values()
+        f"coalesce(if(status = 'completed', {column}, NULL), -1) AS {column}" for column in MEASURES.values()
     )
     runs = _arrays(
         reader, f"SELECT position, coalesce(passed::TINYINT, -1) AS passed, {measures} FROM {reader.verdicts(voters)}"
@@ -72,7 +72,7 @@ def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: b
         passed=cases.sum(positions, runs["passed"] == 1),
         failed=cases.sum(positions, runs["passed"] == 0),
         metrics=_metrics(reader, cases),
-        measures={name: _measure(cases, positions, runs[column]) for name, column in _MEASURES.items()},
+        measures={name: _measure(cases, positions, runs[column]) for name, column in MEASURES.items()},
         tags={tag: cases.positions.searchsorted(np.unique(where)).tolist() for tag, where in sorted(tagged)},
     )
 
@@ -123,7 +123,7 @@ def _metrics(reader: Reader, cases: _Cases) -> dict[str, MetricOutcome]:
             rows = order[ends[number] - count : ends[number]]
             positions, weights = measured["position"][rows], measured["weight"][rows]
             tally = Tally(cases.sum(positions, measured["value"][rows] * weights), cases.sum(positions, weights))
-            direction = judge.directions.get(name, judge.direction)
+            direction = judge.direction_of(name)
             unbounded = judge.unbounded or direction != judge.direction
             metrics[name] = MetricOutcome(
                 tally, direction, count, unmeasured, passed, failed, lowest, highest, binary, unbounded, labels or {}

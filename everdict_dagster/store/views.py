@@ -19,6 +19,14 @@ _LATEST_SCORECARDS = """(FROM stored.scorecards
     QUALIFY 1 = row_number() OVER (PARTITION BY suite, evaluation ORDER BY commit DESC))"""
 _VOTES = f"""(SELECT *, len(voter_digests) AS voters FROM {sql.winning_executions("stored.scores")}
     JOIN {_LATEST_SCORECARDS} USING (suite, evaluation) WHERE list_contains(voter_digests, judge_digest))"""
+_SCORECARDS = """SELECT suite, evaluation, (scorecard->>'cases')::BIGINT AS cases, (scorecard->>'runs')::BIGINT AS runs,
+    (scorecard->>'$.verdict.passed')::BIGINT AS passed, (scorecard->>'$.verdict.failed')::BIGINT AS failed,
+    (scorecard->>'$.verdict.undecided')::BIGINT AS undecided,
+    (scorecard->>'$.verdict.passRate')::DOUBLE AS pass_rate,
+    (scorecard->>'$.verdict.stderr')::DOUBLE AS stderr, (scorecard->>'$.verdict.ci[0]')::DOUBLE AS ci_low,
+    (scorecard->>'$.verdict.ci[1]')::DOUBLE AS ci_high, scorecard->>'$.gate.decision' AS decision,
+    scorecard::JSON AS scorecard, created_at,
+    commit = max(commit) OVER (PARTITION BY suite, evaluation) AS latest"""
 
 VIEWS = {
     "versions": "SELECT kind, id, version, spec::JSON AS spec, created_at FROM stored.versions",
@@ -82,14 +90,6 @@ VIEWS = {
             sum(if(verdict = 'yes', weight, 0)) AS yes_weight, sum(weight) AS total_weight,
             coalesce(list(reason ORDER BY created_at) FILTER (reason IS NOT NULL), []) AS reasons
         FROM main.judgments GROUP BY ALL""",
-    "scorecards": """
-        SELECT suite, evaluation, (scorecard->>'cases')::BIGINT AS cases, (scorecard->>'runs')::BIGINT AS runs,
-            (scorecard->>'$.verdict.passed')::BIGINT AS passed, (scorecard->>'$.verdict.failed')::BIGINT AS failed,
-            (scorecard->>'$.verdict.undecided')::BIGINT AS undecided,
-            (scorecard->>'$.verdict.passRate')::DOUBLE AS pass_rate,
-            (scorecard->>'$.verdict.stderr')::DOUBLE AS stderr, (scorecard->>'$.verdict.ci[0]')::DOUBLE AS ci_low,
-            (scorecard->>'$.verdict.ci[1]')::DOUBLE AS ci_high, scorecard->>'$.gate.decision' AS decision,
-            scorecard::JSON AS scorecard, created_at,
-            commit = max(commit) OVER (PARTITION BY suite, evaluation) AS latest
-        FROM stored.scorecards""",
+    "scorecards": f"{_SCORECARDS} FROM stored.scorecards",
+    "other_scorecards": f"{_SCORECARDS} FROM stored.other_scorecards",
 }

@@ -4,6 +4,7 @@ import json
 import socket
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,6 +24,10 @@ class Status:
 class Ended:
     text: str
     how: str  # length or refusal
+
+
+class Trickle:
+    """A reply that never ends, though a byte is always on its way."""
 
 
 @dataclass
@@ -71,6 +76,15 @@ class Handler(BaseHTTPRequestHandler):
         reply = self.server.reply(call) if callable(self.server.reply) else self.server.reply
         if reply is DROP:
             self.connection.shutdown(socket.SHUT_RDWR)
+            self.close_connection = True
+            return
+        if isinstance(reply, Trickle):
+            self.send_response(200)
+            self.send_header("content-length", "1000000")
+            self.end_headers()
+            with suppress(OSError):
+                while self.wfile.write(b" "):
+                    time.sleep(0.02)
             self.close_connection = True
             return
         if isinstance(reply, Status):

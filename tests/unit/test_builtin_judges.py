@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from everdict_dagster.judges.builtin import BuiltinJudge
-from everdict_dagster.operations.evaluation.judge import execute
+from everdict_dagster.operations.evaluation.judge import Judging
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.runs import Run

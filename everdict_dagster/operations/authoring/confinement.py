@@ -1,9 +1,13 @@
 """What a judge may be when it comes from a caller of the server, and not from the operator."""
 
+from collections.abc import Callable
+from typing import Any
+
+from everdict_dagster.operations.build.judges import JUDGE_KINDS
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.names import split_reference
-from everdict_dagster.records.specs.judges import CodeJudgeSpec, JudgeSpec
+from everdict_dagster.records.specs.judges import BuiltinJudgeSpec, CodeJudgeSpec, JudgeSpec, ModelJudgeSpec
 from everdict_dagster.records.specs.models import ModelBinding, ModelRef
 
 _WITH_PATTERNS = ("regex", "json-schema")
@@ -11,15 +15,25 @@ _WITH_PATTERNS = ("regex", "json-schema")
 
 def confined(context: Context, spec: JudgeSpec) -> JudgeSpec:
     """The spec as it is registered and run: marked, so that it stays in Docker wherever it is used later."""
-    if spec.kind == "harness":
-        raise InputError("`kind`: a harness judge runs the operator's agent, so only the project file can declare one.")
-    if spec.kind == "builtin":
-        if spec.grader in _WITH_PATTERNS:  # a pattern can take hours, and would take them outside any container
-            raise InputError(f"`grader`: only the project file can declare a {spec.grader} judge. Send a code judge.")
-        return spec
+    if not JUDGE_KINDS[spec.kind].from_callers:
+        raise InputError(
+            f"`kind`: a {spec.kind} judge runs the operator's code, so only the project file can declare one."
+        )
+    return _BOUNDS[spec.kind](context, spec)
+
+
+def _builtin(context: Context, spec: BuiltinJudgeSpec) -> JudgeSpec:
+    if spec.grader in _WITH_PATTERNS:  # a pattern can take seconds for each run, outside any container
+        raise InputError(f"`grader`: only the project file can declare a {spec.grader} judge. Send a code judge.")
+    return spec
+
+
+def _model(context: Context, spec: ModelJudgeSpec) -> JudgeSpec:
+    return spec.replace(model=_operators_model(context, spec.model))
+
+
+def _code(context: Context, spec: CodeJudgeSpec) -> JudgeSpec:
     model = spec.model and _operators_model(context, spec.model)
-    if not isinstance(spec, CodeJudgeSpec):
-        return spec.replace(model=model)
     if spec.path:
         raise InputError("`path` names a file of the host. Send its text as `code`.")
     if spec.network:
@@ -36,6 +50,9 @@ def confined(context: Context, spec: JudgeSpec) -> JudgeSpec:
     except NotFoundError as cause:
         raise InputError(f"`runtime`: {cause}") from cause
     return spec.replace(model=model, docker_only=True)
+
+
+_BOUNDS: dict[str, Callable[[Context, Any], JudgeSpec]] = {"builtin": _builtin, "model": _model, "code": _code}
 
 
 def _operators_model(context: Context, binding: ModelBinding) -> ModelRef:

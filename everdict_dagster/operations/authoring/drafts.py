@@ -1,27 +1,24 @@
 """The authoring loop for judges: list, show, validate, preview and try. Nothing here writes to the store."""
 
-import ast
 from collections.abc import Callable
 from pathlib import Path
 
 from everdict_dagster.importers.documents import read_document
 from everdict_dagster.importers.text import read_text
 from everdict_dagster.judges import evidence, exhibits
-from everdict_dagster.judges.code import CodeJudge
 from everdict_dagster.judges.prompt import Prompt
-from everdict_dagster.judges.prompted import UnavailableJudge
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.operations.authoring import catalog
-from everdict_dagster.operations.build.judges import panel_of
+from everdict_dagster.operations.build.judges import JUDGE_KINDS, build_judge
 from everdict_dagster.operations.context import Context, spec_adapter
 from everdict_dagster.operations.evaluation import loop
-from everdict_dagster.operations.evaluation.judge import execute
+from everdict_dagster.operations.evaluation.judge import Judging
 from everdict_dagster.records.base.errors import EverdictError, InputError, NotFoundError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.results.authoring import Preview, RunChoice, RunName, Trial, Validation
 from everdict_dagster.records.results.scorecards import Spend
-from everdict_dagster.records.specs.judges import CodeJudgeSpec, JudgeSpec
+from everdict_dagster.records.specs.judges import JudgeSpec
 
 _LANGUAGES = {".py": "python", ".mjs": "node", ".js": "node"}
 
@@ -32,11 +29,7 @@ def draft(context: Context, judge: str) -> JudgeSpec:
     spec: JudgeSpec
     if language := _LANGUAGES.get(path.suffix):
         for declared in context.config.judges:  # a declared judge's file keeps its model and image
-            if (
-                isinstance(declared, CodeJudgeSpec)
-                and declared.path
-                and context.folder / declared.path == path.resolve()
-            ):
+            if declared.source_file and context.folder / declared.source_file == path.resolve():
                 return context.resolve("judge", declared.reference)
         script = {"id": "draft", "version": "0", "kind": "code", "language": language, "code": read_text(path) or " "}
         spec = spec_adapter("judge").validate_python(script)
@@ -51,19 +44,14 @@ def draft(context: Context, judge: str) -> JudgeSpec:
 def validate_judge(context: Context, spec: JudgeSpec) -> Validation:
     problems, notes = [], []
     try:
-        panel = panel_of(context, [spec])
-        [judge] = panel.judges
-        problems += [judge.why] if isinstance(judge, UnavailableJudge) else []
+        judge, entries = build_judge(context, spec)
+        problems += [judge.unavailable] if judge.unavailable else []
         notes += [judge.model.missing_key] if judge.model and judge.model.missing_key else []
         catalog.check_free(context, "judge", spec)
-        context.store.registry.check(panel.entries)
+        context.store.registry.check(entries)
     except EverdictError as problem:
         problems.append(str(problem))
-    if isinstance(spec, CodeJudgeSpec) and spec.code and spec.language == "python":
-        try:
-            ast.parse(spec.code)
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as problem:
-            problems.append(f"Its code does not parse: {problem}.")
+    problems += spec.code_problems()
     return Validation(reference=spec.reference, valid=not problems, problems=problems, notes=notes)
 
 
@@ -95,14 +83,14 @@ def find_run(context: Context, choice: RunChoice, judge_id: str | None = None) -
 
 def preview_judge(context: Context, spec: JudgeSpec, choice: RunChoice) -> Preview:
     name, run = find_run(context, choice, spec.id)
-    [judge] = panel_of(context, [spec]).judges
+    judge, _ = build_judge(context, spec)
     available = exhibits.evidence_of(run, ["trace", "dom"], spec.requires)
     preview = Preview(
         judge=spec.reference,
         run=name,
         unmet=evidence.unmet(spec.requires, run),
         evidence={slot: len(text) for slot, text in available.items()},
-        notes=[f"The run did not complete, so it would be skipped: {run.error}"] * (run.status != "completed"),
+        notes=[] if run.status == "completed" else [f"The run did not complete, so it would be skipped: {run.error}"],
     )
     try:
         shown: Json = judge.shown(run)
@@ -116,19 +104,19 @@ def preview_judge(context: Context, spec: JudgeSpec, choice: RunChoice) -> Previ
         return preview.replace(
             system=shown.system, prompt=shown.user, evidence=evidence_shown, cuts=shown.cuts, notes=notes
         )
-    return preview.replace(context=shown if spec.kind == "code" else {"answer": run.answer, "result": shown})
+    is_result = JUDGE_KINDS[spec.kind].is_instant
+    return preview.replace(context={"answer": run.answer, "result": shown} if is_result else shown)
 
 
 def try_judge(context: Context, spec: JudgeSpec, choice: RunChoice, on_stderr: Callable[[str], None] | None) -> Trial:
     name, run = find_run(context, choice, spec.id)
-    [judge] = panel_of(context, [spec]).judges
-    if isinstance(judge, CodeJudge):
-        judge.on_stderr = on_stderr
+    judge, _ = build_judge(context, spec)
+    judge.on_stderr = on_stderr
     judge.prepare()
 
     async def once() -> Trial:
         try:
-            done = await execute(judge, run)
+            done = await Judging(judge).score(run)
         finally:
             await judge.close()
         return Trial(

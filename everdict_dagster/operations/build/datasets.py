@@ -1,11 +1,11 @@
 """Reading a dataset, and freezing it in the store under its digest."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeAlias
 
-from everdict_dagster.harnesses.command import why_not_runnable
 from everdict_dagster.importers.datasets import read_cases
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import InputError, NotFoundError
@@ -18,6 +18,8 @@ from everdict_dagster.store import Store, tables
 from everdict_dagster.store.parquet import Staged
 from everdict_dagster.store.registry import Entry
 
+Objection: TypeAlias = Callable[[Case], str | None]
+
 
 @dataclass
 class Dataset:
@@ -28,14 +30,11 @@ class Dataset:
     staged: Staged | None = None
     grader_directions: dict[str, Direction] | None = None
     """None if no case has a grader."""
-    not_runnable: str | None = None
 
     def note(self, case: Case) -> None:
         self.tags[case.id] = case.tags
         for grader in case.graders:
             self.grader_directions = (self.grader_directions or {}) | grader.directions
-        if not self.not_runnable and (reason := why_not_runnable(case)):
-            self.not_runnable = f"The case {case.id!r} cannot be run: {reason}."
 
     @property
     def entry(self) -> Entry:
@@ -60,8 +59,13 @@ def cases_of(context: Context, reference: str) -> Iterator[Case]:
     return context.store.cases(found.spec["digest"])
 
 
+def judged_set(context: Context, reference: str) -> DatasetRef | None:
+    found = context.find("dataset", reference)
+    return DatasetRef(**found.spec) if isinstance(found, Entry) and "judgedFrom" in found.spec else None
+
+
 @contextmanager
-def read_dataset(context: Context, suite: SuiteSpec) -> Iterator[Dataset]:
+def read_dataset(context: Context, suite: SuiteSpec, why_not_runnable: Objection | None = None) -> Iterator[Dataset]:
     if suite.dataset is None:
         raise InputError(
             f"The suite {suite.id!r} has no dataset. Give it one, or bring runs in with `everdict import`."
@@ -69,12 +73,19 @@ def read_dataset(context: Context, suite: SuiteSpec) -> Iterator[Dataset]:
     found = context.find("dataset", suite.dataset)
     if isinstance(found, Entry):
         dataset = Dataset(DatasetRef(**found.spec), {})
-        for case in context.store.cases(dataset.ref.digest):
+        for case in _runnable(context.store.cases(dataset.ref.digest), why_not_runnable):
             dataset.note(case)
         yield dataset
         return
-    with stage(found.id, found.version, cases_of(context, suite.dataset)) as dataset:
+    with stage(found.id, found.version, _runnable(cases_of(context, suite.dataset), why_not_runnable)) as dataset:
         yield dataset
+
+
+def _runnable(cases: Iterable[Case], why_not: Objection | None) -> Iterator[Case]:
+    for case in cases:
+        if why_not and (reason := why_not(case)):
+            raise InputError(f"The case {case.id!r} cannot be run: {reason}.")
+        yield case
 
 
 @contextmanager

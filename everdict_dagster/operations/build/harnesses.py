@@ -1,9 +1,14 @@
-"""From a reference to a harness that can run."""
+"""The kinds of harness, and the way from a reference to an agent that can run."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
 
 from everdict_dagster.harnesses import python, sources
-from everdict_dagster.harnesses.command import CommandHarness
+from everdict_dagster.harnesses.command import CommandHarness, why_not_runnable
+from everdict_dagster.harnesses.guarded import GuardedHarness
 from everdict_dagster.harnesses.model import ModelHarness
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.operations.build.models import Resolved, bind_model
@@ -12,14 +17,61 @@ from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base import names
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import digest
+from everdict_dagster.records.base.versioned import Versioned
+from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import HarnessRef
+from everdict_dagster.records.specs.commands import CommandHarnessSpec
+from everdict_dagster.records.specs.harnesses import ModelHarnessSpec, PythonHarnessSpec
 from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.store.registry import Entry
 
+_LIKE_A_VERSION = re.compile(r"v?\d{1,3}(\.\d.*)?|[0-9a-f]{12}")
 
-@dataclass
+
+@dataclass(frozen=True)
+class _Built:
+    harness: Harness
+    model: Model | None = None
+    source_digest: str | None = None
+
+
+@dataclass(frozen=True)
+class HarnessKind:
+    spec: type[Versioned]
+    build: Callable[[Context, Any, Resolved, str | None], _Built]
+    """From its spec, and the runtime that a judge may have chosen for it."""
+    has_source: bool = True
+    """The project's files make it what it is, so its evaluations freeze the git revision."""
+    in_box: bool = False
+    retries_itself: bool = False
+    why_not_runnable: Callable[[Case], str | None] | None = None
+
+
+def _python(context: Context, spec: PythonHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
+    return _Built(python.PythonHarness(spec, context.folder), source_digest=python.source_digest(spec, context.folder))
+
+
+def _command(context: Context, spec: CommandHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
+    place = context.runtimes.choose(runtime or spec.runtime)
+    return _Built(CommandHarness(spec, place, context.scrub.also(named=spec.secrets)))
+
+
+def _model(context: Context, spec: ModelHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
+    model = bind_model(context, spec.model, spec.provider, resolved)
+    return _Built(ModelHarness(spec, model), model)
+
+
+HARNESS_KINDS = {
+    "python": HarnessKind(PythonHarnessSpec, _python),
+    "command": HarnessKind(CommandHarnessSpec, _command, in_box=True, why_not_runnable=why_not_runnable),
+    "model": HarnessKind(ModelHarnessSpec, _model, has_source=False, retries_itself=True),
+}
+
+
+@dataclass(frozen=True)
 class Agent:
     ref: HarnessRef
+    kind: HarnessKind
     harness: Harness
     model: Model | None
     entries: list[Entry]
@@ -35,51 +87,53 @@ def build_agent(context: Context, reference: str, *, runtime: str | None = None)
             raise InputError(f"The harness {name!r} has changed since it was {reference}. It is now {agent.ref}.")
         return agent
 
-    spec, resolved, model = context.resolve("harness", reference), Resolved(), None
-    harness: Harness
-    if spec.kind == "python":
-        harness = python.PythonHarness(spec, context.folder)
-        source = python.source_digest(spec, context.folder)
-    elif spec.kind == "command":
-        harness = CommandHarness(spec, context.runtimes.choose(runtime or spec.runtime))
-        source = None
-    else:
-        model = bind_model(context, spec.model, spec.provider, resolved)
-        harness, source = ModelHarness(spec, model), None
+    spec, resolved = context.resolve("harness", reference), Resolved()
+    kind = HARNESS_KINDS[spec.kind]
+    built = kind.build(context, spec, resolved, runtime)
     # Committing a larger budget or a mended judge must not throw paid runs away.
-    apart = {"everdict.yaml", *(judge.path for judge in context.config.judges if judge.kind == "code" and judge.path)}
-    revision, tree = (None, None) if model else sources.git_state(context.folder, apart)
-    version = spec.version or digest([spec.to_json(), resolved.parts, source])[:12]
+    apart = {"everdict.yaml", *(judge.source_file for judge in context.config.judges if judge.source_file)}
+    revision, tree = sources.git_state(context.folder, apart) if kind.has_source else (None, None)
+    version = spec.version or digest([spec.to_json(), resolved.parts, built.source_digest])[:12]
     resolved.add("harness", spec.replace(version=version))
     ref = HarnessRef(
         id=spec.id,
         version=version,
         digest=digest(resolved.parts),
         subject=spec.subject,
-        source_digest=source,
+        source_digest=built.source_digest,
         git_revision=revision,
         git_tree=tree,
     )
-    return Agent(ref, harness, model, resolved.entries)
+    return Agent(ref, kind, GuardedHarness(built.harness, context.cleaner(spec.secrets)), built.model, resolved.entries)
 
 
 def default_harness(context: Context, suite: SuiteSpec, name: str | None) -> str:
-    """The one that the evaluation's name or header names, else the suite's own."""
+    """The one that the evaluation's header or name names, else the suite's own."""
     stored = context.store.find(suite.id, name) if name else None
-    wanted = None
     if stored and stored.harness:
-        wanted = str(stored.harness)
-    elif name and "@" in name:
-        wanted = "@".join(name.split("@")[:2])
+        unversioned = any(spec.id == stored.harness.id and not spec.version for spec in context.config.harnesses)
+        return stored.harness.id if unversioned else str(stored.harness)
+    if name and (named := _harness_in(context, name)):
+        return named
     own = [names.split_reference(reference) for reference in suite.harnesses]
-    if wanted:
-        harness_id = names.split_reference(wanted)[0]
-        unversioned = any(spec.id == harness_id and not spec.version for spec in context.config.harnesses)
-        return harness_id if unversioned and stored else wanted
-    if len({harness_id for harness_id, _ in own}) != 1:
-        choices = (
-            f"Choose one of {', '.join(suite.harnesses)} with --harness." if own else "List one under `harnesses`."
-        )
-        raise InputError(f"The suite {suite.id!r} has {'several harnesses' if own else 'no harness'}. {choices}")
+    if not own:
+        raise InputError(f"The suite {suite.id!r} has no harness. List one under `harnesses`.")
+    if len({harness_id for harness_id, _ in own}) > 1:
+        choices = ", ".join(suite.harnesses)
+        raise InputError(f"The suite {suite.id!r} has several harnesses. Choose one of {choices} with --harness.")
     versions = [version for _, version in own]
     return own[0][0] if names.LATEST in versions else f"{own[0][0]}@{names.latest(versions)}"
+
+
+def _harness_in(context: Context, name: str) -> str | None:
+    """`agent@2.0.0@again` names one, and `nightly@monday` none. A slip such as `agnet@2.0.0` does, and is refused."""
+    if "@" not in name:
+        return None
+    harness_id, version = name.split("@")[:2]
+    known = {(spec.id, spec.version) for spec in context.config.harnesses}
+    known |= {(entry.spec["id"], entry.spec["version"]) for entry in context.store.registry.entries("harness")}
+    is_meant = (harness_id, version) in known or (
+        (version == names.LATEST or _LIKE_A_VERSION.fullmatch(version))
+        and get_close_matches(harness_id, [known_id for known_id, _ in known], cutoff=0.75)
+    )
+    return f"{harness_id}@{version}" if is_meant else None

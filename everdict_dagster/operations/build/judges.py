@@ -1,67 +1,125 @@
-"""From references to the judges of a suite."""
+"""The kinds of judge, and the way from a spec to a judge that can score."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from everdict_dagster.judges.builtin import BuiltinJudge
 from everdict_dagster.judges.code import CodeJudge
+from everdict_dagster.judges.graders import GradersJudge
 from everdict_dagster.judges.judged_items import JudgedItemsJudge
 from everdict_dagster.judges.prompt import Prompter
-from everdict_dagster.judges.prompted import AgentRespondent, ModelRespondent, PromptedJudge, UnavailableJudge
+from everdict_dagster.judges.prompted import (
+    AgentRespondent,
+    ModelRespondent,
+    PromptedJudge,
+    Respondent,
+    UnavailableJudge,
+)
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.operations.build.harnesses import build_agent
 from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.context import Context
 from everdict_dagster.providers.model import Model
-from everdict_dagster.records.base.errors import InputError, NotFoundError, suggest
+from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.base.names import split_reference
 from everdict_dagster.records.base.versioned import Reference
-from everdict_dagster.records.data.scores import JudgeRef
-from everdict_dagster.records.specs.judges import CodeJudgeSpec, HarnessJudgeSpec, JudgeSpec, ModelJudgeSpec
+from everdict_dagster.records.data.scores import GRADERS, JudgeRef
+from everdict_dagster.records.specs.judges import (
+    BuiltinJudgeSpec,
+    CodeJudgeSpec,
+    HarnessJudgeSpec,
+    JudgeBase,
+    JudgeSpec,
+    ModelJudgeSpec,
+)
 from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.store.registry import Entry
 
 
-@dataclass
-class Panel:
-    judges: list[Judge]
-    entries: list[Entry]
-    """The versions to register when it is used."""
+@dataclass(frozen=True)
+class JudgeKind:
+    spec: type[JudgeBase]
+    build: Callable[[Context, Any, Resolved], Judge]
+    runs_in: Literal["python", "llm", "docker"] = "python"
+    """As Dagster shows it. One that runs in Docker is a step of its own there."""
+    costs_money: bool = False
+    """Even with no model bound to it. Any judge that has one does."""
+    is_instant: bool = False
+    """It is quicker to work out than to look up, so its verdicts are not reused."""
+    from_callers: bool = False
+    """A caller of the server may send one, within the bounds of authoring/confinement.py."""
 
-    @property
-    def refs(self) -> list[JudgeRef]:
-        return [judge.ref for judge in self.judges]
 
-    @property
-    def models(self) -> list[Model | None]:
-        return [judge.model for judge in self.judges]
+def _builtin(context: Context, spec: BuiltinJudgeSpec, resolved: Resolved) -> Judge:
+    return {"judged-items": JudgedItemsJudge}.get(spec.grader, BuiltinJudge)(_ref(spec, resolved), spec)
 
-    def prepare(self) -> None:
-        for judge in self.judges:
-            judge.prepare()
+
+def _code(context: Context, spec: CodeJudgeSpec, resolved: Resolved) -> Judge:
+    model = bind_model(context, spec.model, spec.provider, resolved) if spec.model else None
+    runtime = (context.runtimes.docker if spec.docker_only else context.runtimes.choose)(spec.runtime)
+    return CodeJudge(_ref(spec, resolved), spec, runtime, model, context.folder, context.scrub)
+
+
+def _model(context: Context, spec: ModelJudgeSpec, resolved: Resolved) -> Judge:
+    prompter = _prompter(context, spec, resolved)
+    model = bind_model(context, spec.model, spec.provider, resolved)
+    return _prompted(spec, resolved, prompter, ModelRespondent(model), model)
+
+
+def _harness(context: Context, spec: HarnessJudgeSpec, resolved: Resolved) -> Judge:
+    prompter = _prompter(context, spec, resolved)
+    agent = build_agent(context, str(spec.harness), runtime=spec.runtime)
+    resolved.parts += (identity := [agent.ref.digest, agent.ref.source_digest])
+    resolved.entries += agent.entries
+    return _prompted(spec, resolved, prompter, AgentRespondent(agent.harness, identity), agent.model)
+
+
+JUDGE_KINDS = {
+    "builtin": JudgeKind(BuiltinJudgeSpec, _builtin, is_instant=True, from_callers=True),
+    "code": JudgeKind(CodeJudgeSpec, _code, "docker", from_callers=True),
+    "model": JudgeKind(ModelJudgeSpec, _model, "llm", costs_money=True, from_callers=True),
+    "harness": JudgeKind(HarnessJudgeSpec, _harness, costs_money=True),
+}
+
+
+def kind_of(judge: JudgeRef) -> JudgeKind:
+    """The cases' graders are built-in checks, but for the model that they may have."""
+    return JUDGE_KINDS["builtin" if judge.is_graders else judge.kind]
+
+
+def costs_money(judge: Judge) -> bool:
+    return kind_of(judge.ref).costs_money or judge.model is not None
+
+
+def is_worth_reusing(judge: Judge) -> bool:
+    return costs_money(judge) or not kind_of(judge.ref).is_instant
+
+
+def build_judge(context: Context, spec: JudgeSpec) -> tuple[Judge, list[Entry]]:
+    """With the versions to register when it is used."""
+    resolved = Resolved([spec.to_json()], [Entry("judge", spec.to_json())])
+    try:
+        return JUDGE_KINDS[spec.kind].build(context, spec, resolved), resolved.entries
+    except NotFoundError as missing:
+        return UnavailableJudge(_ref(spec, resolved), str(missing)), []
+
+
+def judge_refs(context: Context, references: Sequence[str]) -> list[JudgeRef]:
+    return [build_judge(context, context.resolve("judge", reference))[0].ref for reference in references]
+
+
+def build_graders(context: Context, suite: SuiteSpec) -> GradersJudge:
+    """The graders themselves are part of each case's digest, so only their model is part of this one."""
+    resolved = Resolved([GRADERS, str(suite.grader_model)])
+    model = bind_model(context, suite.grader_model, "anthropic", resolved) if suite.grader_model else None
+    return GradersJudge(JudgeRef(id=GRADERS, version="cases", digest=digest(resolved.parts), kind=GRADERS), model)
 
 
 def with_overrides(suite: SuiteSpec, overrides: Sequence[str]) -> list[str]:
     """The suite's judges, with other versions of some, and any further ones."""
     return list({split_reference(reference)[0]: reference for reference in (*suite.judges, *overrides)}.values())
-
-
-def build_panel(context: Context, references: Sequence[str]) -> Panel:
-    return panel_of(context, [context.resolve("judge", reference) for reference in references])
-
-
-def panel_of(context: Context, specs: Sequence[JudgeSpec]) -> Panel:
-    panel = Panel([], [])
-    for spec in specs:
-        resolved = Resolved([spec.to_json()], [Entry("judge", spec.to_json())])
-        try:
-            panel.judges.append(_build(context, spec, resolved))
-        except NotFoundError as missing:
-            panel.judges.append(UnavailableJudge(_ref(spec, resolved), str(missing)))
-        else:
-            panel.entries += resolved.entries
-    return panel
 
 
 def _ref(spec: JudgeSpec, resolved: Resolved) -> JudgeRef:
@@ -70,40 +128,8 @@ def _ref(spec: JudgeSpec, resolved: Resolved) -> JudgeRef:
         version=spec.version,
         digest=digest(resolved.parts),
         kind=spec.kind,
-        gives_verdict=None if spec.kind == "code" else True,
+        gives_verdict=spec.gives_verdict,
         direction=spec.direction or "higher_is_better",
-    )
-
-
-def _build(context: Context, spec: JudgeSpec, resolved: Resolved) -> Judge:
-    if spec.kind == "builtin":
-        return (JudgedItemsJudge if spec.grader == "judged-items" else BuiltinJudge)(_ref(spec, resolved), spec)
-    if isinstance(spec, CodeJudgeSpec):
-        model = bind_model(context, spec.model, spec.provider, resolved) if spec.model else None
-        runtime = (context.runtimes.docker if spec.docker_only else context.runtimes.choose)(spec.runtime)
-        return CodeJudge(_ref(spec, resolved), spec, runtime, model, context.folder)
-    prompter = _prompter(context, spec, resolved)
-    if isinstance(spec, ModelJudgeSpec):
-        model = bind_model(context, spec.model, spec.provider, resolved)
-        return PromptedJudge(
-            _ref(spec, resolved),
-            spec.requires,
-            prompter.prompt,
-            ModelRespondent(model),
-            threshold=spec.pass_threshold,
-            model=model,
-        )
-    agent = build_agent(context, str(spec.harness), runtime=spec.runtime)
-    resolved.parts += [agent.ref.digest, agent.ref.source_digest]
-    resolved.entries += agent.entries
-    respondent = AgentRespondent(agent.harness)
-    return PromptedJudge(
-        _ref(spec, resolved),
-        spec.requires,
-        prompter.prompt,
-        respondent,
-        threshold=spec.pass_threshold,
-        model=agent.model,
     )
 
 
@@ -116,11 +142,12 @@ def _prompter(context: Context, spec: ModelJudgeSpec | HarnessJudgeSpec, resolve
     return Prompter(text or "", criteria or [], template, list(spec.inputs), spec.requires, spec.max_evidence_chars)
 
 
-def check_voters(suite: SuiteSpec, judges: Sequence[JudgeRef]) -> None:
-    known = {name: judge for judge in judges for name in (judge.metric, judge.id)}
-    for name in set(suite.verdict or ()) - {"graders"}:  # whether cases have any is known only once they are read
-        if name not in known:
-            hint = suggest(name, (judge.id for judge in judges))
-            raise InputError(f"The `verdict` of the suite {suite.id!r} names {name!r}, which does not score it.{hint}")
-        if known[name].gives_verdict is False:
-            raise InputError(f"The `verdict` of the suite {suite.id!r} names {name!r}, which gives no pass or fail.")
+def _prompted(
+    spec: ModelJudgeSpec | HarnessJudgeSpec,
+    resolved: Resolved,
+    prompter: Prompter,
+    respondent: Respondent,
+    model: Model | None,
+) -> Judge:
+    ref = _ref(spec, resolved)
+    return PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.pass_threshold, model=model)

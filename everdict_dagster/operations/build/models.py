@@ -30,6 +30,8 @@ def bind_model(context: Context, binding: ModelBinding, provider: Provider, reso
         except NotFoundError:
             if any(binding.startswith(f"{model.id}@") for model in context.config.models):
                 raise
-            return Model(ModelSpec.model_construct(id=binding, version="0", provider=provider, model=binding))
+            return Model(
+                ModelSpec.model_construct(id=binding, version="0", provider=provider, model=binding), context.scrub
+            )
     resolved.add("model", spec)
-    return Model(spec)
+    return Model(spec, context.scrub)

@@ -1,15 +1,15 @@
-"""Keeping an evaluation within its suite's budget, and stopping when a provider refuses the set-up."""
+"""Drawing an evaluation's budget from the store's ledger, and stopping when a provider refuses the set-up."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
-from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.providers.budget import Budget
 from everdict_dagster.providers.model import Model
-from everdict_dagster.records.base.errors import InputError, SetupError, StoppedError
+from everdict_dagster.records.base.errors import SetupError, StoppedError
 from everdict_dagster.records.data.evaluations import Evaluation
-from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.scorecards import Scorecard
-from everdict_dagster.records.specs.project import SuiteSpec
+from everdict_dagster.store.work import Worker
 
 
 class RefusedError(SetupError):
@@ -21,33 +21,30 @@ class RefusedError(SetupError):
         self.scorecard = scorecard
 
 
-def budget_of(context: Context, evaluation: Evaluation, judges: Sequence[JudgeRef], shards: int) -> Budget:
-    """It covers the evaluation as a whole, so resuming does not spend it again."""
-    limit = context.suite(evaluation.suite).budget
-    if limit is None:
-        return Budget()
-    with context.store.read(evaluation, [*evaluation.recorded, *judges]) as reader:
-        spent = reader.harness_usage()
-        spent.add(reader.judge_usage())
-    spent.unpriced_calls = 0  # only a call that is made from now on can break the budget unseen
-    return Budget(limit, spent, shares=shards)
+class OverBudgetError(StoppedError):
+    def __init__(self, plan: Plan, refusals: dict[str, str]) -> None:
+        """`refusals` has the reason of each evaluation that stopped."""
+        (name, reason), *others = refusals.items()
+        which = f"the evaluation {name!r} and {len(others):,} more" if others else f"the evaluation {name!r}"
+        remedy = "raise the suite's `budget`, and the same command resumes it"
+        if plan.backfill:
+            remedy = "another backfill, with a budget of its own, goes on from there"
+        super().__init__(f"{reason}, so {which} stopped early. What was finished is stored: {remedy}.")
+        self.evaluations = set(refusals)
 
 
-def check_priced(suite: SuiteSpec, models: Iterable[Model | None]) -> None:
-    for model in models:
-        if model and suite.budget and suite.budget.usd is not None and not model.has_price:
-            raise InputError(
-                f"The suite {suite.id!r} has a budget in dollars, but the price of {model.spec.model} is unknown. "
-                "Give its binding a `price: {input: ..., output: ...}` for a million tokens, or budget in `tokens`."
-            )
+def budgets_of(plan: Plan, worker: Worker, evaluations: Sequence[Evaluation]) -> list[Budget]:
+    """One for each evaluation. It covers all that the evaluation ever costs, in whatever process."""
 
+    def drawing_on(account: str, evaluation: Evaluation | None) -> Budget:
+        if plan.budget is None:
+            return Budget()
+        stored = partial(plan.context.store.cost, evaluation) if evaluation else None
+        return Budget(plan.budget, worker.account(account, plan.budget, stored))
 
-def stop_if_refused(budget: Budget, evaluation: Evaluation) -> None:
-    if budget.refused:
-        raise StoppedError(
-            f"{budget}, so the evaluation {evaluation.name!r} stopped early. What was finished is stored: "
-            "raise the suite's `budget`, and the same command resumes it."
-        )
+    if plan.backfill:
+        return [drawing_on(f"backfill/{plan.backfill.id}", None)] * len(evaluations)
+    return [drawing_on(evaluation.name, evaluation) for evaluation in evaluations]
 
 
 def raise_refusals(models: Iterable[Model | None], scorecard: Scorecard | None = None) -> None:

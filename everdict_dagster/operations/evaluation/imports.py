@@ -8,16 +8,14 @@ from everdict_dagster.harnesses.recording import fill_list_prices
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.traces.reading import read_runs
 from everdict_dagster.operations.build import datasets
-from everdict_dagster.operations.build.judges import build_panel
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.evaluation.budget import check_priced
-from everdict_dagster.operations.evaluation.evaluate import judge_and_score
+from everdict_dagster.operations.evaluation.evaluate import complete
 from everdict_dagster.operations.evaluation.intake import store_recorded
-from everdict_dagster.operations.results import baselines
+from everdict_dagster.operations.evaluation.plan import Plan, make_plan
 from everdict_dagster.records.base.errors import EverdictWarning
-from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import SuiteSpec
 
@@ -33,16 +31,20 @@ def import_runs(
     fresh: bool,
     baseline: str | None,
 ) -> Scorecard:
-    check_name("an evaluation", name)
-    panel = build_panel(context, suite.judges)
-    context.store.registry.check(panel.entries)
-    check_priced(suite, panel.models)
-    baselines.check_exists(context, suite, baseline, name)
-    panel.prepare()
-    recorded = _priced(read_runs(files, mapping, where, suite.traces))
-    cases = {case.id: case for case in datasets.cases_of(context, suite.dataset)} if suite.dataset else {}
-    evaluation = store_recorded(context, suite, name, _joined(recorded, cases) if cases else recorded, panel, cases)
-    return judge_and_score(context, evaluation, panel, fresh=fresh, baseline=baseline)
+    plan = make_plan(context, suite, evaluations=[name], baseline=baseline, fresh=fresh)
+    plan.prepare(plan.judges)
+    return complete(plan, bring_in(plan, name, files, mapping, where))
+
+
+def bring_in(
+    plan: Plan, name: str, files: Sequence[Path], mapping: Mapping[str, str], where: Mapping[str, str]
+) -> Evaluation:
+    context, dataset = plan.context, plan.suite.dataset
+    recorded = _priced(read_runs(files, mapping, where, plan.suite.traces))
+    if dataset is None:
+        return store_recorded(plan, name, recorded)
+    cases = {case.id: case for case in datasets.cases_of(context, dataset)}
+    return store_recorded(plan, name, _joined(recorded, cases), cases, datasets.judged_set(context, dataset))
 
 
 def _priced(runs: Iterable[Recorded]) -> Iterator[Recorded]:

@@ -7,14 +7,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from everdict_dagster.importers.recorded import Recorded
-from everdict_dagster.operations.build.judges import Panel, check_voters
-from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.evaluation.judge import graders_ref
+from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import digest, dump, fingerprint
-from everdict_dagster.records.data.evaluations import Evaluation
-from everdict_dagster.records.data.scores import Direction, Execution, JudgeRef, Score
-from everdict_dagster.records.specs.project import SuiteSpec
+from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
+from everdict_dagster.records.data.scores import RECORDED, Direction, Execution, JudgeRef, Score
 from everdict_dagster.store import tables
 from everdict_dagster.store.parquet import Row, Staged
 
@@ -22,38 +19,37 @@ _CONTENT_COLUMNS = ("run_id", "case_json", "trace", "snapshot", "evidence", "err
 
 
 def store_recorded(
-    context: Context,
-    suite: SuiteSpec,
+    plan: Plan,
     name: str,
     runs: Iterable[Recorded],
-    panel: Panel,
     expected: Collection[str] = (),
+    judged_set: DatasetRef | None = None,
 ) -> Evaluation:
     """`expected` has the ids of the cases that a whole import would cover."""
-    store = context.store
+    store, suite, cleaner = plan.context.store, plan.suite, plan.context.cleaner()
     directions: dict[str, Direction] | None = None
     with Staged(tables.RUNS) as staged:
         batch = _Batch(suite.id, name, staged)
         for recorded in runs:
-            recorded.run = context.redact(recorded.run)
+            recorded.run = cleaner.imported(recorded.run)
             for score in recorded.scores:
-                score.detail = score.detail and context.redact_text(score.detail)
+                score.detail = score.detail and cleaner.text(score.detail)
             for grader in recorded.run.case.graders:
                 directions = (directions or {}) | grader.directions
             batch.add(recorded)
-        header = batch.header(expected)
+        header = batch.header(expected).replace(imported_into=judged_set)
         if header.absent:
             problem = f"Cases of the dataset that the import has no run of: {header.absent}."
             warnings.warn(problem, EverdictWarning, stacklevel=1)
         if directions is not None:
-            header.recorded.append(graders_ref(context, suite, directions))
-        check_voters(suite, [*header.recorded, *panel.refs])
+            header.recorded.append(plan.graders.ref.replace(directions=directions))
+        plan.check_new(header)
         store.check_resumes(header)
         store.prepare()
-        store.registry.register(panel.entries)
+        store.registry.register(plan.entries)
         evaluation = store.begin(header)
         staged.publish(store.files, store.runs.path(suite.id, name, "part-import.parquet"))
-    for judge in (judge for judge in evaluation.recorded if judge.kind == "recorded"):
+    for judge in evaluation.recorded_scores:
         with Staged(tables.EXECUTIONS) as staged:
             for row in batch.score_rows(judge):
                 staged.add(row)
@@ -132,5 +128,5 @@ def _recorded_judge(metric: str, scores: Iterable[Score]) -> JudgeRef:
     """A score whose values are all 0 or 1 also passes or fails its run."""
     binary = all(score.value in (None, 0, 1) or score.passed is not None for score in scores)
     return JudgeRef(
-        id=metric, version="recorded", digest=digest(["recorded", metric]), kind="recorded", gives_verdict=binary
+        id=metric, version="recorded", digest=digest(["recorded", metric]), kind=RECORDED, gives_verdict=binary
     )

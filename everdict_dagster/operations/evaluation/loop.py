@@ -1,62 +1,50 @@
-"""The one loop that fills in missing work, runs and scores alike."""
+"""The event loop that all work runs on, and the stages of a pipeline."""
 
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from itertools import islice
+from typing import Any, Generic, TypeVar
 
-from everdict_dagster.store.parquet import Row
-from everdict_dagster.store.results import Results, Writer
-
-Item = TypeVar("Item")
 T = TypeVar("T")
 
-ATTEMPTS = 2
-_ITEMS_BETWEEN_YIELDS = 32
+_QUEUED = 128
+"""How far a stage may fall behind before those that feed it wait."""
 
 
-@dataclass(slots=True)
-class Attempt:
-    key: tuple[str, ...]
-    row: Row
-    retry: bool = False
+class Stage(Generic[T]):
+    """Workers that take items from a bounded queue."""
+
+    def __init__(self, work: Callable[[T], Awaitable[None]], workers: int) -> None:
+        self._work, self._workers = work, workers
+        self._queue: asyncio.Queue[T] = asyncio.Queue(max(_QUEUED, workers))
+        self._tasks: list[asyncio.Task[None]] = []
+        self.put = self._queue.put
+
+    def start(self, group: asyncio.TaskGroup) -> None:
+        self._tasks = [group.create_task(self._serve()) for _ in range(self._workers)]
+
+    async def _serve(self) -> None:
+        while True:
+            await self._work(await self._queue.get())
+            self._queue.task_done()
+
+    async def finish(self) -> None:
+        """Once nothing more will be put."""
+        await self._queue.join()
+        for task in self._tasks:
+            task.cancel()
 
 
-async def fill(
-    items: Iterable[Item],
-    attempt: Callable[[Item], Awaitable[Attempt | None]],
-    *,
-    into: Results,
-    concurrency: int,
-    advance: Callable[[], None],
-) -> None:
-    """Items are drawn as they are needed. Every attempt is stored, and what is done survives any failure."""
-    remaining = enumerate(items)
-
-    async def work() -> None:
-        for number, item in remaining:
-            for _ in range(ATTEMPTS):
-                if (made := await attempt(item)) is None:  # there is no budget for it
-                    break
-                writer.add(made.key, made.row)
-                if not made.retry:
-                    break
-            advance()
-            if number % _ITEMS_BETWEEN_YIELDS == 0:
-                await asyncio.sleep(0)  # work that never waits could otherwise not be cancelled
-
-    with Writer(into) as writer:
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(concurrency):
-                    group.create_task(work())
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+async def read_ahead(items: Iterator[T]) -> AsyncIterator[T]:
+    """Reading the store blocks, so it is done in a thread, a few items at a time."""
+    while batch := await asyncio.to_thread(list, islice(items, _QUEUED)):
+        for item in batch:
+            yield item
 
 
 @cache

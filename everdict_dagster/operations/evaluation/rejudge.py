@@ -5,98 +5,128 @@ from collections.abc import Sequence
 from everdict_dagster.judges.evidence import shown_to
 from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
-from everdict_dagster.operations.build.judges import build_panel, check_voters, with_overrides
+from everdict_dagster.operations.build.judges import costs_money, is_worth_reusing
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.evaluation import reuse
-from everdict_dagster.operations.evaluation.budget import raise_refusals
-from everdict_dagster.operations.evaluation.judge import earlier_verdicts, judge_missing, missing_runs
-from everdict_dagster.operations.results import baselines
-from everdict_dagster.operations.results.scorecard import finish_scorecard
+from everdict_dagster.operations.evaluation.budget import OverBudgetError, raise_refusals
+from everdict_dagster.operations.evaluation.gaps import Gaps, find_gaps
+from everdict_dagster.operations.evaluation.pipeline import fill
+from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_plan
+from everdict_dagster.operations.evaluation.reuse import earlier_verdicts, key_of
 from everdict_dagster.providers.prices import price_of
 from everdict_dagster.providers.protocols import Tokens
 from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.runs import new_id
 from everdict_dagster.records.results.rejudging import JudgeWork, Rejudging
 from everdict_dagster.records.results.scorecards import Listing
-from everdict_dagster.records.specs.project import SuiteSpec
+from everdict_dagster.records.specs.project import BudgetSpec, SuiteSpec
 
 _CHARACTERS_A_TOKEN = 4
 _TOKENS_A_SCORE = 80
 
 
 def rejudge(
-    context: Context, suite: SuiteSpec, *, names: Sequence[str], judges: Sequence[str], dry_run: bool, fresh: bool
+    context: Context,
+    suite: SuiteSpec,
+    *,
+    names: Sequence[str],
+    judges: Sequence[str],
+    dry_run: bool,
+    fresh: bool,
+    budget: BudgetSpec | None,
 ) -> Rejudging:
-    store = context.store
-    evaluations = [store.evaluation(suite.id, name) for name in names] or store.evaluations(suite.id)
-    panel = build_panel(context, with_overrides(suite, judges))
-    store.registry.check(panel.entries)
+    store, budget = context.store, budget or suite.backfill_budget
+    evaluations = [store.evaluation(suite.id, name) for name in dict.fromkeys(names)] or store.evaluations(suite.id)
+    plan = make_plan(
+        context,
+        suite,
+        evaluations=[evaluation.name for evaluation in evaluations],
+        other_judges=judges,
+        fresh=fresh,
+        backfill=Backfill(new_id(), budget) if budget else None,
+    )
     for evaluation in evaluations:
-        check_voters(suite, [*evaluation.recorded, *panel.refs])
-    work = [_plan(context, evaluations, judge, estimate=dry_run, fresh=fresh) for judge in panel.judges]
-    costs = [part.estimated_usd for part in work]
-    plan = Rejudging(
+        plan.check(evaluation)
+    gaps = [found for one in evaluations if (found := find_gaps(plan, one, plan.every_judge)).runs]
+    judging = plan.every_judge if any(evaluation.graders for evaluation in evaluations) else plan.judges
+    work = [_work(plan, judge, gaps, estimate=dry_run) for judge in judging]
+    result = Rejudging(
         suite=suite.id,
         dry_run=dry_run,
         missing=sum(part.missing for part in work),
-        estimated_usd=None if None in costs else sum(filter(None, costs)),
+        estimated_usd=_total([part.estimated_usd for part in work]),
         judges=work,
         scorecards=[],
+        by_suites_judges=plan.by_own_judges,
     )
     if dry_run or not evaluations:
-        return plan
+        return result
 
-    baselines.check_exists(context, suite, None, None)
-    store.registry.register(panel.entries)
-    for judge, part in zip(panel.judges, work, strict=True):
-        lacking = [evaluation for evaluation in evaluations if evaluation.name in part.evaluations]
-        judge_missing(context, lacking, judge, panel=panel.refs, fresh=fresh)
-    listings = []
-    with context.progress("Making scorecards", len(evaluations)) as advance:
+    store.registry.register(plan.entries)
+    try:
+        fill(plan, [found.evaluation for found in gaps], judging)
+    except OverBudgetError as stop:
+        _finish(plan, [evaluation for evaluation in evaluations if evaluation.name not in stop.evaluations])
+        raise
+    listings = _finish(plan, evaluations)
+    raise_refusals(judge.model for judge in judging)
+    return result.replace(scorecards=listings)
+
+
+def _finish(plan: Plan, evaluations: Sequence[Evaluation]) -> list[Listing]:
+    store, listings = plan.context.store, []
+    with plan.context.progress("Making scorecards", len(evaluations)) as advance:
         for evaluation in evaluations:
-            if store.scorecard(suite.id, evaluation.name) or _has_all_runs(context, evaluation):
-                listings.append(Listing.of(evaluation, finish_scorecard(context, evaluation, panel.refs)))
+            if store.find(evaluation.suite, evaluation.name) and _has_its_runs(plan, evaluation):
+                listings.append(Listing.of(evaluation, plan.finish(evaluation)))
             advance()
-    raise_refusals(panel.models)
-    return plan.replace(scorecards=listings)
+    return listings
 
 
-def _has_all_runs(context: Context, evaluation: Evaluation) -> bool:
-    with context.store.read(evaluation) as reader:
+def _has_its_runs(plan: Plan, evaluation: Evaluation) -> bool:
+    if plan.context.store.scorecard(evaluation.suite, evaluation.name):
+        return True
+    with plan.context.store.read(evaluation) as reader:
         return not reader.pending()
 
 
-def _plan(
-    context: Context, evaluations: Sequence[Evaluation], judge: Judge, *, estimate: bool, fresh: bool
-) -> JudgeWork:
-    missing = missing_runs(context, evaluations, judge.ref)
+def _work(plan: Plan, judge: Judge, gaps: Sequence[Gaps], *, estimate: bool) -> JudgeWork:
+    lacking = [found for found in gaps if found.unjudged.get(judge)]
     work = JudgeWork(
         judge=str(judge.ref),
-        evaluations=[evaluation.name for evaluation, _ in missing],
-        missing=sum(len(run_ids) for _, run_ids in missing),
+        evaluations=[found.evaluation.name for found in lacking],
+        missing=sum(len(found.unjudged[judge]) for found in lacking),
     )
     if not estimate:
         return work
-    if not missing or judge.ref.kind == "builtin":
+    if not (lacking and is_worth_reusing(judge)):
         return work.replace(calls=work.missing, estimated_usd=0.0)
-    known, asked, costs = earlier_verdicts(context, evaluations, judge.ref), set(), []
-    usual = (
-        context.store.usual_cost(evaluations[0].suite, judge.ref.id)
-        if judge.model or judge.ref.kind == "harness"
-        else 0.0
-    )
-    for evaluation, run_ids in missing:
-        for run in context.store.stream_runs(evaluation, run_ids):
+    costs = _costs(plan, judge, lacking)
+    return work.replace(calls=len(costs), estimated_usd=_total(costs))
+
+
+def _costs(plan: Plan, judge: Judge, lacking: Sequence[Gaps]) -> list[float | None]:
+    """Of each run that the judge must be asked about."""
+    store, asked, costs = plan.context.store, set(), []
+    known = earlier_verdicts(plan, [found.evaluation for found in lacking], judge.ref)
+    judge.remember(known.exchanges)
+    usual = store.usual_cost(plan.suite.id, judge.ref.id) if costs_money(judge) else 0.0
+    for found in lacking:
+        for run in store.stream_runs(found.evaluation, found.unjudged[judge]):
             try:
-                key = reuse.key_of(shown := shown_to(judge, run))
+                key = key_of(shown := shown_to(judge, run))
             except CannotJudgeError:
                 continue
-            if fresh or not (key in asked or known.find(key)):
+            if plan.fresh or not (key in asked or known.find(key) or judge.has_replies_for(shown)):
                 asked.add(key)
                 costs.append(_price(judge, shown) if isinstance(shown, Prompt) and judge.model else usual)
-    return work.replace(calls=len(costs), estimated_usd=None if None in costs else sum(filter(None, costs)))
+    return costs
 
 
 def _price(judge: Judge, prompt: Prompt) -> float | None:
     assert judge.model is not None
     tokens = Tokens(len(prompt.text) // _CHARACTERS_A_TOKEN, _TOKENS_A_SCORE * (1 + len(prompt.criteria)))
     return price_of(judge.model.spec, tokens)
+
+
+def _total(costs: Sequence[float | None]) -> float | None:
+    return None if None in costs else sum(filter(None, costs))

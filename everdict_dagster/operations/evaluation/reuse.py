@@ -1,27 +1,37 @@
 """Paying once for a verdict: a judge that is shown the same thing again gets the scores that it gave before."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
+from everdict_dagster.operations.evaluation.plan import Plan
+from everdict_dagster.operations.results import baselines
 from everdict_dagster.records.base.json import dump, fingerprint
-from everdict_dagster.records.data.scores import Exchange, Execution
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.scores import REPLY_KEY, Exchange, Execution, JudgeRef
 
 RECENT_EVALUATIONS = 10
 
 
 class Verdicts:
-    """One judge's measured results, by what it was shown."""
+    """One judge's settled results by what it was shown, and the replies that it has had."""
 
-    def __init__(self, earlier: Iterable[Execution]) -> None:
+    def __init__(self, earlier: Iterable[Execution], replies: Iterable[Exchange]) -> None:
         self._known: dict[str, Execution] = {}
         self._under_way: dict[str, asyncio.Event] = {}
-        self.exchanges: dict[str, Exchange] = {}
+        self.exchanges = {exchange.key: exchange for exchange in replies}
+        self.has_measured = bool(self.exchanges)
         for execution in earlier:
-            self._keep(execution)
+            self.keep(execution)
 
-    def _keep(self, execution: Execution) -> None:
-        self._known.setdefault(execution.shown_key or "", execution.for_reuse())
-        self.exchanges.update((exchange.key, exchange) for exchange in execution.exchanges)
+    def keep(self, execution: Execution) -> None:
+        """A code judge's calls are kept only if it made something of them: a bad reply must not be replayed."""
+        if execution.settled and execution.shown_key:
+            self._known.setdefault(execution.shown_key, execution.for_reuse())
+        measured = execution.measured
+        self.has_measured = self.has_measured or (measured and execution.model is not None)
+        for exchange in execution.exchanges:
+            if measured or exchange.key.startswith(REPLY_KEY):
+                self.exchanges[exchange.key] = exchange
 
     def find(self, key: str) -> Execution | None:
         return self._known.get(key)
@@ -34,12 +44,19 @@ class Verdicts:
             return known
         self._under_way[key] = asyncio.Event()
         try:
-            execution = await score()
-            if execution.measured:
-                self._keep(execution)
+            self.keep(execution := await score())
             return execution
         finally:
             self._under_way.pop(key).set()
+
+
+def earlier_verdicts(plan: Plan, evaluations: Sequence[Evaluation], judge: JudgeRef) -> Verdicts:
+    """From these evaluations, the baseline and the suite's last few."""
+    store, suite = plan.context.store, plan.suite
+    stored = store.evaluation_names(suite.id)
+    baseline = baselines.name_of(plan.context, suite, evaluations[0], plan.baseline)
+    names = {*stored[-RECENT_EVALUATIONS - 1 :], *(evaluation.name for evaluation in evaluations), baseline}
+    return Verdicts(*store.reusable(suite.id, [name for name in stored if name in names], judge))
 
 
 def key_of(shown: object) -> str:

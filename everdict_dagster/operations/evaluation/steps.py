@@ -1,26 +1,28 @@
 """An evaluation taken one step at a time, as an orchestrator does. Each step does only what is missing."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.operations.build import datasets
-from everdict_dagster.operations.build.harnesses import build_agent, default_harness
-from everdict_dagster.operations.build.judges import build_panel, check_voters, with_overrides
+from everdict_dagster.operations.build.harnesses import Agent, build_agent, default_harness
+from everdict_dagster.operations.build.judges import judge_refs, kind_of
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.evaluation import evaluate
-from everdict_dagster.operations.evaluation.budget import check_priced, raise_refusals
-from everdict_dagster.operations.evaluation.imports import import_runs
-from everdict_dagster.operations.evaluation.judge import grade_missing, judge_missing
-from everdict_dagster.operations.evaluation.run import begin_evaluation, run_missing
+from everdict_dagster.operations.evaluation.budget import raise_refusals
+from everdict_dagster.operations.evaluation.evaluate import score_recorded_outputs
+from everdict_dagster.operations.evaluation.imports import bring_in
+from everdict_dagster.operations.evaluation.pipeline import fill
+from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_plan
+from everdict_dagster.operations.evaluation.run import begin_evaluation
 from everdict_dagster.operations.evaluation.watch import Arrival, arrivals, on_disk
-from everdict_dagster.operations.results import baselines
 from everdict_dagster.operations.results.report import trend
-from everdict_dagster.operations.results.scorecard import compute_scorecard, finish_scorecard
-from everdict_dagster.records.base.names import check_name, latest
+from everdict_dagster.operations.results.scorecard import compute_scorecard
+from everdict_dagster.records.base.names import latest
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
 from everdict_dagster.records.data.scores import JudgeRef, ScoreRecord
 from everdict_dagster.records.results.scorecards import Scorecard, Spend
+from everdict_dagster.store.work import WHOLE, Shard
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,18 @@ class RunsSummary:
     statuses: dict[str, int]
     tool_calls: int
     spend: Spend
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What one Dagster run has chosen."""
+
+    versions: Sequence[str] = ()
+    """References, in place of the suite's."""
+    scoring: Collection[str] = ()
+    """The ids of the judges whose scores it makes."""
+    backfill: str | None = None
+    """Its id, if it runs no agent."""
 
 
 class Steps:
@@ -44,7 +58,10 @@ class Steps:
         return [str(ref) for ref in refs if not newest_only or ref.version == newest[ref.id]]
 
     def judge_refs(self, references: Sequence[str] | None = None) -> list[JudgeRef]:
-        return build_panel(self._context, references or self.suite.judges).refs
+        return judge_refs(self._context, references or self.suite.judges)
+
+    def runs_in(self, judge: JudgeRef) -> str:
+        return kind_of(judge).runs_in
 
     def evaluation_names(self) -> list[str]:
         return self._store.evaluation_names(self.suite.id)
@@ -84,41 +101,30 @@ class Steps:
             dataset.freeze(self._store)
         return dataset.ref, Counter(tag for tags in dataset.tags.values() for tag in tags)
 
-    def prepare_judges(self, references: Sequence[str]) -> None:
-        panel = build_panel(self._context, references)
-        self._store.registry.check(panel.entries)
-        check_priced(self.suite, panel.models)
-        panel.prepare()
+    def prepare_judges(self) -> None:
+        plan = make_plan(self._context, self.suite)
+        plan.prepare(plan.judges)
 
-    def run(self, name: str, *, shard: int = 0, shards: int = 1) -> None:
-        stored = self._store.find(self.suite.id, check_name("an evaluation", name))
-        if stored and stored.import_digest:
-            grade_missing(self._context, stored, self.judge_refs(), shard=shard, shards=shards)
-            return
-        baselines.check_exists(self._context, self.suite, None, name)
-        agent = build_agent(self._context, default_harness(self._context, self.suite, name))
-        evaluation = begin_evaluation(
-            self._context, self.suite, agent, name=name, subset=stored.subset if stored else None
-        )
-        run_missing(self._context, evaluation, agent, panel=self.judge_refs(), shard=shard, shards=shards)
-        grade_missing(self._context, evaluation, self.judge_refs(), shard=shard, shards=shards)
+    def run(self, name: str, choice: Choice, shard: Shard = WHOLE, arrival: Arrival | None = None) -> None:
+        """The runs of the key's harness, or of a file that has arrived. Each is judged as it ends."""
+        stored = self._store.find(self.suite.id, name)
+        is_import = arrival or (stored and stored.import_digest)
+        agent = None if is_import else build_agent(self._context, default_harness(self._context, self.suite, name))
+        plan = self._plan([name], choice.versions, agent=agent)
+        following = [judge for judge in plan.judges if judge.ref.id in choice.scoring]
+        plan.prepare(following)  # if this Dagster run's judges cannot work, say so before the agent is paid for
+        if arrival:
+            with on_disk(arrival.location) as path:
+                stored = bring_in(plan, name, [path], self.suite.watch.map if self.suite.watch else {}, {})
+        elif agent:
+            stored = begin_evaluation(plan, name=name, subset=stored.subset if stored else None)
+        assert stored is not None
+        self._fill(plan, [stored], [plan.graders, *filter(_joins_other_steps, following)], shard)
+        # A judge's own step says whether its provider refused it.
+        raise_refusals([agent.model if agent else None, plan.graders.model])
 
     def arrivals(self, seen: set[str]) -> tuple[list[Arrival], set[str]]:
         return arrivals(self._context, self.suite, seen)
-
-    def import_arrival(self, arrival: Arrival) -> None:
-        mapping = self.suite.watch.map if self.suite.watch else {}
-        with on_disk(arrival.location) as path:
-            import_runs(
-                self._context,
-                self.suite,
-                [path],
-                name=arrival.evaluation,
-                mapping=mapping,
-                where={},
-                fresh=False,
-                baseline=None,
-            )
 
     def runs(self, name: str) -> RunsSummary:
         evaluation = self._evaluation(name)
@@ -126,31 +132,56 @@ class Steps:
             spend = Spend.of(reader.harness_usage())
             return RunsSummary(evaluation, reader.runs_digest(), reader.run_statuses(), reader.tool_calls(), spend)
 
-    def judge(self, names: Sequence[str], reference: str, *, shard: int = 0, shards: int = 1) -> int:
-        evaluations = [self._evaluation(name) for name in names]
-        panel = build_panel(self._context, [reference])
-        self._store.registry.register(panel.entries)
-        others = self.judge_refs(with_overrides(self.suite, [reference]))
-        count = judge_missing(self._context, evaluations, panel.judges[0], panel=others, shard=shard, shards=shards)
-        raise_refusals(panel.models)
+    def judge(self, names: Sequence[str], judge_id: str, choice: Choice, shard: Shard = WHOLE) -> int:
+        """Returns how many runs lacked a score. One step of a backfill does the others' work too, all at once."""
+        limit = self.suite.backfill_budget
+        backfill = Backfill(choice.backfill, limit) if choice.backfill and limit else None
+        plan = self._plan(names, choice.versions, backfill=backfill)
+        [own] = [judge for judge in plan.judges if judge.ref.id == judge_id]
+        together = [judge for judge in plan.judges if judge.ref.id in choice.scoring and _joins_other_steps(judge)]
+        leads = choice.backfill and own is min(together, key=lambda judge: judge.ref.id, default=None)
+        count = self._fill(plan, list(map(self._evaluation, names)), together if leads else [own], shard)
+        raise_refusals([own.model])
         return count
 
     def scores(self, name: str, reference: str) -> Scorecard:
         """A scorecard of this one judge. It is not stored."""
-        evaluation = self._evaluation(name).replace(recorded=[])
-        return compute_scorecard(self._context, evaluation, build_panel(self._context, [reference]).refs)[0]
+        return compute_scorecard(self._context, self.suite, self._evaluation(name), self.judge_refs([reference]))[0]
 
     def score_records(self, name: str, reference: str) -> list[ScoreRecord]:
-        with self._store.read(self._evaluation(name), build_panel(self._context, [reference]).refs) as reader:
+        with self._store.read(self._evaluation(name), self.judge_refs([reference])) as reader:
             return reader.score_records()
 
-    def scorecard(self, name: str, judges: Sequence[str] = ()) -> Scorecard:
-        evaluation = self._evaluation(name)
-        panel = build_panel(self._context, with_overrides(self.suite, judges))
-        self._store.registry.check(panel.entries)
-        check_voters(self.suite, [*evaluation.recorded, *panel.refs])
-        evaluate.score_recorded_outputs(self._context, evaluation, panel)
-        return finish_scorecard(self._context, evaluation, panel.refs)
+    def scorecard(self, name: str, versions: Sequence[str] = ()) -> Scorecard:
+        plan, evaluation = self._plan([name], versions), self._evaluation(name)
+        self._fill(plan, [evaluation], [plan.graders] if evaluation.graders else [], WHOLE)  # they have no step
+        score_recorded_outputs(plan, evaluation)
+        return plan.finish(evaluation)
+
+    def own_scorecard(self, name: str) -> Scorecard | None:
+        return self._store.scorecard(self.suite.id, name)
+
+    def _plan(
+        self,
+        names: Sequence[str],
+        versions: Sequence[str],
+        *,
+        agent: Agent | None = None,
+        backfill: Backfill | None = None,
+    ) -> Plan:
+        return make_plan(
+            self._context, self.suite, evaluations=names, agent=agent, other_judges=versions, backfill=backfill
+        )
+
+    def _fill(self, plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge], shard: Shard) -> int:
+        for evaluation in evaluations:
+            plan.check(evaluation)
+        self._store.registry.register(plan.entries)
+        return fill(plan, evaluations, judges, shard)
 
     def _evaluation(self, name: str) -> Evaluation:
         return self._store.evaluation(self.suite.id, name)
+
+
+def _joins_other_steps(judge: Judge) -> bool:
+    return kind_of(judge.ref).runs_in != "docker"

@@ -49,7 +49,7 @@ def calibrate(context: Context, suite: SuiteSpec, references: Sequence[str], eva
 
 
 def _judges(context: Context, suite: SuiteSpec, references: Sequence[str]) -> list[JudgeRef]:
-    used = {judge.digest: judge for card in context.store.scorecard_history(suite.id) for judge in card.judges}
+    used = {judge.digest: judge for card in context.store.scorecards_by_any_judges(suite.id) for judge in card.judges}
     if not references:
         if not (references := [judge.id for judge in used.values() if judge.gives_verdict is not False]):
             raise InputError(f"No judge has passed or failed a run of the suite {suite.id!r} yet.")
@@ -82,7 +82,7 @@ def _agreement(
     accuracy = agreement.accuracy(list(right.values()), cases)
     kappa, kappa_ci = agreement.cohens_kappa(table, len(set(cases)))
     return Agreement(
-        judge=judge.id if judge.kind == "recorded" else str(judge),
+        judge=judge.id if judge.is_recorded else str(judge),
         n=len(right),
         unmeasured=0,
         accuracy=accuracy.mean,

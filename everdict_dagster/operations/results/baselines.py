@@ -1,7 +1,8 @@
-"""The pinned baseline: finding it, promoting one, and carrying it as a file."""
+"""The baseline: which one it is, promoting another, and carrying it as a file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -14,29 +15,47 @@ from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.outcomes import BASELINE_FORMAT, BaselineFile, Outcomes
 from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.store import tallies
+from everdict_dagster.store.work import claim
 
 
-def find(context: Context, suite: SuiteSpec, named: str | None) -> Evaluation | Outcomes | None:
-    """The one named here, else in the suite, else the pinned one. A name that ends in .json is a file."""
-    name = named or suite.baseline or context.store.baseline(suite.id)
-    if name is None:
-        return None
-    may_be_file = not (context.store.find(suite.id, name) or (named and context.caller))
-    if may_be_file and (name.endswith(".json") or os.path.isfile(name)):
-        return _read_file(Path(name) if named else context.folder / name)
-    return _whole(context.store.evaluation(suite.id, name))
+def name_of(
+    context: Context, suite: SuiteSpec, evaluation: Evaluation | None = None, chosen: str | None = None
+) -> str | None:
+    """The one answer to "which baseline": for an evaluation, or with none for the suite as it stands."""
+    store = context.store
+    if name := chosen or suite.baseline or store.baseline(suite.id, promoted_only=True):
+        return name
+    # The newest may itself hold the recorded outputs, which are stored just after the first to need them.
+    for one in [evaluation] if evaluation else reversed(store.evaluations(suite.id, last=2)):
+        if (recorded := recorded_name(one)) and store.find(suite.id, recorded):
+            return recorded
+    return store.baseline(suite.id)
 
 
 def recorded_name(evaluation: Evaluation) -> str | None:
     """For an evaluation over a judged set, the name of the evaluation that holds the judged outputs."""
-    dataset = evaluation.dataset
-    return f"recorded-{dataset.id}-{dataset.version}" if dataset and dataset.judged_from else None
+    judged_set = evaluation.judged_set
+    return f"recorded-{judged_set.id}-{judged_set.version}" if judged_set else None
 
 
-def check_exists(context: Context, suite: SuiteSpec, named: str | None, making: str | None) -> None:
-    """Before anything is paid for. The evaluation that is being made may itself be the baseline."""
-    if (named or suite.baseline) not in (None, making):
-        find(context, suite, named)
+def find(
+    context: Context, suite: SuiteSpec, evaluation: Evaluation | None = None, chosen: str | None = None
+) -> Evaluation | Outcomes | None:
+    """A name that ends in .json is a file."""
+    if (name := name_of(context, suite, evaluation, chosen)) is None:
+        return None
+    may_be_file = not (context.store.find(suite.id, name) or (chosen and context.caller))
+    if may_be_file and (name.endswith(".json") or os.path.isfile(name)):
+        return _read_file(Path(name) if chosen else context.folder / name)
+    return _whole(context.store.evaluation(suite.id, name))
+
+
+def check_usable(context: Context, suite: SuiteSpec, chosen: str | None, making: Collection[str | None]) -> None:
+    """Before anything is paid for. An evaluation that is being made may itself be the baseline."""
+    if (name := chosen or suite.baseline) and name not in making:
+        found = find(context, suite, chosen=chosen)
+        if isinstance(found, Evaluation):
+            _require_finished(context, found)
 
 
 def _whole(evaluation: Evaluation) -> Evaluation:
@@ -45,38 +64,69 @@ def _whole(evaluation: Evaluation) -> Evaluation:
     return evaluation
 
 
-def outcomes_of(context: Context, evaluation: Evaluation, like: Sequence[JudgeRef] | None = None) -> Outcomes:
-    """Under the judges of `like` if they have all scored it, and else under those of its own scorecard."""
-    store, suite = context.store, context.suite(evaluation.suite)
-    own = store.scorecard(suite.id, evaluation.name)
-    if like is not None and all(store.has_scores(evaluation, judge) for judge in like if not judge.is_intrinsic):
-        judges = [*evaluation.recorded, *(judge for judge in like if not judge.is_intrinsic)]
-    elif own:
-        judges = own.judges
-    else:
-        raise InputError(f"The evaluation {evaluation.name!r} is unfinished. Resume it first.")
-    with store.read(evaluation, judges) as reader:
+def _require_finished(context: Context, evaluation: Evaluation) -> None:
+    if next(context.store.scorecards_by_any_judges(evaluation.suite, evaluation.name), None) is None:
+        raise _unfinished(evaluation)
+
+
+def _unfinished(evaluation: Evaluation) -> InputError:
+    return InputError(f"The evaluation {evaluation.name!r} is unfinished. Resume it first.")
+
+
+def outcomes_of(
+    context: Context, suite: SuiteSpec, evaluation: Evaluation, like: Sequence[JudgeRef] | None = None
+) -> Outcomes:
+    """Under the judges of `like` if they have all scored all of it, and else under those of its own scorecard."""
+    own = context.store.scorecard(suite.id, evaluation.name)
+    if like is not None:
+        others = [judge for judge in like if not judge.is_recorded and (evaluation.graders or not judge.is_graders)]
+        judges = [*evaluation.recorded_scores, *others]
+        if not (own and own.judges == judges):
+            with context.store.read(evaluation, judges) as reader:
+                if reader.is_scored():
+                    return tallies.outcomes(reader, suite.verdict)
+    if own is None:
+        raise _unfinished(evaluation)
+    with context.store.read(evaluation, own.judges) as reader:
         return tallies.outcomes(reader, suite.verdict)
 
 
-def promote(context: Context, suite: SuiteSpec, name: str) -> Evaluation:
+def changing(context: Context, suite: str) -> AbstractContextManager[object]:
+    """Pinning and pruning are facts in two logs, so they take turns: what is pinned is never pruned."""
+    return context.store.work(suite).claiming([claim("baseline")])
+
+
+def promote(context: Context, suite: SuiteSpec, name: str) -> None:
     evaluation = _whole(context.store.evaluation(suite.id, name))
     if suite.baseline not in (None, name):
         raise InputError(
             f"The suite {suite.id!r} sets `baseline: {suite.baseline}`, which wins. Change or remove that."
         )
-    if context.store.scorecard(suite.id, name) is None:
-        raise InputError(f"The evaluation {name!r} is unfinished. Resume it first.")
-    context.store.pin_baseline(suite.id, name, replace=True)
-    return evaluation
+    with changing(context, suite.id):
+        if context.store.scorecard(suite.id, context.store.evaluation(suite.id, name).name) is None:
+            raise _unfinished(evaluation)
+        context.store.pin_baseline(suite.id, name, promoted=True)
+
+
+def pin_if_due(context: Context, suite: SuiteSpec, fit: Evaluation) -> None:
+    """The first evaluation that is fit to be one is pinned, and after it only a judged set's newer outputs."""
+
+    def is_due() -> bool:
+        pinned = context.store.baseline(suite.id)
+        return pinned is None or (pinned != fit.name and name_of(context, suite.replace(baseline=None)) == fit.name)
+
+    if is_due():
+        with changing(context, suite.id):
+            if is_due():
+                context.store.pin_baseline(suite.id, fit.name, promoted=False)
 
 
 def export(context: Context, suite: SuiteSpec, name: str | None) -> BaselineFile:
     """Ids, digests and sums by case. It holds no task and no output."""
-    found = find(context, suite, name)
+    found = find(context, suite, chosen=name)
     if found is None:
         raise InputError(f"The suite {suite.id!r} has no baseline yet. Its first complete evaluation will be.")
-    return BaselineFile(outcomes=found if isinstance(found, Outcomes) else outcomes_of(context, found))
+    return BaselineFile(outcomes=found if isinstance(found, Outcomes) else outcomes_of(context, suite, found))
 
 
 def _read_file(path: Path) -> Outcomes:

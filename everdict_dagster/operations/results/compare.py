@@ -1,6 +1,6 @@
 """`everdict compare`, and the difference between two versions of a judge."""
 
-from everdict_dagster.operations.build.judges import build_panel
+from everdict_dagster.operations.build.judges import judge_refs
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
 from everdict_dagster.records.base.errors import InputError
@@ -12,33 +12,26 @@ from everdict_dagster.records.specs.project import GateSpec, SuiteSpec
 from everdict_dagster.stats import gate
 
 
-def against_baseline(context: Context, suite: SuiteSpec, candidate: Outcomes, named: str | None) -> Comparison:
-    chosen = named or suite.baseline or context.store.baseline(suite.id, promoted_only=True)
-    if (
-        not chosen
-        and (recorded := baselines.recorded_name(candidate.evaluation))
-        and context.store.find(suite.id, recorded)
-    ):
-        named = recorded
-    found = baselines.find(context, suite, named)
+def against_baseline(context: Context, suite: SuiteSpec, candidate: Outcomes, chosen: str | None) -> Comparison:
+    found = baselines.find(context, suite, candidate.evaluation, chosen)
     if isinstance(found, Evaluation):
         itself = found.name == candidate.evaluation.name
-        found = candidate if itself else baselines.outcomes_of(context, found, like=candidate.judges)
+        found = candidate if itself else baselines.outcomes_of(context, suite, found, like=candidate.judges)
     return gate.compare(found, candidate, suite.gate or GateSpec())
 
 
 def compare(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:
-    outcomes = baselines.outcomes_of(context, context.store.evaluation(suite.id, candidate))
+    outcomes = baselines.outcomes_of(context, suite, context.store.evaluation(suite.id, candidate))
     return against_baseline(context, suite, outcomes, baseline)
 
 
 def stored_judge(context: Context, suite: SuiteSpec, reference: str) -> JudgeRef:
     """The judge as it was when it last scored this suite, which a rubric or model that has moved on would hide."""
-    for card in context.store.scorecard_history(suite.id):
+    for card in context.store.scorecards_by_any_judges(suite.id):
         for judge in card.judges:
-            if reference == str(judge) or (judge.kind == "recorded" and reference == judge.id):
+            if reference == str(judge) or (judge.is_recorded and reference == judge.id):
                 return judge
-    return build_panel(context, [reference]).refs[0]
+    return judge_refs(context, [reference])[0]
 
 
 def judge_diff(context: Context, suite: SuiteSpec, before: str, after: str) -> JudgeDiff:

@@ -1,5 +1,6 @@
 """`everdict prune`: removing old evaluations' runs and scores."""
 
+from contextlib import nullcontext
 from datetime import timedelta
 
 from everdict_dagster.operations.context import Context
@@ -7,6 +8,7 @@ from everdict_dagster.operations.results import baselines
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.evaluations import now
 from everdict_dagster.records.results.pruning import Pruning
+from everdict_dagster.records.specs.project import SuiteSpec
 
 
 def prune(
@@ -17,16 +19,16 @@ def prune(
         raise InputError("Give either how many evaluations to keep (--keep) or an age in days (--older-than).")
     if not limits[0] >= 0:
         raise InputError(f"--keep and --older-than take 0 or more, not {limits[0]:g}.")
-    store, prunings = context.store, []
-    stored = store.suites()
-    for name in stored if suite is None else [suite if suite in stored else context.suite(suite).id]:
-        old, spared = _old(context, name, keep, older_than), _baselines(context, name)
-        pruned = [one for one in old if one not in spared]
-        if not dry_run:
-            store.prune(name, pruned)
-        prunings.append(
-            Pruning(suite=name, pruned=pruned, baselines=[one for one in old if one in spared], dry_run=dry_run)
-        )
+    prunings = []
+    for spec in context.stored_suites(suite):
+        changes_nothing = dry_run or not context.store.evaluations_ever(spec.id)
+        with nullcontext() if changes_nothing else baselines.changing(context, spec.id):
+            old, spared = _old(context, spec.id, keep, older_than), _baselines(context, spec)
+            pruned = [name for name in old if name not in spared]
+            if not changes_nothing:
+                context.store.prune(spec.id, pruned)
+        kept = [name for name in old if name in spared]
+        prunings.append(Pruning(suite=spec.id, pruned=pruned, baselines=kept, dry_run=dry_run))
     return prunings
 
 
@@ -37,10 +39,7 @@ def _old(context: Context, suite: str, keep: int | None, older_than: float | Non
     return [one.name for one in evaluations[: -keep if keep else None]]
 
 
-def _baselines(context: Context, suite: str) -> set[str | None]:
-    """A judged set's recorded outputs stay the baseline of its later evaluations, when the earlier have all gone."""
-    return {
-        context.store.baseline(suite),
-        *(spec.baseline for spec in context.config.suites if spec.id == suite),
-        *map(baselines.recorded_name, context.store.evaluations_ever(suite)),
-    }
+def _baselines(context: Context, suite: SuiteSpec) -> set[str | None]:
+    """Also those that would be: the pinned one behind the suite's own, and each judged set's recorded outputs."""
+    recorded = map(baselines.recorded_name, context.store.evaluations_ever(suite.id))
+    return {baselines.name_of(context, suite), context.store.baseline(suite.id), *recorded}

@@ -9,6 +9,7 @@ import duckdb
 from pydantic_core import to_jsonable_python
 
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.results import baselines
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.names import check_name
@@ -58,16 +59,11 @@ def json_rows(result: duckdb.DuckDBPyConnection) -> tuple[list[str], list[list[J
 
 
 def listings(context: Context, suite: str | None) -> list[Listing]:
-    store = context.store
-    suites = store.suites() if suite is None else [suite if suite in store.suites() else context.suite(suite).id]
-    found = []
-    for name in suites:
-        scorecards = store.scorecards(name)
-        pinned = next((suite.baseline for suite in context.config.suites if suite.id == name), None) or store.baseline(
-            name
-        )
+    store, found = context.store, []
+    for spec in context.stored_suites(suite):
+        scorecards, baseline = store.scorecards(spec.id), baselines.name_of(context, spec)
         found += [
-            Listing.of(evaluation, scorecards.get(evaluation.name)).replace(is_baseline=evaluation.name == pinned)
-            for evaluation in store.evaluations(name)
+            Listing.of(evaluation, scorecards.get(evaluation.name)).replace(is_baseline=evaluation.name == baseline)
+            for evaluation in store.evaluations(spec.id)
         ]
     return found

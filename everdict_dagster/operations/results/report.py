@@ -75,7 +75,9 @@ def trend(context: Context, card: Scorecard) -> list[Scorecard]:
 def _html(context: Context, suite: SuiteSpec, card: Scorecard) -> str:
     shown = None
     if card.runs > html.MOST_RUNS:  # those that broke, then those that pass least
-        outcomes = baselines.outcomes_of(context, context.store.evaluation(suite.id, card.evaluation), card.judges)
+        outcomes = baselines.outcomes_of(
+            context, suite, context.store.evaluation(suite.id, card.evaluation), card.judges
+        )
         worst_first = (outcomes.case_ids[place] for place in (outcomes.passed / outcomes.runs).argsort(kind="stable"))
         ordered = dict.fromkeys([*(card.gate.broke if card.gate else ()), *worst_first])
         shown = set(islice(ordered, max(1, html.MOST_RUNS * card.cases // card.runs)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from everdict_dagster.operations.build.judges import build_panel
+from everdict_dagster.operations.build.judges import judge_refs
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
 from everdict_dagster.operations.results.compare import against_baseline
@@ -12,16 +12,15 @@ from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.outcomes import Outcomes
 from everdict_dagster.records.results.scorecards import Scorecard, Spend, UsageSummary
-from everdict_dagster.records.specs.project import GateSpec
+from everdict_dagster.records.specs.project import GateSpec, SuiteSpec
 from everdict_dagster.stats.summary import build_scorecard
 from everdict_dagster.store import tallies
 
 
 def compute_scorecard(
-    context: Context, evaluation: Evaluation, judges: Sequence[JudgeRef], *, to_compare: bool = False
+    context: Context, suite: SuiteSpec, evaluation: Evaluation, judges: Sequence[JudgeRef], *, to_compare: bool = False
 ) -> tuple[Scorecard, Outcomes]:
-    suite = context.suite(evaluation.suite)
-    with context.store.read(evaluation, [*evaluation.recorded, *judges]) as reader:
+    with context.store.read(evaluation, judges) as reader:
         outcomes, agent = tallies.outcomes(reader, suite.verdict, with_ids=to_compare), Spend.of(reader.harness_usage())
         # An agent that recorded no call may still have made some.
         usage = UsageSummary(harness=agent if agent.calls else agent.replace(usd=None), judges=reader.judge_spend())
@@ -30,39 +29,47 @@ def compute_scorecard(
 
 
 def finish_scorecard(
-    context: Context, evaluation: Evaluation, judges: Sequence[JudgeRef], baseline: str | None = None
+    context: Context,
+    suite: SuiteSpec,
+    evaluation: Evaluation,
+    judges: Sequence[JudgeRef],
+    *,
+    baseline: str | None,
+    own: bool,
 ) -> Scorecard:
-    suite = context.suite(evaluation.suite)
-    if baseline is None and (earlier := context.store.scorecard(suite.id, evaluation.name)) and earlier.chosen_baseline:
-        baseline = earlier.chosen_baseline if context.store.find(suite.id, earlier.chosen_baseline) else None
-    gated = bool(baseline or suite.is_gated or baselines.recorded_name(evaluation))
-    card, outcomes = compute_scorecard(context, evaluation, judges, to_compare=gated)
+    """One that is not by the suite's `own` judges is kept aside, and pins nothing."""
+    earlier = context.store.scorecard(suite.id, evaluation.name)
+    if not baseline and earlier and earlier.chosen_baseline and context.store.find(suite.id, earlier.chosen_baseline):
+        baseline = earlier.chosen_baseline
+    gated = bool(baseline or suite.is_gated or evaluation.judged_set)
+    card, outcomes = compute_scorecard(context, suite, evaluation, judges, to_compare=gated)
     policy = suite.gate or GateSpec()
-    if _is_complete(evaluation, card, policy):
-        context.store.pin_baseline(suite.id, evaluation.name, replace=False)
+    if own and _is_complete(evaluation, card, policy):
+        baselines.pin_if_due(context, suite, evaluation)
     if gated:
-        card = card.replace(
-            gate=against_baseline(context, suite, outcomes, baseline), gate_policy=policy, chosen_baseline=baseline
-        )
-    return context.store.save_scorecard(with_correction(context, card))
+        gate = against_baseline(context, suite, outcomes, baseline)
+        card = card.replace(gate=gate, gate_policy=policy, chosen_baseline=baseline)
+    return context.store.save_scorecard(with_correction(context, card), own=own)
 
 
 def _is_complete(evaluation: Evaluation, card: Scorecard, policy: GateSpec) -> bool:
     """Fit to be the first baseline. Against an agent that mostly crashed, nothing could ever be a regression."""
     crashed = sum(problem.count for problem in card.problems if (problem.source, problem.reason) == ("agent", "failed"))
-    lacking = card.pending / card.runs + evaluation.absent / (card.cases + evaluation.absent)
+    unscored = sum(problem.count for problem in card.problems if problem.reason in ("grader_error", "grader_timeout"))
+    lacking = max(card.pending, unscored) / card.runs + evaluation.absent / (card.cases + evaluation.absent)
     return not evaluation.subset and lacking <= policy.max_missing_fraction and crashed <= card.runs / 2
 
 
 def read_scorecard(context: Context, suite: str, name: str, judge: str | None = None) -> Scorecard:
-    """The newest stored one, or the newest that `judge` scored. An evaluation with none gets one of what it has."""
+    """The evaluation's own, or the newest that `judge` scored. An evaluation with none gets one of what it has."""
     store = context.store
     if judge:
-        for card in store.scorecard_history(suite, name):
+        for card in store.scorecards_by_any_judges(suite, name):
             if judge in map(str, card.judges):
                 return card
         raise InputError(f"{name!r} has no scorecard by {judge}. Run `everdict rejudge {suite} --judge {judge}`.")
     if stored := store.scorecard(suite, name):
         return with_correction(context, stored)  # people may have judged more since
-    evaluation = store.evaluation(context.suite(suite).id, name)
-    return compute_scorecard(context, evaluation, build_panel(context, context.suite(suite).judges).refs)[0]
+    spec = context.suite(suite)
+    evaluation = store.evaluation(spec.id, name)
+    return compute_scorecard(context, spec, evaluation, [*evaluation.recorded, *judge_refs(context, spec.judges)])[0]

@@ -5,7 +5,8 @@ from functools import partial
 
 from everdict_dagster.operations.authoring.drafts import validate_judge
 from everdict_dagster.operations.build import datasets
-from everdict_dagster.operations.build.harnesses import build_agent
+from everdict_dagster.operations.build.harnesses import HARNESS_KINDS, build_agent
+from everdict_dagster.operations.build.judges import JUDGE_KINDS
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import EverdictError, SetupError
 from everdict_dagster.records.results.scorecards import Finding
@@ -48,7 +49,8 @@ def _runtime(context: Context) -> str:
     try:
         return f"Docker {context.runtimes.docker().version()}"
     except SetupError:
-        if any(spec.kind in ("code", "command") for spec in (*context.config.judges, *context.config.harnesses)):
+        judges = [JUDGE_KINDS[spec.kind].runs_in == "docker" for spec in context.config.judges]
+        if any(judges) or any(HARNESS_KINDS[spec.kind].in_box for spec in context.config.harnesses):
             raise
         return "No Docker engine answers. Nothing in this project needs one."
 

@@ -1,6 +1,6 @@
 """What all versioned specs have, and a reference to one."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from pydantic import Field, GetJsonSchemaHandler, model_validator
 from pydantic.json_schema import JsonSchemaValue
@@ -17,6 +17,14 @@ class Versioned(Spec):
     version: Version | None = None
     description: Text | None = None
     tags: list[Label] = Field(default_factory=list)
+
+    @property
+    def source_file(self) -> str | None:
+        """A file of the project whose text, and not its name, is part of the version."""
+        return None
+
+    def with_source(self, text: str) -> Self:
+        return self
 
     @property
     def reference(self) -> str:

@@ -69,6 +69,8 @@ class Evaluation(Record):
     harness: HarnessRef | None = None
     subset: Subset | None = None
     import_digest: str | None = None
+    imported_into: DatasetRef | None = None
+    """For an import, the judged set whose cases its runs were given."""
     absent: int = 0
     """The cases of the suite's dataset that an import has no run of."""
     recorded: list[JudgeRef] = Field(default_factory=list)
@@ -76,6 +78,20 @@ class Evaluation(Record):
     started_by: str | None = None
     """The process that began it, if nobody named it: the same command resumes it once that process is gone."""
     created_at: datetime = Field(default_factory=now)
+
+    @property
+    def judged_set(self) -> DatasetRef | None:
+        dataset = self.dataset or self.imported_into
+        return dataset if dataset and dataset.judged_from else None
+
+    @property
+    def recorded_scores(self) -> list[JudgeRef]:
+        return [judge for judge in self.recorded if judge.is_recorded]
+
+    @property
+    def graders(self) -> JudgeRef | None:
+        """As they were when it began, if any case has one."""
+        return next((judge for judge in self.recorded if judge.is_graders), None)
 
     def run_id(self, unique: str) -> str:
         return run_id_prefix(self.suite, self.name) + unique[:16]

@@ -13,6 +13,12 @@ _STRUCTURE = frozenset({"kind", "role", "stream", "id", "stopped", "screenshot"}
 _CASE_TEXTS = ("task", "input", "expected", "metadata", "tags")
 
 
+def texts_of(run: Run) -> list[Json]:
+    """All that `redacted` looks at."""
+    case = [getattr(run.case, name) for name in (*_CASE_TEXTS, "messages")]
+    return [case, run.trace, run.output, run.error, run.snapshot, run.evidence, run.graded]
+
+
 def redacted(run: Run, redact: Callable[[str], str]) -> Run:
     def anywhere(value: Json) -> Json:
         if isinstance(value, dict):

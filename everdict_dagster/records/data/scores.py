@@ -1,9 +1,9 @@
 """Scores, and the execution of a judge that gave them."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from everdict_dagster.records.base.record import Record
 from everdict_dagster.records.data.traces import Event, Usage
@@ -19,6 +19,17 @@ Reason: TypeAlias = Literal[
 ]
 Direction: TypeAlias = Literal["higher_is_better", "lower_is_better", "neutral"]
 Vote: TypeAlias = Literal["pass", "fail", "abstain", "unknown"]
+Role: TypeAlias = Literal["gated", "coverage", "retention"]
+"""`gated`: a significant drop blocks, unasked. `retention`: the share of what people judged that is still there, whose
+fall by more than `maxDrop` blocks. `coverage`: both; every case has it, so a case without it is missing."""
+
+RECORDED, GRADERS = "recorded", "graders"
+REPLY_KEY = "reply-"
+"""Starts the key of an exchange that any version of the judge can use: it names the question and who was asked."""
+
+
+def judged_items_roles(overall: str) -> dict[str, Role]:
+    return {f"{overall}:judgedCoverage": "coverage", f"{overall}:keptShare": "retention", f"{overall}:ndcgAtK": "gated"}
 
 
 class JudgeRef(Record):
@@ -36,11 +47,38 @@ class JudgeRef(Record):
 
     directions: dict[str, Direction] = Field(default_factory=dict)
     """Of the metrics that differ from `direction`."""
+    roles: dict[str, Role] = Field(default_factory=dict)
+    """Of the metrics that a gate holds to more than any other."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _roles_of_format_1(cls, stored: Any) -> Any:
+        """It stored none. Then only `judged-items` was a built-in that neither gave verdicts nor counted."""
+        traits = (
+            [stored.get(key) for key in ("roles", "kind", "givesVerdict", "unbounded")] if type(stored) is dict else []
+        )
+        if traits == [None, "builtin", False, False]:
+            return stored | {"roles": judged_items_roles(f"judge:{stored['id']}")}
+        return stored
+
+    @property
+    def is_recorded(self) -> bool:
+        """Its scores came with an import."""
+        return self.kind == RECORDED
+
+    @property
+    def is_graders(self) -> bool:
+        return self.kind == GRADERS
 
     @property
     def is_intrinsic(self) -> bool:
-        """It came with the evaluation, and is not one of the suite's."""
-        return self.kind in ("recorded", "graders")
+        """The evaluation's own runs or cases bring it, and not the suite's list of judges."""
+        return self.is_recorded or self.is_graders
+
+    def direction_of(self, metric: str) -> Direction:
+        """A grader's metric may have been renamed to keep it apart from another."""
+        declared = metric.removeprefix(f"{GRADERS}:").partition("#")[0]
+        return self.directions.get(metric) or self.directions.get(declared, self.direction)
 
     @property
     def metric(self) -> str:
@@ -89,7 +127,7 @@ class ScoreRecord:
 
 @dataclass(slots=True)
 class Exchange:
-    """A model call that a code judge made through the relay."""
+    """A call that a judge made, kept so that the same one is not paid for again."""
 
     key: str
     reply: str
@@ -134,9 +172,26 @@ class Execution:
         worth = Usage()
         worth.add(self.usage)
         worth.add(self.saved)
-        return Execution(
-            self.scores, model=self.model, cut=self.cut, shown_key=self.shown_key, reused=True, saved=worth
-        )
+        kept = {name: getattr(self, name) for name in ("model", "cut", "shown_key", "own_vote")}
+        replies = [exchange for exchange in self.exchanges if exchange.key.startswith(REPLY_KEY)]
+        return Execution(self.scores, exchanges=replies, reused=True, saved=worth, **kept)
+
+    @property
+    def is_paid_failure(self) -> bool:
+        """It got replies and could make nothing of them. An outage is none."""
+        was_answered = self.usage.calls > 0 or bool(self.trace and self.raw)  # an agent may not tell its calls
+        return was_answered and self.retryable and not self.tried_enough
+
+    @property
+    def awaits_budget(self) -> bool:
+        """Whether a budget that is used up may be why it failed."""
+        return self.tried_enough or (self.skipped and self.scores[0].reason == "unsupported")
+
+    def give_up(self) -> None:
+        for score in self.scores:
+            if score.retryable:
+                score.retryable = False
+                score.detail = f"{score.detail}\nIt failed twice, and is not paid for again without --fresh."
 
     @property
     def measured(self) -> bool:

@@ -1,11 +1,11 @@
 """Trace events, kept as JSON objects in their wire form, and what is read off them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 from everdict_dagster.records.base.errors import suggest
-from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.base.json import Json
 
 Event: TypeAlias = dict[str, Json]
 
@@ -82,6 +82,9 @@ class Usage:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def copy(self) -> Self:
+        return replace(self)
+
     def add(self, other: "Usage") -> None:
         self.calls += other.calls
         self.input_tokens += other.input_tokens
@@ -111,7 +114,7 @@ def _is_amount(value: Json) -> bool:
 def checked_event(given: Json) -> Event:
     """Raises ValueError with what is wrong. A null stands for an absent key."""
     if not isinstance(given, dict):
-        raise ValueError(f"an event is an object, not {as_text(given)[:60]}")
+        raise ValueError(f"an event is an object, not a {type(given).__name__}")
     event = {"t": 0} | {key: value for key, value in given.items() if value is not None}
     kind = str(event.get("kind"))
     if kind not in _REQUIRED:

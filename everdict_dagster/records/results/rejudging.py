@@ -22,3 +22,5 @@ class Rejudging(Record):
     """None if it is not a dry run, or a price is unknown."""
     judges: list[JudgeWork]
     scorecards: list[Listing]
+    by_suites_judges: bool = True
+    """If not, the scorecards are kept beside the evaluations' own, and decide nothing."""

@@ -50,6 +50,10 @@ class CommandHarnessSpec(Versioned):
     category: str | None = None
 
     @property
+    def secrets(self) -> list[str]:
+        return [value.secret_ref for value in self.env.values() if isinstance(value, SecretRef)]
+
+    @property
     def template(self) -> str:
         return _WRAPPED_TASK.sub("{{task}}", self.command)
 

@@ -16,6 +16,11 @@ from everdict_dagster.records.specs.models import ModelBinding, Provider
 class HarnessBase(Versioned):
     subject: Literal["agent", "flow"] = "agent"
 
+    @property
+    def secrets(self) -> list[str]:
+        """The environment variables that it is given as secrets."""
+        return []
+
 
 class PythonHarnessSpec(HarnessBase):
     kind: Literal["python"]

@@ -1,6 +1,7 @@
 """The specs of judges."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+import ast
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -28,6 +29,11 @@ class JudgeBase(Versioned):
     version: Version
     requires: list[Requirement] = Field(default_factory=list)
     direction: Direction | None = None
+    gives_verdict: ClassVar[bool | None] = True
+    """None where only its scores can tell."""
+
+    def code_problems(self) -> list[str]:
+        return []
 
 
 class BuiltinJudgeSpec(JudgeBase):
@@ -66,6 +72,21 @@ class CodeJudgeSpec(JudgeBase):
     """Even where the operator's runtime is local. The server sets it on all that it is sent."""
     timeout_sec: Seconds = 600
     memory_mb: int = Field(default=1024, ge=64)
+    gives_verdict = None
+
+    @property
+    def source_file(self) -> str | None:
+        return self.path
+
+    def code_problems(self) -> list[str]:
+        try:
+            ast.parse(self.code if self.code and self.language == "python" else "")
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as problem:
+            return [f"Its code does not parse: {problem}."]
+        return []
+
+    def with_source(self, text: str) -> Self:
+        return self.replace(code=text, path=None)
 
     @model_validator(mode="after")
     def _has_source(self) -> Self:

@@ -30,8 +30,6 @@ LISTS: dict[Kind, str] = {
 
 
 class BudgetSpec(Spec):
-    """For one evaluation: its agent and its judges together."""
-
     usd: Dollars | None = None
     tokens: int | None = Field(default=None, ge=0)
 
@@ -105,6 +103,9 @@ class SuiteSpec(Spec):
     concurrency: int = Field(default=16, ge=1, le=4096)
     shards: int = Field(default=1, ge=1, le=256)
     budget: BudgetSpec | None = None
+    """For one evaluation: its agent, and every judge that ever scores it."""
+    backfill_budget: BudgetSpec | None = None
+    """For one backfill of scores as a whole, in place of each evaluation's `budget`."""
     baseline: Label | None = None
     gate: GateSpec | None = None
     schedule: ScheduleSpec | None = None

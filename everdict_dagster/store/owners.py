@@ -27,4 +27,11 @@ def is_gone(owner: str) -> bool:
         return True
     except PermissionError:
         pass
+    return _is_zombie(pid)
+
+
+def _is_zombie(pid: str) -> bool:
+    """It has ended, and its parent has not yet asked how."""
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
+        return status.read().rpartition(b") ")[2].startswith(b"Z")
     return False

@@ -1,0 +1,68 @@
+"""What every run passes through before it is stored or shown to a judge."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from pydantic_core import PydanticSerializationError
+
+from everdict_dagster.harnesses import sources
+from everdict_dagster.providers.scrubbing import Scrubber
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import dump
+from everdict_dagster.records.data.redaction import redacted, texts_of
+from everdict_dagster.records.data.runs import Run
+
+_one_at_a_time = threading.Lock()  # a project's hook need not be safe for threads
+
+
+class Cleaner:
+    """Removes secrets, then calls the project's `redact` hook."""
+
+    def __init__(self, scrub: Scrubber, hook: str | Callable[[str], str] | None, folder: Path) -> None:
+        self.scrub, self._named_hook, self._folder = scrub, hook, folder
+        self.has_hook = hook is not None
+
+    def check(self) -> None:
+        """A hook that cannot work must not cost a run."""
+        self.text("")
+
+    def run(self, run: Run) -> Run:
+        return redacted(run, self.text) if self.has_hook or self._needs_scrubbing(run) else run
+
+    def imported(self, run: Run) -> Run:
+        """Text from a file has been decoded, so only secrets and the hook are left to see to."""
+        return self.run(run) if self.has_hook or not self.scrub.is_idle() else run
+
+    def _needs_scrubbing(self, run: Run) -> bool:
+        try:
+            return self.scrub.finds_in_json(dump(texts_of(run)))
+        except PydanticSerializationError:  # half of a surrogate pair, which UTF-8 cannot hold
+            return True
+
+    def text(self, text: str) -> str:
+        text = self.scrub(_whole_characters(text))
+        if not self.has_hook:
+            return text
+        hook = self._hook
+        try:
+            with _one_at_a_time:
+                result = hook(text)
+        except (Exception, SystemExit) as failure:  # its message may quote the text
+            raise InputError(
+                f"The project's `redact` raised {type(failure).__name__}, so nothing more is stored."
+            ) from None
+        if not isinstance(result, str):
+            raise InputError(f"The project's `redact` must return text, not {type(result).__name__}.")
+        return _whole_characters(result)
+
+    @cached_property
+    def _hook(self) -> Callable[[str], str]:
+        if isinstance(self._named_hook, str):
+            return sources.load_function(self._named_hook, self._folder, "the project's `redact`")
+        return self._named_hook or str
+
+
+def _whole_characters(text: str) -> str:
+    return text.encode(errors="replace").decode()

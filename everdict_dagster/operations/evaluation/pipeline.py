@@ -1,0 +1,249 @@
+"""The one pipeline that fills in what evaluations lack: each run goes to all its judges as soon as it ends."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.operations.build.judges import is_worth_reusing
+from everdict_dagster.operations.evaluation import loop
+from everdict_dagster.operations.evaluation.budget import OverBudgetError, budgets_of
+from everdict_dagster.operations.evaluation.gaps import Gaps, find_gaps
+from everdict_dagster.operations.evaluation.judge import Judging
+from everdict_dagster.operations.evaluation.plan import Plan
+from everdict_dagster.operations.evaluation.reuse import earlier_verdicts
+from everdict_dagster.providers.budget import Budget, spend_from
+from everdict_dagster.providers.pace import Pace
+from everdict_dagster.records.base.errors import StoppedError, StoreError
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Execution
+from everdict_dagster.store import tables
+from everdict_dagster.store.results import Writer
+from everdict_dagster.store.work import WHOLE, Shard, Worker, claim
+
+T = TypeVar("T")
+
+_WATCH_SECONDS = 0.5
+
+
+def fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge], shard: Shard = WHOLE) -> int:
+    """Run the plan's agent, if it has one, and these of its judges. Returns how many runs lacked anything.
+
+    It waits for any other process that is doing the same work. Whatever stops it, what was finished is stored.
+    """
+    store, suite = plan.context.store, plan.suite.id
+    jobs = [*(["agent"] if plan.agent else []), *(judge.ref.digest for judge in judges)]
+    claims = [claim(f"{evaluation.name}/{job}", shard) for evaluation in evaluations for job in jobs]
+    if not claims:
+        return 0
+    gaps: list[Gaps] = []
+    failure = None
+    try:
+        with store.work(suite).claiming(claims) as worker:
+            gaps = [found for evaluation in evaluations if (found := find_gaps(plan, evaluation, judges, shard)).runs]
+            if gaps:
+                _Pipeline(plan, worker, gaps).run()
+    except StoreError as cause:
+        failure = cause
+    pruned = store.pruned(suite)
+    left = [evaluation for evaluation in evaluations if evaluation.name not in pruned]
+    if len(left) < len(evaluations):  # which explains a failure: its files went while they were in use
+        store.prune(suite, [])  # what was written since
+        if not left:
+            store.evaluation(suite, evaluations[0].name)  # raises, saying that it was pruned
+        if failure:
+            return fill(plan, left, judges, shard)
+    if failure:
+        raise failure
+    return sum(found.runs for found in gaps)
+
+
+@dataclass
+class _Job:
+    """The work on one evaluation."""
+
+    gaps: Gaps
+    budget: Budget
+    lacks_budget: bool = False
+    is_pruned: bool = False
+
+
+@dataclass(slots=True)
+class _Judged:
+    """A run on its way through its judges."""
+
+    job: _Job
+    run: Run
+    waiting_for: int
+    counts: bool = True
+    """False for a try that will be made again."""
+
+
+class _Pipeline:
+    def __init__(self, plan: Plan, worker: Worker, gaps: list[Gaps]) -> None:
+        self.plan, self.worker, self.gaps = plan, worker, gaps
+        self.jobs = list(map(_Job, gaps, budgets_of(plan, worker, [found.evaluation for found in gaps])))
+        self.trials = sum(len(found.trials) for found in gaps)
+        self.writer = Writer(plan.context.store.runs, plan.context.store.scores)
+        self.stages: dict[Judge, loop.Stage[_Judged]] = {}
+        self.advance: Callable[[], None] = lambda: None
+        self.failure: Exception | None = None
+
+    def run(self) -> None:
+        plan, evaluations = self.plan, [gaps.evaluation for gaps in self.gaps]
+        judges = list(dict.fromkeys(judge for gaps in self.gaps for judge in gaps.judges_with_work))
+        plan.prepare(judges)
+        self._share_paces(judges)
+        for judge in judges:
+            reuses = is_worth_reusing(judge) and not plan.fresh
+            judging = Judging(judge, earlier_verdicts(plan, evaluations, judge.ref) if reuses else None)
+            self.stages[judge] = self._stage(partial(self._judge, judging), judge.concurrency(plan.suite.concurrency))
+        with (
+            plan.context.progress(self._title(judges), sum(gaps.runs for gaps in self.gaps)) as self.advance,
+            self.writer,
+        ):
+            loop.wait_for(self._flow())
+        if self.failure:
+            raise self.failure
+        if refusals := {job.gaps.evaluation.name: job.budget.refusal or "" for job in self.jobs if job.lacks_budget}:
+            raise OverBudgetError(plan, refusals)
+
+    def _title(self, judges: list[Judge]) -> str:
+        judging = ", ".join(judge.ref.id for judge in judges)
+        if self.plan.agent and self.trials:
+            return (
+                f"Running {self.plan.agent.ref}, judged by {judging}" if judging else f"Running {self.plan.agent.ref}"
+            )
+        return f"Judging with {judging}"
+
+    def _share_paces(self, judges: list[Judge]) -> None:
+        paces: dict[object, Pace] = {}
+        agents_model = self.plan.agent.model if self.plan.agent else None
+        for model in filter(None, [agents_model, *(judge.model for judge in judges)]):
+            model.pace = paces.setdefault(model.endpoint, Pace(self.plan.suite.concurrency))
+            if self.trials:  # or an import would hold up the agent's runs, and count in their times
+                model.warm_up()
+
+    def _stage(self, work: Callable[[T], Awaitable[None]], workers: int) -> loop.Stage[T]:
+        async def unless_failed(item: T) -> None:
+            """After a failure nothing new is begun, but what is in flight is paid for, and so is finished."""
+            try:
+                if not self.failure:
+                    await work(item)
+                if self.writer.is_full:
+                    await asyncio.to_thread(self.writer.checkpoint)
+            except Exception as failure:
+                self.failure = self.failure or failure
+
+        return loop.Stage(unless_failed, min(workers, sum(gaps.runs for gaps in self.gaps)))
+
+    async def _flow(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                watching = group.create_task(self._watch())
+                for stage in self.stages.values():
+                    stage.start(group)
+                await group.create_task(self._feed(group))
+                for stage in self.stages.values():
+                    await stage.finish()
+                watching.cancel()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        finally:
+            await asyncio.gather(*(judge.close() for judge in self.stages))
+            if self.plan.agent:
+                await self.plan.agent.harness.close()
+
+    async def _feed(self, group: asyncio.TaskGroup) -> None:
+        stored = group.create_task(self._feed_stored_runs())
+        if self.trials:
+            running = self._stage(self._run, min(self.trials, self.plan.suite.concurrency))
+            running.start(group)
+            for job in self.jobs:
+                async for position, case, trial in loop.read_ahead(self._trials_of(job)):
+                    await running.put((job, position, case, trial))
+            await running.finish()
+        await stored
+
+    def _trials_of(self, job: _Job) -> Iterator[tuple[int, Case, int]]:
+        evaluation, missing = job.gaps.evaluation, job.gaps.trials
+        assert evaluation.dataset is not None
+        for position, case in enumerate(self.plan.context.store.cases(evaluation.dataset.digest)):
+            if self.failure or job.lacks_budget:
+                return
+            yield from ((position, case, trial) for trial in range(evaluation.trials) if (position, trial) in missing)
+
+    async def _feed_stored_runs(self) -> None:
+        for job in self.jobs:
+            unjudged = job.gaps.unjudged
+            runs = self.plan.context.store.stream_runs(job.gaps.evaluation, job.gaps.run_ids)
+            async for run in loop.read_ahead(runs):
+                if self.failure or job.is_pruned:
+                    break
+                await self._hand_on(job, run, [judge for judge in unjudged if run.id in unjudged[judge]])
+
+    async def _hand_on(self, job: _Job, run: Run, judges: list[Judge], *, counts: bool = True) -> None:
+        judged = _Judged(job, run, len(judges), counts)
+        for judge in judges:
+            await self.stages[judge].put(judged)
+        if counts and not judges:
+            self.advance()
+
+    async def _run(self, item: tuple[_Job, int, Case, int]) -> None:
+        job, position, case, trial = item
+        agent, evaluation = self.plan.agent, job.gaps.evaluation
+        assert agent is not None
+        spend_from(job.budget)
+        for is_last_try in (agent.kind.retries_itself, True):
+            if not await job.budget.admit():
+                job.lacks_budget = True
+                return
+            run = await agent.harness.run(case)
+            run.position, run.trial, run.id = position, trial, evaluation.run_id(run.id)
+            row = tables.run_row(evaluation, run)
+            self.writer.add(self.plan.context.store.runs, (evaluation.suite, evaluation.name), row)
+            is_done = is_last_try or run.status != "infra_failed"
+            # Judges get the run as it is stored, and so the same now as on any later day.
+            await self._hand_on(job, tables.run_of(row), list(job.gaps.unjudged), counts=is_done)
+            if is_done:
+                return
+
+    async def _judge(self, judging: Judging, judged: _Judged) -> None:
+        job, evaluation, ref = judged.job, judged.job.gaps.evaluation, judging.judge.ref
+        if job.is_pruned:
+            return
+
+        def keep(execution: Execution) -> None:
+            if job.budget.refusal and not execution.settled and execution.awaits_budget:
+                job.lacks_budget = True
+                if not execution.usage.calls:  # it was never tried, so it stays missing
+                    return
+            row = tables.execution_row(tables.run_key(evaluation, judged.run), ref, execution)
+            self.writer.add(self.plan.context.store.scores, (evaluation.suite, evaluation.name, ref.digest), row)
+
+        spend_from(job.budget)
+        keep(await judging.score(judged.run, on_failed_try=keep))
+        judged.waiting_for -= 1
+        if judged.counts and not judged.waiting_for:
+            self.advance()
+
+    async def _watch(self) -> None:
+        """Raises, and so cancels the calls in flight, if their results could not be kept."""
+        store, suite = self.plan.context.store, self.plan.suite.id
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            pruned = await asyncio.to_thread(store.pruned, suite)
+            for job in self.jobs:
+                job.is_pruned = job.gaps.evaluation.name in pruned
+            if all(job.is_pruned for job in self.jobs):
+                raise StoreError("It was pruned.")
+            self.failure = self.failure or self.writer.failure
+            if not self.failure and await asyncio.to_thread(self.worker.has_lapsed):
+                self.failure = StoppedError(
+                    "This process stood still for so long that another has taken over its work. "
+                    "The same command waits for that one, and does what is left."
+                )

@@ -1,0 +1,173 @@
+"""The plan of a piece of work: what runs, what judges and what it may cost, resolved and checked once."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from everdict_dagster.judges.graders import GradersJudge
+from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.operations.build.harnesses import Agent
+from everdict_dagster.operations.build.judges import build_graders, build_judge, judge_refs, with_overrides
+from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.results import baselines
+from everdict_dagster.operations.results.scorecard import finish_scorecard
+from everdict_dagster.providers.model import Model
+from everdict_dagster.records.base.errors import InputError, suggest
+from everdict_dagster.records.base.names import check_name
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.scores import JudgeRef
+from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.records.specs.project import BudgetSpec, SuiteSpec
+from everdict_dagster.store.registry import Entry
+from everdict_dagster.store.tallies import MEASURES
+
+
+@dataclass(frozen=True)
+class Backfill:
+    """A budget for all the work that has this id, in place of each evaluation's."""
+
+    id: str
+    budget: BudgetSpec
+
+
+@dataclass(frozen=True)
+class Plan:
+    context: Context
+    suite: SuiteSpec
+    agent: Agent | None
+    judges: list[Judge]
+    graders: GradersJudge
+    """One of the judges of each evaluation whose cases declare any."""
+    by_own_judges: bool
+    """False if other judges stand in for the suite's. Its scorecards then decide nothing."""
+    entries: list[Entry]
+    """The versions to register before the work begins."""
+    baseline: str | None
+    """Chosen by the caller, over the suite's."""
+    fresh: bool
+    backfill: Backfill | None
+    _prepared: list[Judge] = field(default_factory=list)
+
+    @property
+    def budget(self) -> BudgetSpec | None:
+        return self.backfill.budget if self.backfill else self.suite.budget
+
+    @property
+    def every_judge(self) -> list[Judge]:
+        return [self.graders, *self.judges]
+
+    def judges_of(self, evaluation: Evaluation) -> list[Judge]:
+        return self.every_judge if evaluation.graders else self.judges
+
+    def refs_of(self, evaluation: Evaluation) -> list[JudgeRef]:
+        """All that scores it: what came with its runs, its cases' graders, and the plan's judges."""
+        graders = [evaluation.graders.replace(digest=self.graders.ref.digest)] if evaluation.graders else []
+        return [*evaluation.recorded_scores, *graders, *(judge.ref for judge in self.judges)]
+
+    def check(self, evaluation: Evaluation) -> None:
+        """What can be told only from an evaluation's header. Nothing has been written or paid for yet."""
+        _check_voters(self.suite, self.refs_of(evaluation))
+        if evaluation.graders:
+            _check_priced(self, [self.graders.model])
+
+    def check_new(self, header: Evaluation, case_ids: Collection[str] | None = None) -> None:
+        """A gate that names what cannot be there would block whatever the agent did."""
+        self.check(header)
+        _check_gated_metrics(self.suite, self.refs_of(header))
+        if case_ids is not None and self.suite.gate:
+            _check_critical(self, header, [case for case in self.suite.gate.critical if case not in case_ids], case_ids)
+
+    def prepare(self, judges: Iterable[Judge]) -> None:
+        """Raises if one of them cannot run at all."""
+        for judge in judges:
+            if judge not in self._prepared:
+                judge.prepare()
+                self._prepared.append(judge)
+
+    def finish(self, evaluation: Evaluation) -> Scorecard:
+        judges = self.refs_of(evaluation)
+        return finish_scorecard(
+            self.context, self.suite, evaluation, judges, baseline=self.baseline, own=self.by_own_judges
+        )
+
+
+def make_plan(
+    context: Context,
+    suite: SuiteSpec,
+    *,
+    evaluations: Collection[str | None] = (),
+    agent: Agent | None = None,
+    other_judges: Sequence[str] = (),
+    baseline: str | None = None,
+    fresh: bool = False,
+    backfill: Backfill | None = None,
+) -> Plan:
+    """Every interface comes through here, so all refuse the same mistakes before anything is paid for.
+
+    `evaluations` names those that the work is on. `other_judges` are other versions of the suite's, or further ones.
+    """
+    for name in evaluations:
+        if name is not None:
+            check_name("an evaluation", name)
+    judges, entries = [], list(agent.entries if agent else ())
+    for reference in with_overrides(suite, other_judges):
+        judge, used = build_judge(context, spec := context.resolve("judge", reference))
+        # One that only the store has cannot be mended, so it stays a visible skip.
+        if judge.unavailable and any(spec.reference == declared.reference for declared in context.config.judges):
+            raise InputError(f"The judge {judge.ref} cannot be used. {judge.unavailable}")
+        judges.append(judge)
+        entries += used
+    own = not other_judges or [judge.ref for judge in judges] == judge_refs(context, suite.judges)
+    plan = Plan(context, suite, agent, judges, build_graders(context, suite), own, entries, baseline, fresh, backfill)
+    context.store.registry.check(entries)
+    _check_priced(plan, [agent.model if agent else None, *(judge.model for judge in judges)])
+    baselines.check_usable(context, suite, baseline, making=evaluations)
+    return plan
+
+
+def _check_priced(plan: Plan, models: Iterable[Model | None]) -> None:
+    for model in models:
+        if model and plan.budget and plan.budget.usd is not None and not model.has_price:
+            raise InputError(
+                f"The suite {plan.suite.id!r} has a budget in dollars, but the price of {model.spec.model} is unknown. "
+                "Give its binding a `price: {input: ..., output: ...}` for a million tokens, or budget in `tokens`."
+            )
+
+
+def _check_voters(suite: SuiteSpec, judges: Sequence[JudgeRef]) -> None:
+    known = {name: judge for judge in judges for name in (judge.metric, judge.id)}
+    named = suite.verdict or []
+    for name in named:
+        # Graders may be named beside others for the sake of datasets that have some.
+        if name not in known and (name != "graders" or len(named) == 1):
+            hint = suggest(name, (judge.id for judge in judges))
+            raise InputError(f"The `verdict` of the suite {suite.id!r} names {name!r}, which does not score it.{hint}")
+        if name in known and known[name].gives_verdict is False:
+            raise InputError(f"The `verdict` of the suite {suite.id!r} names {name!r}, which gives no pass or fail.")
+
+
+def _check_gated_metrics(suite: SuiteSpec, judges: Sequence[JudgeRef]) -> None:
+    if suite.gate is None or any(judge.is_graders for judge in judges):  # a grader's script may print any metric
+        return
+    metrics = [*MEASURES, *(judge.metric for judge in judges)]
+    floors = ["verdict", *metrics, *(judge.id for judge in judges)]
+    for key, named, known in (("metrics", suite.gate.metrics, metrics), ("floors", suite.gate.floors, floors)):
+        for name in named:
+            if name not in known and not name.startswith(tuple(f"{metric}:" for metric in metrics)):
+                raise InputError(
+                    f"The gate of the suite {suite.id!r} has {name!r} among its `{key}`, and nothing measures that."
+                    + suggest(name, known)
+                )
+
+
+def _check_critical(plan: Plan, header: Evaluation, absent: list[str], case_ids: Collection[str]) -> None:
+    """One that only the baseline has is left to the gate, which counts it as missing."""
+    if not absent:
+        return
+    is_baseline = baselines.name_of(plan.context, plan.suite, header, plan.baseline) in (None, header.name)
+    before = [] if is_baseline else baselines.export(plan.context, plan.suite, plan.baseline).outcomes.case_ids
+    for case_id in absent:
+        if case_id not in before:
+            raise InputError(
+                f"The gate of the suite {plan.suite.id!r} has the `critical` case {case_id!r}, which its dataset lacks."
+                + suggest(case_id, case_ids)
+            )

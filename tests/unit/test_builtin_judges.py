@@ -16,7 +16,7 @@ def score(grader, config, answer="", calls=(), duration_ms=None, requires=(), **
     trace = [*(traces.tool_call("1", name, args) for name, args in calls), traces.message("assistant", answer)]
     run = Run(Case(id="c", task="t", **case), trace, answer, duration_ms=duration_ms)
     [result] = asyncio.run(
-        execute(BuiltinJudge(JudgeRef(id="j", version="1", digest="", kind="builtin"), spec), run)
+        Judging(BuiltinJudge(JudgeRef(id="j", version="1", digest="", kind="builtin"), spec)).score(run)
     ).scores
     return result
 

@@ -12,8 +12,9 @@ import docker
 from docker.errors import APIError, DockerException, NotFound
 
 from everdict_dagster.records.base.errors import SetupError, StoppedError
-from everdict_dagster.sandbox import images, owners
+from everdict_dagster.sandbox import images
 from everdict_dagster.sandbox.box import BoxSpec, Channel
+from everdict_dagster.store import owners
 
 OWNER_LABEL = "everdict.owner"
 NOBODY = "65534:65534"

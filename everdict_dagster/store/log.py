@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from everdict_dagster.records.base.errors import StoreError
 from everdict_dagster.records.data.evaluations import now
+from everdict_dagster.records.data.runs import new_id
 from everdict_dagster.store import parquet
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.parquet import Row
@@ -42,7 +43,9 @@ class Log:
                     return result
                 stamp = {"commit": self._head + 1, "created_at": now()}
                 table = parquet.table_of([parquet.encode(row | stamp) for row in rows], self._schema)
-                if parquet.write(self._files, self._commit_path(self._head + 1), table):
+                # Equal bytes count as our own write, so two writers of equal rows must not make them.
+                signed = table.replace_schema_metadata({"writer": new_id()})
+                if parquet.write(self._files, self._commit_path(self._head + 1), signed):
                     self._take(self._head + 1, table)
                     self._snapshot()
                     return result

@@ -59,6 +59,9 @@ class Work:
     def __init__(self, files: Files, log: Log, folder: str) -> None:
         self.files, self.log, self.heartbeats = files, log, f"{folder}/alive"
 
+    def events(self) -> int:
+        return int(self.log.table().num_rows)
+
     @contextmanager
     def claiming(self, claims: Sequence[str]) -> Iterator["Worker"]:
         """Waits until no living worker holds any of them. All are taken at once, so none can wait in a circle."""

@@ -35,7 +35,8 @@ def test_the_resource_picks_the_judges_version_for_scores_and_scorecard(folder, 
     assert shown(materialize(definitions, instance, "agent@1.0.0"))["s/scorecard"]["passed"] == 1
     older = {"resources": {"s_judge_q": {"config": {"id": "q", "version": "1.0.0"}}}}
     metadata = shown(materialize(definitions, instance, "agent@1.0.0", "s_rejudge", run_config=older))
-    assert (metadata["s/scorecard"]["passed"], metadata["s/scores/q"]["judge"]) == (3, "q@1.0.0")
+    assert (metadata["s/scorecard"]["passed"], metadata["s/scores/q"]["judge"]) == (1, "q@1.0.0")
+    assert "3 passed" in metadata["s/scorecard"]["by_other_judges"]
 
 
 def test_a_key_that_is_no_safe_name_fails_with_the_reason(folder, instance):

@@ -42,7 +42,8 @@ def test_a_damaged_file_of_any_kind_is_named(folder):
         project.promote_baseline("s", "e")
     project.judgments.import_sheet("s", folder.write("sheet.csv", "evaluation,case_id,verdict\ne,c1,yes"))
     store = folder.path / ".everdict/default"
-    files = sorted(file for file in store.rglob("*.parquet") if file.parent != store / "baselines/s/commits")
+    in_snapshots = [store / log / "s/commits" for log in ("baselines", "work")]
+    files = sorted(file for file in store.rglob("*.parquet") if file.parent not in in_snapshots)
     assert {"runs", "scores", "commits", "snapshots", "datasets", "judged_runs"} <= {*chain(*(f.parts for f in files))}
 
     def read_all():
@@ -64,7 +65,7 @@ def test_a_damaged_file_of_any_kind_is_named(folder):
     read_all()
 
 
-@pytest.mark.parametrize("lost", [["scores"], ["runs", "scores"], ["datasets"], ["baselines/s/snapshots"]])
+@pytest.mark.parametrize("lost", [["scores"], ["runs", "scores"], ["datasets"], ["baselines/s/snapshots"], ["work"]])
 def test_files_that_can_be_made_again_may_be_deleted(folder, lost):
     project = folder.agent(ECHO, numbered_cases(5)).suite(MATCH).open()
     project.evaluate("s", name="e")

@@ -181,17 +181,13 @@ def test_a_server_without_structured_output_is_asked_without_it(folder, provider
     assert len(provider.calls) == 6
 
 
-def test_a_missing_key_or_rubric_is_a_visible_skip_until_it_is_there(folder, provider, monkeypatch):
+def test_a_missing_key_is_a_visible_skip_until_it_is_there(folder, provider, monkeypatch):
     monkeypatch.delenv("TEST_KEY")
-    card = folder.suite(model_judge(), model_judge(id="other", rubric={"id": "r"})).imported(outputs(2))
-    assert [(problem.reason, problem.count) for problem in card.problems] == [("unsupported", 2), ("missing_secret", 2)]
-    assert ("rubric 'r'" in card.problems[0].detail, "TEST_KEY" in card.problems[1].detail) == (True, True)
+    [problem] = folder.suite(model_judge()).imported(outputs(2)).problems
+    assert (problem.reason, problem.count, "TEST_KEY" in problem.detail) == ("missing_secret", 2, True)
     monkeypatch.setenv("TEST_KEY", KEY)
-    assert (
-        folder.configure(rubrics=[{"id": "r", "version": "1", "text": "Good?"}]).imported(outputs(2)).verdict.passed
-        == 2
-    )
-    assert folder.rows("SELECT status, count(*) FROM scores GROUP BY ALL") == [("measured", 4)]
+    assert folder.imported(outputs(2)).verdict.passed == 2
+    assert folder.rows("SELECT status, count(*) FROM scores GROUP BY ALL") == [("measured", 2)]
 
 
 def test_the_providers_own_key_goes_to_no_other_address_unasked(folder, provider, monkeypatch):

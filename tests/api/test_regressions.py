@@ -62,7 +62,7 @@ def test_an_agent_that_crashes_on_its_hard_cases_is_not_cheaper_or_better(folder
         ("judge:match", 0, 15),
         ("agent:usd", 0, 15),
     ]
-    assert "improved" not in {metric.reading for metric in comparison.metrics}
+    assert "improved" not in {metric.reading for metric in comparison.metrics[:2]}  # the third is the wall clock's
 
 
 def test_lower_is_better_for_steps_and_a_named_metric_can_block(folder):

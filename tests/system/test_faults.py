@@ -56,7 +56,7 @@ def test_kills_just_before_and_after_random_writes(folder, command):
     folder.agent(SLOW_AGENT, numbered_cases(120)).suite(MATCH, concurrency=2).write("answers.jsonl", answered(120))
     chance, kills = random.Random(os.environ.get("EVERDICT_TEST_SEED", "0") + command[0]), 0
     while kills < 30:
-        dying = [sys.executable, "-c", DYING, str(chance.randrange(1, 6)), *command]
+        dying = [sys.executable, "-c", DYING, str(chance.randrange(1, 6 + 2 * kills)), *command]
         ended = subprocess.run(dying, cwd=folder.path, capture_output=True, text=True)
         if ended.returncode != -signal.SIGKILL:
             break

@@ -56,7 +56,8 @@ def test_an_interruption_exits_3_and_keeps_all_that_was_finished(folder):
     assert process.returncode == 3
     assert folder.rows("SELECT count(*) FROM runs")[0][0] >= log.read_text().count("\n") - 2
     assert folder.json("list")[0]["status"] == "unfinished"
-    assert folder.json("scorecard", "s", "e")["verdict"]["undecided"] == 2000
+    [(judged,)] = folder.rows("SELECT count(*) FROM scores")
+    assert folder.json("scorecard", "s", "e")["verdict"]["undecided"] == 2000 - judged
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 import io
 
+from everdict_dagster.records.data.evaluations import now
 from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Score
 from everdict_dagster.store import parquet, tables
 from everdict_dagster.store.files import Files
@@ -31,3 +32,17 @@ def test_rows_come_out_the_same_beside_a_large_one():
     rows = [tables.execution_row({"trial": 2}, judge, one) for one in (execution, Execution([], raw="x" * 1_100_000))]
     encoded = list(map(parquet.encode, rows))
     assert parquet.table_of(encoded, tables.EXECUTIONS)[:1] == parquet.table_of(encoded[:1], tables.EXECUTIONS)
+
+
+def test_two_writers_of_equal_rows_in_one_microsecond_both_count(tmp_path, monkeypatch):
+    moment = now()
+    monkeypatch.setattr("everdict_dagster.store.log.now", lambda: moment)
+    ours, theirs = (Log(Files(str(tmp_path)), "log", COUNTER) for _ in range(2))
+
+    def decide(table):
+        if not table.num_rows:
+            theirs.append({"n": 0})
+        return [{"n": table.num_rows}], None
+
+    ours.commit(decide)
+    assert ours.table()["n"].to_pylist() == [0, 1]

@@ -1,7 +1,7 @@
 """The one pipeline that fills in what evaluations lack: each run goes to all its judges as soon as it ends."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -36,17 +36,9 @@ def fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge],
     It waits for any other process that is doing the same work. Whatever stops it, what was finished is stored.
     """
     store, suite = plan.context.store, plan.suite.id
-    jobs = [*(["agent"] if plan.agent else []), *(judge.ref.digest for judge in judges)]
-    claims = [claim(f"{evaluation.name}/{job}", shard) for evaluation in evaluations for job in jobs]
-    if not claims:
-        return 0
-    gaps: list[Gaps] = []
-    failure = None
+    count, failure = 0, None
     try:
-        with store.work(suite).claiming(claims) as worker:
-            gaps = [found for evaluation in evaluations if (found := find_gaps(plan, evaluation, judges, shard)).runs]
-            if gaps:
-                _Pipeline(plan, worker, gaps).run()
+        count = _claim_and_fill(plan, evaluations, judges, shard)
     except StoreError as cause:
         failure = cause
     pruned = store.pruned(suite)
@@ -59,6 +51,23 @@ def fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge],
             return fill(plan, left, judges, shard)
     if failure:
         raise failure
+    return count
+
+
+def _claim_and_fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge], shard: Shard) -> int:
+    def gaps_in(looked_at: Iterable[Evaluation]) -> list[Gaps]:
+        return [found for evaluation in looked_at if (found := find_gaps(plan, evaluation, judges, shard)).runs]
+
+    work = plan.context.store.work(plan.suite.id)
+    events, gaps = work.events(), gaps_in(evaluations)
+    if not gaps:
+        return 0
+    jobs = [*(["agent"] if plan.agent else []), *(judge.ref.digest for judge in judges)]
+    with work.claiming([claim(f"{found.evaluation.name}/{job}", shard) for found in gaps for job in jobs]) as worker:
+        if work.events() > events + 1:  # another has been at work since we looked
+            gaps = gaps_in(found.evaluation for found in gaps)
+        if gaps:
+            _Pipeline(plan, worker, gaps).run()
     return sum(found.runs for found in gaps)
 
 

@@ -1,5 +1,6 @@
 """A case: one task of a dataset."""
 
+import string
 from collections import Counter
 from collections.abc import Iterable
 from typing import Self
@@ -12,6 +13,7 @@ from everdict_dagster.records.data.environments import Environment, Grader, Netw
 from everdict_dagster.records.data.labels import Judged
 
 DEFAULT_TIMEOUT_SEC = 1800
+CHOICE_LETTERS = string.ascii_uppercase
 
 
 def require_distinct(what: str, ids: Iterable[str]) -> None:
@@ -31,6 +33,8 @@ class Case(Spec):
     messages: list[dict[str, Json]] = Field(default_factory=list)
     """The turns before `task`, as chat messages."""
     input: Json = None
+    choices: list[Text] = Field(default_factory=list, max_length=len(CHOICE_LETTERS))
+    """Shown lettered A, B, ... `expected` is then a letter, or the text of a choice."""
     expected: Text | None = None
     milestones: list[Milestone] = Field(default_factory=list)
     tags: list[Label] = Field(default_factory=list)

@@ -185,9 +185,10 @@ def run_row(evaluation: Evaluation, run: Run) -> Row:
     }
 
 
-def run_of(row: Row) -> Run:
+def run_of(row: Row, case: Case | None = None) -> Run:
+    """Whoever has the row's case spares reading it again."""
     return Run(
-        case=case_of(row["case_json"]),
+        case=case or case_of(row["case_json"]),
         trace=loads(row["trace"]),
         output=row["output"] and loads(row["output"]),
         status=row["status"],

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Literal, Self
 
 from pydantic import Field
@@ -16,6 +17,7 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+@lru_cache(maxsize=64)
 def run_id_prefix(suite: str, evaluation: str) -> str:
     """A run's id starts with this, so that the id alone leads to the evaluation's folder."""
     return fingerprint(f"{suite}/{evaluation}".encode())[:12]

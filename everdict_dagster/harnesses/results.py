@@ -15,10 +15,10 @@ def interpret(
         result = frame_rows(returned) if is_frame(returned) else plain(returned, strict=True)
     except ValueError as cause:
         raise TypeError(f"An agent returns text, a JSON value or chat messages. {cause}") from None
-    messages = _messages_in(result) if subject == "agent" else None
+    messages = chat.messages_in(result) if subject == "agent" else None
     if messages is None:
         return result, [traces.message("assistant", "" if result is None else as_text(result), t)]
-    events = chat.to_events(_new_turns(case, messages), t)
+    events = _new_turns(case, messages, t)
     # The same calls may be told twice. The recorded ones have the times.
     names = {event["name"] for event in traces.of_kind(recorded, "tool_call")}
     twice = {event["id"] for event in traces.of_kind(events, "tool_call") if event["name"] in names}
@@ -28,28 +28,12 @@ def interpret(
     return traces.final_answer(events), events
 
 
-def _messages_in(result: Json) -> list[Json] | None:
-    """Also in a model SDK's reply, and in a graph's final state."""
-    if isinstance(result, dict):
-        if result.get("object") == "chat.completion" and result.get("choices"):
-            return [result["choices"][0]["message"]]
-        result = [result] if result.get("role") == "assistant" else result.get("messages")
-    if not isinstance(result, list):
-        return None
-    # LangChain's messages have a type where others have a role.
-    messages = [{"role": turn.get("type"), **turn} if isinstance(turn, dict) else turn for turn in result]
-    return messages if chat.is_conversation(messages) else None
-
-
-def _new_turns(case: Case, messages: list[Json]) -> list[Json]:
+def _new_turns(case: Case, messages: list[Json], t: float) -> list[Event]:
     """Agents often return the whole conversation, with what they were given."""
-    repeats = sum(chat.role_of(turn) == "user" and turn.get("content") == case.task for turn in case.messages)
-    asked = [
-        n
-        for n, turn in enumerate(messages)
-        if chat.role_of(turn) == "user" and chat.text_of(turn.get("content")) == case.task
-    ]
+    events, given = chat.to_events(messages, t), chat.to_events(case.messages, t)
+    task = traces.message("user", case.task, t)
+    asked = [n for n, event in enumerate(events) if event == task]
     if not asked:
-        return messages
-    system = [turn for turn in messages[: asked[0]] if chat.role_of(turn) == "system" and turn not in case.messages]
-    return system + messages[asked[min(repeats, len(asked) - 1)] + 1 :]
+        return events
+    system = [event for event in events[: asked[0]] if event.get("role") == "system" and event not in given]
+    return system + events[asked[min(given.count(task), len(asked) - 1)] + 1 :]

@@ -65,6 +65,8 @@ def _lines(events: list[Event], *, attributes: bool = False) -> str:
         shown: dict[str, Json] = {key: value for key, value in event.items() if key not in _VARIES}
         if event["kind"] == "tool_call":
             calls[event["id"]] = len(lines)
+        elif event["kind"] == "tool_result":
+            shown.pop("name", None)  # its `id` already points at the call
         if "id" in shown:
             shown["id"] = calls.get(event["id"])
         if isinstance(shown.get("detail"), dict):

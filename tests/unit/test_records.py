@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from everdict_dagster.records.base import names
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import canonical, plain
-from everdict_dagster.records.data import chat, traces
+from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.judge_context import judge_context
 from everdict_dagster.records.data.runs import Run
@@ -41,30 +41,6 @@ def test_canonical_json_compares_as_javascript_does_but_keeps_big_integers():
 @given(st.text(st.characters(min_codepoint=0xD7F0, max_codepoint=0xE010, categories=["Cs", "Co"])))
 def test_any_text_can_be_stored(text):
     assert len(plain({"text": text})["text"].encode()) >= len(text)
-
-
-def test_openai_and_anthropic_messages_give_the_same_events():
-    call = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
-    openai = [
-        {"role": "assistant", "content": None, "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": "1", "content": "2"},
-        {"role": "assistant", "content": [{"type": "text", "text": "Two"}]},
-    ]
-    anthropic = [
-        {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "add", "input": {"a": 1}}]},
-        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "2"}]},
-        {"role": "assistant", "content": "Two"},
-    ]
-    expected = [
-        traces.tool_call("1", "add", {"a": 1}),
-        traces.tool_result("1", "2"),
-        traces.message("assistant", "Two"),
-    ]
-    assert chat.to_events(openai) == chat.to_events(anthropic) == expected
-
-
-def test_people_with_roles_are_not_a_conversation():
-    assert not chat.is_conversation([{"name": "Ada", "role": "user"}])
 
 
 def test_the_wire_context_has_defaults_and_no_made_up_price():

@@ -61,8 +61,8 @@ def _step_events(step: dict[str, Json], model: Json) -> Iterator[Event]:
         in_order = calls[number]["tool_call_id"] if len(calls) == len(results) else None
         if call_id := result.get("source_call_id") or in_order:
             failed = reports_error(result) or reports_error(result.get("extra"))
-            yield traces.tool_result(str(call_id), chat.text_of(result.get("content")), ok=not failed)
+            yield traces.tool_result(str(call_id), chat.result_text(result.get("content")), ok=not failed)
         elif result.get("content") is not None:
-            yield {"kind": "env_action", "action": "observation", "detail": chat.text_of(result["content"])}
+            yield {"kind": "env_action", "action": "observation", "detail": chat.result_text(result["content"])}
         if references := result.get("subagent_trajectory_ref"):
             yield {"kind": "span", "name": "subagent", "attributes": {"trajectories": references}}

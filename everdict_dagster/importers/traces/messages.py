@@ -3,7 +3,8 @@
 from everdict_dagster.importers.traces.spans import first_of
 from everdict_dagster.records.base.json import Json, as_text
 from everdict_dagster.records.data import chat, traces
-from everdict_dagster.records.data.chat import decoded, text_of
+from everdict_dagster.records.data.chat import decoded
+from everdict_dagster.records.data.chat import result_text as text_of
 from everdict_dagster.records.data.traces import Event
 
 _SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction", "system_prompt", "instructions")

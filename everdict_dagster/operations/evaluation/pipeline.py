@@ -217,7 +217,9 @@ class _Pipeline:
             self.writer.add(self.plan.context.store.runs, (evaluation.suite, evaluation.name), row)
             is_done = is_last_try or run.status != "infra_failed"
             # Judges get the run as it is stored, and so the same now as on any later day.
-            await self._hand_on(job, tables.run_of(row, case if run.case is case else None), list(job.gaps.unjudged), counts=is_done)
+            await self._hand_on(
+                job, tables.run_of(row, case if run.case is case else None), list(job.gaps.unjudged), counts=is_done
+            )
             if is_done:
                 return
 

@@ -1,22 +1,18 @@
-"""A bound model, reached through its provider's SDK: the key, retries, pacing, and the account of each call."""
+"""A bound model: the key, retries, pacing, and the account of each call."""
 
 import asyncio
 import os
 import random
 import re
-import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from functools import cached_property
-from typing import Any
 
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.pace import Pace
 from everdict_dagster.providers.prices import list_price, price_of
 from everdict_dagster.providers.protocols import DIALECTS, Answer, Request
 from everdict_dagster.providers.scrubbing import Scrubber
+from everdict_dagster.providers.transport import LATE, NO_ANSWER, Response, Transport
 from everdict_dagster.records.base.json import Json, dump, load
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.models import ModelSpec
@@ -27,10 +23,9 @@ FIRST_WAIT_SECONDS = 0.25
 LONGEST_WAIT_SECONDS = 120
 FAILURES_THAT_STOP = 5
 ATTEMPTS_WHEN_LATE = 2
-_LATE, _NO_ANSWER = 598, 599
 _MAY_BE_ABOUT_CONTENT = (400, 403, 413, 422)
 _PROBE = [{"role": "user", "content": "Say OK."}]
-_PUSHBACK = (429, 503, 529, _NO_ANSWER)
+_PUSHBACK = (429, 503, 529, NO_ANSWER)
 _ABOUT_ONE_REQUEST = re.compile(r"context|too long|too large|content.?(filter|management)|usage polic", re.IGNORECASE)
 _ABOUT_SCHEMAS = re.compile(r"response_format|json_schema|output_config|output.format|structured.output", re.IGNORECASE)
 
@@ -43,14 +38,6 @@ class ModelError(Exception):
         self.status, self.body = status, body
 
 
-@dataclass(frozen=True)
-class Response:
-    status: int
-    text: str
-    content_type: str = "application/json"
-    retry_after: float | None = None
-
-
 class Model:
     def __init__(self, spec: ModelSpec, scrub: Scrubber) -> None:
         self.spec, self.dialect = spec, DIALECTS[spec.provider]
@@ -58,6 +45,8 @@ class Model:
         self._key_variable = spec.api_key_secret or (None if spec.base_url else self.dialect.key_variable)
         self._key = os.environ.get(self._key_variable, "").strip() if self._key_variable else "no-key"
         self._scrub = scrub.also(keys=filter(None, [self._key_variable]))  # providers quote a wrong key back
+        self._url = self.dialect.base_url(spec)
+        self._transport = Transport(self._url, self.dialect.headers(spec, self._key), spec.timeout_sec, self._scrub)
         self.pace = Pace()
         self.has_measured = False
         """Set if the store shows that this very set-up has worked."""
@@ -81,7 +70,8 @@ class Model:
     def warm_up(self) -> None:
         """Do the slow imports now, and not while calls are in flight."""
         if not self.missing_key:
-            _ = self._client, self.has_price
+            self._transport.warm_up()
+            _ = self.has_price
 
     @property
     def missing_key(self) -> str | None:
@@ -101,18 +91,8 @@ class Model:
     def has_price(self) -> bool:
         return self.spec.price is not None or list_price(self.spec.model, 1, 1) is not None
 
-    @cached_property
-    def _client(self) -> Any:
-        import httpx2
-
-        limits = httpx2.Limits(max_connections=4096, max_keepalive_connections=4096)
-        timeout = httpx2.Timeout(None, connect=10)
-        # A redirect would carry the key to another host.
-        return self.dialect.client(self.spec, self._key, limits=limits, timeout=timeout, follow_redirects=False)
-
     async def close(self) -> None:
-        if client := self.__dict__.pop("_client", None):
-            await client.close()
+        await self._transport.close()
 
     def parameters(self) -> dict[str, Json]:
         """Only those that the user set."""
@@ -151,7 +131,7 @@ class Model:
                     raise ModelError(str(self._stopped), self._stopped.status, self._stopped.body)
                 if not await budget.admit():
                     raise ModelError(f"{budget.refusal}.", 402)
-                response = await self._post(content, headers or {})
+                response = await self._transport.post(self.dialect.route, content, headers or {})
                 if response.status < 300:
                     self._answered(response, usage)
                     return response
@@ -182,31 +162,14 @@ class Model:
         return await asyncio.shield(self._probe) or self._has_answered
 
     async def _takes(self, probe: dict[str, Json], usage: Usage) -> bool:
-        response = await self._post(dump(probe).encode(), {})
+        response = await self._transport.post(self.dialect.route, dump(probe).encode(), {})
         if response.status < 300:
             self._answered(response, usage)
         return response.status < 300 or _is_passing(response.status, response.text)
 
-    async def _post(self, content: bytes, headers: dict[str, str]) -> Response:
-        """`post` spares the typed client's work on each field, which costs more than the rest of a call."""
-        import httpx2
-
-        try:
-            async with asyncio.timeout(self.spec.timeout_sec):  # the client's own limit is for each read
-                reply = await self._client.post(
-                    self.dialect.route, content=content, cast_to=httpx2.Response, options={"headers": headers}
-                )
-        except TimeoutError:
-            return Response(_LATE, f"the reply was not complete after {self.spec.timeout_sec:g} s (`timeoutSec`)")
-        except Exception as failure:
-            if (reply := getattr(failure, "response", None)) is None:
-                return Response(_NO_ANSWER, self._scrub(f"{failure} {failure.__cause__ or ''}".strip()))
-        retry_after = None if reply.is_success else _retry_after(reply.headers)
-        return Response(reply.status_code, self._scrub(reply.text), reply.headers.get("content-type", ""), retry_after)
-
     def _wait_before_retry(self, response: Response, attempt: int) -> float | None:
         limit = ATTEMPTS_WHEN_RATE_LIMITED if response.status == 429 and response.retry_after is not None else ATTEMPTS
-        limit = ATTEMPTS_WHEN_LATE if response.status == _LATE else limit
+        limit = ATTEMPTS_WHEN_LATE if response.status == LATE else limit
         if attempt >= limit or not _is_passing(response.status, response.text):
             return None
         if response.retry_after is not None:
@@ -217,7 +180,7 @@ class Model:
 
     def _give_up(self, response: Response, about_content: bool) -> ModelError:
         status = 402 if "insufficient_quota" in response.text else response.status
-        told = "gave no answer" if status in (_LATE, _NO_ANSWER) else f"answered {response.status}"
+        told = "gave no answer" if status in (LATE, NO_ANSWER) else f"answered {response.status}"
         error = ModelError(f"The model {self.spec.model} {told}: {_message(response.text)}", status, response.text)
         if not about_content:
             self._failures, self._last_failure = self._failures + 1, error
@@ -258,13 +221,3 @@ def _message(text: str) -> str:
     with suppress(ValueError, LookupError, TypeError):
         text = str(load(text)["error"]["message"])
     return " ".join(text.split())[:500]
-
-
-def _retry_after(headers: Any) -> float | None:
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with suppress(KeyError, ValueError):
-        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    return None

@@ -1,7 +1,8 @@
 """The two wire protocols: how a request is written, and how a reply and its token counts are read."""
 
+import os
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data import chat
@@ -45,7 +46,8 @@ class Dialect(Protocol):
     schema_field: str
     token_limit_fields: tuple[str, ...]
 
-    def client(self, spec: ModelSpec, key: str, **transport: Any) -> Any: ...
+    def base_url(self, spec: ModelSpec) -> str: ...
+    def headers(self, spec: ModelSpec, key: str) -> dict[str, str]: ...
     def body(self, request: Request) -> dict[str, Json]: ...
     def answer(self, reply: Json) -> Answer: ...
     def tokens(self, usage: Json) -> Tokens: ...
@@ -56,11 +58,12 @@ class OpenAI:
     route, schema_field = "/chat/completions", "response_format"
     token_limit_fields: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
 
-    def client(self, spec: ModelSpec, key: str, **transport: Any) -> Any:
-        import openai
+    def base_url(self, spec: ModelSpec) -> str:
+        return (spec.base_url or os.environ.get(self.url_variable) or "https://api.openai.com/v1").rstrip("/")
 
-        http = openai.DefaultAioHttpClient(**transport)
-        return openai.AsyncOpenAI(api_key=key, base_url=spec.base_url, max_retries=0, http_client=http)
+    def headers(self, spec: ModelSpec, key: str) -> dict[str, str]:
+        named = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
+        return {"authorization": f"Bearer {key}"} | _headers_of_environment(spec, "OPENAI_CUSTOM_HEADERS", named)
 
     def body(self, request: Request) -> dict[str, Json]:
         """OpenAI caches a repeated prefix by itself."""
@@ -91,12 +94,13 @@ class Anthropic:
     route, schema_field = "/v1/messages", "output_config"
     token_limit_fields: tuple[str, ...] = ("max_tokens",)
 
-    def client(self, spec: ModelSpec, key: str, **transport: Any) -> Any:
-        import anthropic
+    def base_url(self, spec: ModelSpec) -> str:
+        url = spec.base_url or os.environ.get(self.url_variable) or "https://api.anthropic.com"
+        return url.rstrip("/").removesuffix("/v1")  # the route has it
 
-        url = spec.base_url and spec.base_url.rstrip("/").removesuffix("/v1")  # the route has it
-        http = anthropic.DefaultAioHttpClient(**transport)
-        return anthropic.AsyncAnthropic(api_key=key, base_url=url, max_retries=0, http_client=http)
+    def headers(self, spec: ModelSpec, key: str) -> dict[str, str]:
+        needed = {"authorization": f"Bearer {key}", "anthropic-version": "2026-10-21"}
+        return needed | _headers_of_environment(spec, "ANTHROPIC_CUSTOM_HEADERS", {})
 
     def body(self, request: Request) -> dict[str, Json]:
         turns = [(chat.role_of(turn), turn) for turn in request.messages]
@@ -125,6 +129,15 @@ class Anthropic:
     def tokens(self, usage: Json) -> Tokens:
         read, written = (int(usage.get(f"cache_{kind}_input_tokens") or 0) for kind in ("read", "creation"))
         return Tokens(int(usage["input_tokens"]) + read + written, int(usage["output_tokens"]), read, written)
+
+
+def _headers_of_environment(spec: ModelSpec, custom: str, named: dict[str, str]) -> dict[str, str]:
+    """They are meant for the environment's endpoint and may hold its keys, so a binding with its own gets none."""
+    if spec.base_url:
+        return {}
+    headers = {header: os.environ[variable] for header, variable in named.items() if os.environ.get(variable)}
+    lines = (line.partition(":") for line in os.environ.get(custom, "").split("\n"))
+    return headers | {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
 
 
 DIALECTS: dict[Provider, Dialect] = {"openai": OpenAI(), "anthropic": Anthropic()}

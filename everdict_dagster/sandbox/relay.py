@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 
 import h11
 
-from everdict_dagster.providers.model import Model, ModelError, Response
+from everdict_dagster.providers.model import Model, ModelError
+from everdict_dagster.providers.transport import Response
 from everdict_dagster.records.base.json import Json, dump, fingerprint, load
 from everdict_dagster.records.data.scores import Exchange
 from everdict_dagster.records.data.traces import Usage

@@ -107,8 +107,10 @@ class Handler(BaseHTTPRequestHandler):
 class Provider(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.calls, self.reply = [], PASS
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 

@@ -15,6 +15,7 @@ from everdict_dagster.records.base.json import Json, dump, load
 from everdict_dagster.records.base.templates import fill_slots
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.reasoning import as_judged
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Event, checked_event
 from everdict_dagster.records.specs.commands import SLOT, TASK_VARIABLE, CommandHarnessSpec, SecretRef
@@ -166,7 +167,7 @@ class CommandHarness:
             run.trace.append(traces.message("assistant", outcome.stdout.removesuffix("\n"), t))
             del logs["stdout"]
         run.trace += [{"t": t, "kind": "log", "stream": stream, "text": text} for stream, text in logs.items() if text]
-        run.output = chat.decoded(run.answer) if self._spec.subject == "flow" else run.answer
+        run.output = chat.decoded(as_judged(run).answer) if self._spec.subject == "flow" else run.answer
 
     async def close(self) -> None:
         self._prepared.clear()

@@ -6,6 +6,7 @@ from everdict_dagster.harnesses.workbench import Workbench
 from everdict_dagster.records.base.json import Json, dump
 from everdict_dagster.records.data.environments import CommandCheck, InBox, RewardFile, Script
 from everdict_dagster.records.data.judge_context import judge_context
+from everdict_dagster.records.data.reasoning import as_judged
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.sandbox.box import Outcome
 
@@ -34,7 +35,9 @@ async def _run(bench: Workbench, settings: InBox, run: Run) -> dict[str, Json]:
             return {"unusable": f"The grader's patch does not apply: {bench.scrubbed(applied).stderr.strip()[-500:]}"}
     if isinstance(settings, Script):
         program, name = _SCRIPTS[settings.language]
-        files = {"grader-context.json": dump(judge_context(run))} | ({name: settings.code} if settings.code else {})
+        files = {"grader-context.json": dump(judge_context(as_judged(run)))} | (
+            {name: settings.code} if settings.code else {}
+        )
         arguments = (
             name if settings.code else settings.entrypoint or "",
             settings.context_path or "grader-context.json",

@@ -10,6 +10,7 @@ from everdict_dagster.records.base.json import as_text, load
 from everdict_dagster.records.base.templates import fill_slots
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.reasoning import without_reasoning
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.harnesses import ModelHarnessSpec
@@ -46,7 +47,7 @@ class ModelHarness:
         run.output = answer.text
         if self._spec.subject == "flow":
             try:
-                run.output = load(answer.text)
+                run.output = load(without_reasoning(answer.text))
             except ValueError as cause:
                 run.status, run.error = "failed", f"A flow's output is JSON, and the reply is not: {cause}."
         return run

@@ -2,29 +2,22 @@
 
 import re
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any, TypeAlias
 
 from pydantic import TypeAdapter, ValidationError
 
 from everdict_dagster.judges import patterns
+from everdict_dagster.judges.answers.match import match
+from everdict_dagster.judges.answers.structures import json_in, literal
 from everdict_dagster.judges.protocol import CannotJudgeError
-from everdict_dagster.records.base.json import Json, canonical, dump, load
-from everdict_dagster.records.data import builtins, chat
+from everdict_dagster.records.base.json import Json, canonical, dump
+from everdict_dagster.records.data import builtins
 from everdict_dagster.records.data.redaction import EXPECTED_REDACTED
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Event, Usage, of_kind
 
 Finding: TypeAlias = tuple[float, bool | None, str | None]
 Check: TypeAlias = Callable[[Run], Finding]
-
-# A sign counts only where it cannot be a hyphen or a subtraction, as in "3-5" or "COVID-19".
-_NUMBER = re.compile(
-    r"(?P<sign>(?<![\w)])[-\u2212][$€£]?)?"
-    r"(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)(?P<exponent>[eE][-+]?\d{1,3}(?!\w))?"
-    r"(?:/(?P<denominator>[1-9]\d*)(?![\d/]))?"
-)
-_FENCED = re.compile(r"```\w*\s*\n(.*)\n\s*```", re.DOTALL)
 
 
 def _verdict(passed: bool, why_not: str) -> Finding:
@@ -41,16 +34,6 @@ def _answer(run: Run) -> str:
     return answer
 
 
-def last_number(text: str) -> Decimal | None:
-    found = list(_NUMBER.finditer(text))
-    if not found:
-        return None
-    match = found[-1]
-    number = Decimal(match["digits"].replace(",", "") + (match["exponent"] or ""))
-    number = number / Decimal(match["denominator"]) if match["denominator"] else number
-    return number.copy_negate() if match["sign"] else number
-
-
 def answer_match(config: builtins.AnswerMatch) -> Check:
     def check(run: Run) -> Finding:
         finding = compare(run)
@@ -64,21 +47,10 @@ def answer_match(config: builtins.AnswerMatch) -> Check:
         expected, answer = run.case.expected if config.expect is None else config.expect, _answer(run)
         if not expected or expected.isspace():
             raise CannotJudgeError("missing_evidence", "The case has no expected answer.")
-        if config.mode == "numeric":
-            wanted, given = last_number(expected), last_number(answer)
-            if wanted is None:
-                raise CannotJudgeError("missing_evidence", f"The expected answer {_brief(expected)} has no number.")
-            close = given is not None and abs(given - wanted) <= Decimal(str(config.tolerance))
-            return _verdict(close, f"Expected {wanted}; the answer has {'no number' if given is None else given}.")
-        if config.mode == "contains" and expected in answer:
+        found = match(expected, answer, run.case, config)
+        if found.passed:
             return _verdict(True, "")
-        if not isinstance(structure := chat.decoded(expected), str) and canonical(structure) == canonical(
-            chat.decoded(answer)
-        ):
-            return _verdict(True, "")
-        wanted_text, given_text = (" ".join(text.lower().split()) for text in (expected, answer))
-        matches = wanted_text == given_text if config.mode == "exact" else wanted_text in given_text
-        return _verdict(matches, f"Expected {_brief(expected)}; the answer is {_brief(answer)}.")
+        return _verdict(False, f"Expected {_brief(expected)}; the answer is {_brief(found.read)}.")
 
     return check
 
@@ -99,9 +71,8 @@ def json_schema(config: builtins.JsonSchema) -> Check:
     def check(run: Run) -> Finding:
         value = run.output
         if value is None or isinstance(value, str):
-            text = _answer(run).strip()
             try:
-                value = load(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
+                value = json_in(_answer(run))
             except ValueError as cause:
                 return _verdict(False, f"The answer is not JSON: {cause}.")
         try:
@@ -116,16 +87,21 @@ def json_schema(config: builtins.JsonSchema) -> Check:
 def tool_calls(config: builtins.ToolCalls) -> Check:
     adapter = TypeAdapter(builtins.ExpectedCalls)
 
-    def expected_of(run: Run) -> list[builtins.ExpectedCall]:
+    def expected_of(run: Run) -> list[builtins.ExpectedCall] | None:
         if config.expect is not None:
             return config.expect
-        given = chat.decoded(run.case.metadata.get("expectedTools", run.case.metadata.get("expected_tools")))
+        given = run.case.metadata.get("expectedTools", run.case.metadata.get("expected_tools"))
+        given = literal(given) if isinstance(given, str) else given
         if given is None and not config.forbid:
             raise CannotJudgeError(
                 "missing_evidence", "Neither the judge's `expect` nor the case's `expectedTools` is set."
             )
+        if given is None:
+            return None
+        if isinstance(given, str) and not re.search(r"""[][{}()'"]""", given):
+            given = re.findall(r"[^,;\s]+", given)
         try:
-            return adapter.validate_python(re.findall(r"[^,;\s]+", given) if isinstance(given, str) else given or [])
+            return adapter.validate_python(given)
         except ValidationError as cause:
             raise CannotJudgeError(
                 "missing_evidence", f"`expectedTools` is not a list of calls: {dump(given)[:200]}"
@@ -136,6 +112,10 @@ def tool_calls(config: builtins.ToolCalls) -> Check:
         made = ", ".join(call["name"] for call in calls) or "none"
         if forbidden := [call["name"] for call in calls if call["name"] in config.forbid]:
             return _verdict(False, f"It called {forbidden[0]}, which is forbidden.")
+        if expected is None:
+            return _verdict(True, "")
+        if not expected and (config.expect is None or not config.forbid):
+            return _verdict(not calls, f"Expected no call. Made: {made[:500]}.")
         if config.mode == "any_order":
             found = _all_matched(expected, calls)
         else:

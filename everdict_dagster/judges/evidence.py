@@ -2,6 +2,7 @@
 
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.data.reasoning import as_judged
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Event, of_kind
 from everdict_dagster.records.specs.judges import Requirement
@@ -10,9 +11,14 @@ from everdict_dagster.records.specs.judges import Requirement
 def shown_to(judge: Judge, run: Run) -> Json:
     if run.status != "completed":
         raise CannotJudgeError("policy_skip", f"The run did not complete: {(run.error or '').partition(chr(10))[0]}")
+    run = seen_by(judge, run)
     if missing := unmet(judge.requires, run):
         raise CannotJudgeError("missing_evidence", f"The judge requires, and the run lacks: {', '.join(missing)}.")
     return judge.shown(run)
+
+
+def seen_by(judge: Judge, run: Run) -> Run:
+    return run if judge.reads_stored_output else as_judged(run)
 
 
 def unmet(requires: list[Requirement], run: Run) -> list[str]:

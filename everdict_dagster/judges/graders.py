@@ -1,9 +1,11 @@
 """The graders that a case declares, as one judge. Those that needed the run's box have left their output with it."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,13 +18,14 @@ from everdict_dagster.judges.prompt import Prompt, Prompter
 from everdict_dagster.judges.prompted import ModelRespondent, PromptedJudge
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.providers.model import Model
-from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.json import Json, dump, fingerprint
 from everdict_dagster.records.data import environments as kinds
 from everdict_dagster.records.data.builtins import Ceiling
 from everdict_dagster.records.data.chat import decoded
 from everdict_dagster.records.data.environments import Grader
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Score, Vote
+from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.rubrics import Prompted
 
 _EVIDENCE_CHARS = 24_000
@@ -38,13 +41,30 @@ class _Graded:
 
 
 class GradersJudge(Judge):
-    def __init__(self, ref: JudgeRef, model: Model | None) -> None:
+    def __init__(self, ref: JudgeRef, model: Model | None, former: Sequence[JudgeRef] = ()) -> None:
+        """`former` are these graders, with the same model, under the built-ins' earlier rules."""
+        self.former = former
+        self._carried: dict[str, list[Score]] = {}
         self.ref, self.requires, self._model = ref, [], model
         self.model = model if model and not model.missing_key else None
         self._replies: Mapping[str, Exchange] = {}
 
     def remember(self, exchanges: Mapping[str, Exchange]) -> None:
         self._replies = exchanges
+
+    def carry(self, run: Run, scores: Sequence[Score]) -> None:
+        """Keep what the model said of a run under a former rule. Store format 1 has its scores but not its replies."""
+        graded = [
+            self._grade(one, None, run) for one in run.case.graders if isinstance(one.settings, kinds.InlineJudge)
+        ]
+        overall = [at for at, score in enumerate(scores) if score.metric.partition("#")[0] == "judge"]
+        if len(overall) != len(graded):
+            return
+        for one, at in zip(graded, overall, strict=True):
+            criteria = takewhile(lambda score: score.metric.startswith("judge:"), scores[at + 1 :])
+            own = [replace(score, metric=re.sub(r"#\d+$", "", score.metric)) for score in (scores[at], *criteria)]
+            if one.prompt and own[0].status == "measured":
+                self._carried[_question(one)] = own
 
     def shown(self, run: Run) -> list[_Graded]:
         results = [*run.graded, *[None] * len(run.case.graders)]
@@ -79,7 +99,11 @@ class GradersJudge(Judge):
         ).prompt(run)
 
     def has_replies_for(self, shown: list[_Graded]) -> bool:
-        return all(self._inline(graded).has_replies_for(graded.prompt) for graded in shown if graded.prompt)
+        return all(
+            self._inline(graded).has_replies_for(graded.prompt) or _question(graded) in self._carried
+            for graded in shown
+            if graded.prompt
+        )
 
     async def score(self, shown: list[_Graded]) -> Execution:
         execution, voting = Execution([]), []
@@ -105,6 +129,9 @@ class GradersJudge(Judge):
 
     async def _ask(self, graded: _Graded, execution: Execution) -> list[Score]:
         assert graded.prompt is not None
+        if self._carried and (carried := self._carried.get(_question(graded))):
+            execution.saved.add(Usage.of_call(0, 0, None))
+            return list(map(replace, carried))
         asked = await self._inline(graded).score(graded.prompt)
         execution.usage.add(asked.usage)
         execution.saved.add(asked.saved)
@@ -118,6 +145,10 @@ class GradersJudge(Judge):
     async def close(self) -> None:
         if self.model:
             await self.model.close()
+
+
+def _question(graded: _Graded) -> str:
+    return fingerprint(dump([graded.name, graded.prompt]).encode())
 
 
 def _vote(scores: list[Score]) -> Vote:

@@ -12,6 +12,8 @@ from everdict_dagster.records.specs.judges import BuiltinJudgeSpec
 
 
 class JudgedItemsJudge(Judge):
+    reads_stored_output = True
+
     def __init__(self, ref: JudgeRef, spec: BuiltinJudgeSpec) -> None:
         self.ref, self.requires = ref.replace(gives_verdict=False, roles=judged_items_roles(ref.metric)), spec.requires
         self._config = JudgedItems.model_validate(spec.config)

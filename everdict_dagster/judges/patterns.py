@@ -31,6 +31,12 @@ def glance() -> Iterator[None]:
         _glance_ends.reset(token)
 
 
+def leave_glance() -> None:
+    """Before work that may take long."""
+    if _glance_ends.get() is not None:
+        raise TakesLongerError
+
+
 def search(pattern: str, text: str, *, multiline: bool = False) -> "Match[str] | None":
     return next(matches(pattern, text, multiline=multiline), None)
 

@@ -23,6 +23,8 @@ class Judge(Protocol):
     """The one that it calls, directly or not."""
     unavailable: str | None = None
     """Set if something that it refers to is not to be found."""
+    reads_stored_output: bool = False
+    """It looks up what people said of that very text, so reasoning is not taken out for it."""
     on_stderr: Callable[[str], None] | None = None
     """Set by whoever wants to watch what it logs."""
 

@@ -14,11 +14,11 @@ from everdict_dagster.importers.documents import Document, read_document
 from everdict_dagster.importers.project_file import find_project_file, read_config
 from everdict_dagster.operations.context import Context, Progress, no_progress
 from everdict_dagster.operations.evaluation import evaluate, rejudge
+from everdict_dagster.operations.evaluation.finish import compare_alike
 from everdict_dagster.operations.evaluation.imports import import_runs
 from everdict_dagster.operations.evaluation.steps import Steps
 from everdict_dagster.operations.people import calibrate
 from everdict_dagster.operations.results import baselines, prune
-from everdict_dagster.operations.results.compare import compare
 from everdict_dagster.operations.results.query import json_rows, listings, run_query, view_frame
 from everdict_dagster.operations.results.report import write_report, writing
 from everdict_dagster.operations.results.scorecard import read_scorecard
@@ -195,7 +195,7 @@ class Project:
         return ShownScorecard.of(read_scorecard(self._context, suite, name, judge))
 
     def compare(self, suite: str, baseline: str, candidate: str) -> Comparison:
-        return ShownComparison.of(compare(self._context, self._context.suite(suite), baseline, candidate))
+        return ShownComparison.of(compare_alike(self._context, self._context.suite(suite), baseline, candidate))
 
     def calibrate(self, suite: str, *judges: str, evaluation: str | None = None) -> Calibration:
         """How far judges or recorded scores agree with people. One judge is shown beside its other versions."""

@@ -74,8 +74,12 @@ def _obstacle(pairing: Pairing, gated: list[Figure]) -> str | None:
             return f"Only one side has the recorded scores {names}. Import both with the same `score.` columns."
         if bool(baseline.evaluation.graders) != bool(candidate.evaluation.graders):
             return "Only one side's cases have graders. Make and promote a new baseline."
-        command = f"everdict rejudge {candidate.evaluation.suite}"
-        return f"The two were scored by different judges ({names}). Run `{command}`, and export a baseline file again."
+        suite = candidate.evaluation.suite
+        return (
+            f"The two were scored by different judges ({names}); an upgrade may have changed a built-in's rule. "
+            f"Run `everdict rejudge {suite}`. If the baseline is a file, do that in the store that it came from, or "
+            f"evaluate that version of the agent again, and replace the file by `everdict baseline export {suite}`."
+        )
     if any(judge.gives_verdict != after[digest].gives_verdict for digest, judge in before.items()):
         return "A recorded score is pass or fail on one side and a number on the other."
     if {judge.digest for judge in baseline.voters} - {judge.digest for judge in candidate.voters}:

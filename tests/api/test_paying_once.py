@@ -144,6 +144,23 @@ def test_graders_are_reused_retried_and_follow_the_suites_model(folder, provider
     assert (card.verdict.passed, card.usage.judges.reused, len(provider.calls)) == (4, 4, 4)
 
 
+def test_a_changed_rule_does_not_pay_again_for_inline_judges_whose_replies_were_not_kept(folder, provider, monkeypatch):
+    graders = [{"id": "judge", "config": {"rubric": rubric}} for rubric in ("Good?", "Kind?")] + [
+        {"id": "answer-match"}
+    ]
+    folder.configure(models=[provider.binding()])
+    folder.agent(ECHO, [case | {"graders": graders} for case in numbered_cases(4)]).suite(
+        graderModel="m", gate={}, trials=1
+    )
+    with monkeypatch.context() as earlier:
+        earlier.setattr("everdict_dagster.operations.build.judges.GRADERS_REVISION", 1)
+        earlier.setattr("everdict_dagster.judges.prompted.REPLY_KEY", "not kept:")
+        old = folder.open().evaluate("s", name="old")
+    new = folder.open().evaluate("s", name="new")
+    assert new.judges != old.judges
+    assert (new.verdict.passed, new.gate.verdict.pairs, len(provider.calls)) == (4, 4, 8)
+
+
 def test_a_reply_that_trickles_in_has_a_deadline(folder, provider):
     provider.reply = Trickle()
     card = folder.configure(models=[provider.binding(timeoutSec=0.3)]).suite(model_judge()).imported(outputs(1))

@@ -104,19 +104,25 @@ def test_changed_and_new_cases_are_reported_and_not_paired(folder):
     assert folder.open().compare("s", "a", "c").decision == "not_comparable"
 
 
-def test_a_new_judge_version_needs_a_rejudge_and_the_old_results_stay(folder):
+def test_a_new_built_in_version_scores_the_other_side_unasked_and_the_old_results_stay(folder):
     lenient = builtin("regex", "match", pattern=".") | {"version": "2.0.0"}
     folder.suite(MATCH).imported(answers(range(5)), "old")
     folder.imported(answers(), "best")
     folder.suite(lenient).imported(answers(), "new")
-    assert "everdict rejudge s" in folder.json("compare", "s", "old", "new", status=1)["reasons"][0]
-    assert folder.json("rejudge", "s")["missing"] == 80
     assert folder.json("compare", "s", "old", "new")["verdict"]["delta"] == 0
+    assert folder.json("rejudge", "s")["missing"] == 40
     assert folder.json("scorecard", "s", "old")["verdict"]["failed"] == 0
     assert folder.json("scorecard", "s", "old", "--judge", "match@1.0.0")["verdict"]["failed"] == 5
     diff = folder.json("judge", "diff", "s", "match@1.0.0", "match@2.0.0")
     assert ([flip["caseId"] for flip in diff["flips"]], diff["rankingChanged"]) == ([f"c{n}" for n in range(5)], True)
     assert "5 verdicts flipped" in folder.cli("judge", "diff", "s", "match@1.0.0", "match@2.0.0").out
+
+
+def test_a_judge_that_costs_money_never_scores_the_baseline_unasked(folder, provider):
+    folder.suite(MATCH, gate={}).imported(outputs(3), "old")
+    card = folder.suite(model_judge(), gate={}).imported(outputs(2), "new")
+    assert (card.gate.decision, len(provider.calls)) == ("not_comparable", 2)
+    assert "everdict rejudge s" in folder.json("compare", "s", "old", "new", status=1)["reasons"][0]
 
 
 def test_a_dry_run_counts_and_estimates_and_the_real_one_calls_only_that(folder, provider):

@@ -24,16 +24,39 @@ def test_every_view_gives_the_rows_that_it_gave(released):
         assert sorted(found, key=json.dumps) == sorted(rows, key=json.dumps), view
 
 
-def test_its_work_is_not_done_again(released):
-    results = set(released.path.glob(".everdict/*/runs/**/*")) | set(released.path.glob(".everdict/*/scores/**/*"))
+def test_no_run_is_made_again_and_a_changed_rule_scores_both_sides_once(released):
+    def files(table):
+        return set(released.path.glob(f".everdict/*/{table}/**/*.parquet"))
+
+    runs, old_scores = files("runs"), files("scores")
     card = released.open().evaluate("s", name="second")
     assert (card.verdict.passed, card.verdict.failed, card.gate.baseline) == (8, 2, "first")
-    assert (
-        set(released.path.glob(".everdict/*/runs/**/*")) | set(released.path.glob(".everdict/*/scores/**/*")) == results
-    )
+    assert card.gate.verdict.pairs == 5
+    scores = files("scores")
+    assert scores > old_scores
+    assert {path.parts[-3] for path in scores - old_scores} == {"first", "second"}
+    released.open().evaluate("s", name="second")
+    assert (files("runs"), files("scores")) == (runs, scores)
 
 
-def test_its_judgments_sets_and_baseline_file_still_serve(released):
+def test_its_evaluations_compare_with_each_other_and_with_new_ones(released):
+    project = released.open()
+    assert project.compare("s", "first", "second").verdict.pairs == 5
+    project.evaluate("s", name="third")
+    for pair in (("first", "second"), ("second", "third"), ("third", "second")):
+        assert project.compare("s", *pair).verdict.pairs == 5
+
+
+def test_its_baseline_file_is_refused_with_a_remedy_that_works(released):
+    project, file = released.open(), str(released.path / "baseline.json")
+    gate = project.evaluate("s", name="third", baseline=file).gate
+    assert (gate.decision, "everdict baseline export s" in gate.reasons[0]) == ("not_comparable", True)
+    project.rejudge("s")
+    released.cli("baseline", "export", "s", "-o", file)
+    assert project.evaluate("s", name="third", baseline=file).gate.verdict.pairs == 5
+
+
+def test_its_judgments_and_sets_still_serve(released):
     project = released.open()
     judgments = project.judgments.all()
     assert sorted(judgment.verdict for judgment in judgments) == ["no", "yes"]
@@ -41,4 +64,3 @@ def test_its_judgments_sets_and_baseline_file_still_serve(released):
     assert project.judgments.get_class("expert").weight == 3
     assert [case.id for case in project.judged_sets.cases("gold@1.0.0")] == ["c0", "c1"]
     assert project.judged_sets.score("gold").gate.decision == "pass"
-    assert project.evaluate("s", name="third", baseline=str(released.path / "baseline.json")).gate.baseline

@@ -99,3 +99,19 @@ def test_measures_vote_only_with_a_limit():
 def test_an_unmet_requirement_is_named():
     requires = [{"kind": "final_answer"}, {"kind": "tool_call", "name": "book"}]
     assert "lacks: tool_call book." in score("steps", {}, "done", [("search", {})], requires=requires).detail
+
+
+def test_expected_tools_may_be_none_or_a_python_list():
+    calls = [("a", {}), ("b", {})]
+    assert score("tool-calls", {}, calls=calls, metadata={"expected_tools": []}).passed is False
+    assert score("tool-calls", {}, metadata={"expected_tools": "[]"}).passed is True
+    assert score("tool-calls", {}, calls=calls, metadata={"expected_tools": "['a', 'b']"}).passed is True
+    assert score("tool-calls", {}, calls=calls, metadata={"expected_tools": "['a', 'b"}).status == "unmeasured"
+    assert score("tool-calls", {"forbid": ["c"], "mode": "exact"}, calls=calls).passed is True
+
+
+def test_no_built_in_reads_reasoning():
+    answer = '<think>Oslo, {"n": "1"}</think>{"n": 1}'
+    assert score("answer-match", {}, answer, expected="Oslo").passed is False
+    assert score("regex", {"pattern": "Oslo"}, answer).passed is False
+    assert score("json-schema", {"schema": {"properties": {"n": {"type": "integer"}}}}, answer).passed is True

@@ -84,6 +84,7 @@ def find_run(context: Context, choice: RunChoice, judge_id: str | None = None) -
 def preview_judge(context: Context, spec: JudgeSpec, choice: RunChoice) -> Preview:
     name, run = find_run(context, choice, spec.id)
     judge, _ = build_judge(context, spec)
+    run = evidence.seen_by(judge, run)
     available = exhibits.evidence_of(run, ["trace", "dom"], spec.requires)
     preview = Preview(
         judge=spec.reference,

@@ -25,6 +25,7 @@ from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.base.names import split_reference
 from everdict_dagster.records.base.versioned import Reference
+from everdict_dagster.records.data.builtins import GRADERS_REVISION, REVISIONS
 from everdict_dagster.records.data.scores import GRADERS, JudgeRef
 from everdict_dagster.records.specs.judges import (
     BuiltinJudgeSpec,
@@ -53,6 +54,8 @@ class JudgeKind:
 
 
 def _builtin(context: Context, spec: BuiltinJudgeSpec, resolved: Resolved) -> Judge:
+    if spec.grader in REVISIONS:
+        resolved.parts.append({"revision": REVISIONS[spec.grader]})
     return {"judged-items": JudgedItemsJudge}.get(spec.grader, BuiltinJudge)(_ref(spec, resolved), spec)
 
 
@@ -111,10 +114,14 @@ def judge_refs(context: Context, references: Sequence[str]) -> list[JudgeRef]:
 
 
 def build_graders(context: Context, suite: SuiteSpec) -> GradersJudge:
-    """The graders themselves are part of each case's digest, so only their model is part of this one."""
+    """The graders themselves are part of each case's digest, so this one has only their rules and model."""
     resolved = Resolved([GRADERS, str(suite.grader_model)])
     model = bind_model(context, suite.grader_model, "anthropic", resolved) if suite.grader_model else None
-    return GradersJudge(JudgeRef(id=GRADERS, version="cases", digest=digest(resolved.parts), kind=GRADERS), model)
+    rules = [[], *([{"revision": number}] for number in range(2, GRADERS_REVISION + 1))]
+    *former, ref = (
+        JudgeRef(id=GRADERS, version="cases", digest=digest([*resolved.parts, *rule]), kind=GRADERS) for rule in rules
+    )
+    return GradersJudge(ref, model, former)
 
 
 def with_overrides(suite: SuiteSpec, overrides: Sequence[str]) -> list[str]:

@@ -7,6 +7,7 @@ from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.operations.build.harnesses import build_agent, default_harness
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation.budget import raise_refusals
+from everdict_dagster.operations.evaluation.finish import finish
 from everdict_dagster.operations.evaluation.intake import store_recorded
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Plan, make_plan
@@ -43,7 +44,7 @@ def complete(plan: Plan, evaluation: Evaluation) -> Scorecard:
     fill(plan, [evaluation], plan.judges_of(evaluation))
     raise_refusals([plan.agent.model] if plan.agent else [])
     score_recorded_outputs(plan, evaluation)
-    scorecard = plan.finish(evaluation)
+    scorecard = finish(plan, evaluation)
     raise_refusals((judge.model for judge in plan.every_judge), scorecard)
     return scorecard
 

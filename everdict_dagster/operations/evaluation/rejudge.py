@@ -8,6 +8,7 @@ from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import costs_money, is_worth_reusing
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation.budget import OverBudgetError, raise_refusals
+from everdict_dagster.operations.evaluation.finish import finish
 from everdict_dagster.operations.evaluation.gaps import Gaps, find_gaps
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_plan
@@ -77,7 +78,7 @@ def _finish(plan: Plan, evaluations: Sequence[Evaluation]) -> list[Listing]:
     with plan.context.progress("Making scorecards", len(evaluations)) as advance:
         for evaluation in evaluations:
             if store.find(evaluation.suite, evaluation.name) and _has_its_runs(plan, evaluation):
-                listings.append(Listing.of(evaluation, plan.finish(evaluation)))
+                listings.append(Listing.of(evaluation, finish(plan, evaluation)))
             advance()
     return listings
 

@@ -1,13 +1,15 @@
 """Paying once for a verdict: a judge that is shown the same thing again gets the scores that it gave before."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.operations.results import baselines
 from everdict_dagster.records.base.json import dump, fingerprint
 from everdict_dagster.records.data.evaluations import Evaluation
-from everdict_dagster.records.data.scores import REPLY_KEY, Exchange, Execution, JudgeRef
+from everdict_dagster.records.data.reasoning import as_judged
+from everdict_dagster.records.data.scores import REPLY_KEY, Exchange, Execution, JudgeRef, Score
 
 RECENT_EVALUATIONS = 10
 
@@ -56,7 +58,28 @@ def earlier_verdicts(plan: Plan, evaluations: Sequence[Evaluation], judge: Judge
     stored = store.evaluation_names(suite.id)
     baseline = baselines.name_of(plan.context, suite, evaluations[0], plan.baseline)
     names = {*stored[-RECENT_EVALUATIONS - 1 :], *(evaluation.name for evaluation in evaluations), baseline}
-    return Verdicts(*store.reusable(suite.id, [name for name in stored if name in names], judge))
+    recent = [name for name in stored if name in names]
+    if judge.is_graders and plan.graders.model:
+        for name in recent:
+            _carry_inline_verdicts(plan, name)
+    return Verdicts(*store.reusable(suite.id, recent, judge))
+
+
+def _carry_inline_verdicts(plan: Plan, name: str) -> None:
+    """A change to a built-in's rule changes nothing that the graders' model said."""
+    store, graders = plan.context.store, plan.graders
+    card = store.scorecard(plan.suite.id, name)
+    if card and any(judge.digest == graders.ref.digest for judge in card.judges):
+        return
+    evaluation = store.evaluation(plan.suite.id, name)
+    for former in graders.former:
+        scores: dict[str, list[Score]] = defaultdict(list)
+        with store.read(evaluation, [former]) as reader:
+            for record in reader.score_records():
+                scores[record.run_id].append(record.score)
+        for run in store.stream_runs(evaluation, set(scores)) if scores else ():
+            if as_judged(run) is run:  # else the model saw reasoning
+                graders.carry(run, scores[run.id])
 
 
 def key_of(shown: object) -> str:

@@ -11,6 +11,7 @@ from everdict_dagster.operations.build.judges import judge_refs, kind_of
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation.budget import raise_refusals
 from everdict_dagster.operations.evaluation.evaluate import score_recorded_outputs
+from everdict_dagster.operations.evaluation.finish import finish
 from everdict_dagster.operations.evaluation.imports import bring_in
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_plan
@@ -156,7 +157,7 @@ class Steps:
         plan, evaluation = self._plan([name], versions), self._evaluation(name)
         self._fill(plan, [evaluation], [plan.graders] if evaluation.graders else [], WHOLE)  # they have no step
         score_recorded_outputs(plan, evaluation)
-        return plan.finish(evaluation)
+        return finish(plan, evaluation)
 
     def own_scorecard(self, name: str) -> Scorecard | None:
         return self._store.scorecard(self.suite.id, name)

@@ -32,6 +32,14 @@ def name_of(
     return store.baseline(suite.id)
 
 
+def chosen_for(context: Context, evaluation: Evaluation, chosen: str | None) -> str | None:
+    """A baseline that was once chosen for an evaluation stays its baseline, while it is stored."""
+    earlier = None if chosen else context.store.scorecard(evaluation.suite, evaluation.name)
+    if earlier and earlier.chosen_baseline and context.store.find(evaluation.suite, earlier.chosen_baseline):
+        return earlier.chosen_baseline
+    return chosen
+
+
 def recorded_name(evaluation: Evaluation) -> str | None:
     """For an evaluation over a judged set, the name of the evaluation that holds the judged outputs."""
     judged_set = evaluation.judged_set

@@ -21,8 +21,14 @@ def against_baseline(context: Context, suite: SuiteSpec, candidate: Outcomes, ch
 
 
 def compare(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:
-    outcomes = baselines.outcomes_of(context, suite, context.store.evaluation(suite.id, candidate))
-    return against_baseline(context, suite, outcomes, baseline)
+    """Under the candidate's judges, or failing that the baseline's."""
+    evaluation = context.store.evaluation(suite.id, candidate)
+    comparison = against_baseline(context, suite, baselines.outcomes_of(context, suite, evaluation), baseline)
+    if comparison.decision == "not_comparable" and (card := context.store.scorecard(suite.id, baseline)):
+        alike = baselines.outcomes_of(context, suite, evaluation, like=card.judges)
+        if alike.judges == card.judges:
+            return against_baseline(context, suite, alike, baseline)
+    return comparison
 
 
 def stored_judge(context: Context, suite: SuiteSpec, reference: str) -> JudgeRef:

@@ -38,9 +38,7 @@ def finish_scorecard(
     own: bool,
 ) -> Scorecard:
     """One that is not by the suite's `own` judges is kept aside, and pins nothing."""
-    earlier = context.store.scorecard(suite.id, evaluation.name)
-    if not baseline and earlier and earlier.chosen_baseline and context.store.find(suite.id, earlier.chosen_baseline):
-        baseline = earlier.chosen_baseline
+    baseline = baselines.chosen_for(context, evaluation, baseline)
     gated = bool(baseline or suite.is_gated or evaluation.judged_set)
     card, outcomes = compute_scorecard(context, suite, evaluation, judges, to_compare=gated)
     policy = suite.gate or GateSpec()

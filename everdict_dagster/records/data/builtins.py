@@ -34,6 +34,8 @@ class AnswerMatch(Spec):
     mode: Literal["contains", "exact", "numeric"] = "contains"
     expect: Text | None = None
     tolerance: float = Field(default=0, ge=0, allow_inf_nan=False)
+    lists: Literal["any", "whole"] | None = None
+    """Whether an expected list holds the accepted answers, or is itself the answer."""
 
 
 class Regex(Spec):
@@ -83,3 +85,8 @@ CONFIGS: dict[str, type[Spec]] = {
     "cost": Ceiling,
     "latency": Ceiling,
 }
+
+REVISIONS = {"answer-match": 2, "regex": 2, "json-schema": 2, "tool-calls": 2}
+"""Part of a judge's digest, for each rule that has changed. Raise one whenever a run's result could differ."""
+GRADERS_REVISION = 2
+"""Likewise for the cases' graders, `answer-match` among them."""

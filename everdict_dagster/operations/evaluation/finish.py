@@ -1,0 +1,78 @@
+"""Before two evaluations are compared, the baseline gets whatever scores it lacks that cost nothing."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from everdict_dagster.judges.evidence import shown_to
+from everdict_dagster.judges.protocol import CannotJudgeError, Judge
+from everdict_dagster.operations.build.judges import costs_money, kind_of
+from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation.gaps import find_gaps
+from everdict_dagster.operations.evaluation.pipeline import fill
+from everdict_dagster.operations.evaluation.plan import Plan, make_plan
+from everdict_dagster.operations.evaluation.reuse import earlier_verdicts
+from everdict_dagster.operations.results import baselines
+from everdict_dagster.operations.results.compare import compare
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.results.comparisons import Comparison
+from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.records.specs.project import SuiteSpec
+
+
+def finish(plan: Plan, evaluation: Evaluation) -> Scorecard:
+    """Its scorecard, gated against a baseline that has the same built-in judges."""
+    context, suite = plan.context, plan.suite
+    chosen = baselines.chosen_for(context, evaluation, plan.baseline)
+    is_gated = chosen or suite.is_gated or evaluation.judged_set
+    name = baselines.name_of(context, suite, evaluation, chosen) if is_gated else None
+    if name and name != evaluation.name and (baseline := context.store.find(suite.id, name)):
+        free = replace(plan, agent=None, baseline=None, fresh=False)
+        scored = _score_for_free(free, baseline, {judge.digest for judge in plan.refs_of(evaluation)})
+        # The suite's baseline is exported by its scorecard. Any other keeps the decision that it got.
+        if scored and plan.by_own_judges and name == baselines.name_of(context, suite, baseline):
+            with context.store.read(baseline, plan.refs_of(baseline)) as reader:
+                is_scored = reader.is_scored()
+            if is_scored:
+                free.finish(baseline)
+    return plan.finish(evaluation)
+
+
+def compare_alike(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:
+    before, after = (context.store.scorecard(suite.id, name) for name in (baseline, candidate))
+    if before and after and _digests(after) != _digests(before):
+        plan = make_plan(context, suite, evaluations=[baseline, candidate], baseline=baseline)
+        _score_for_free(plan, context.store.evaluation(suite.id, baseline), _digests(after))
+        _score_for_free(plan, context.store.evaluation(suite.id, candidate), _digests(before))
+    return compare(context, suite, baseline, candidate)
+
+
+def _digests(card: Scorecard) -> set[str]:
+    return {judge.digest for judge in card.judges}
+
+
+def _score_for_free(plan: Plan, baseline: Evaluation, wanted: Collection[str]) -> bool:
+    """Whether its scorecard lacked any of the judges with these digests that could score it at no cost."""
+    card = plan.context.store.scorecard(baseline.suite, baseline.name)
+    lacking = set(wanted) - _digests(card) if card else set()
+    judges = [
+        judge
+        for judge in plan.judges_of(baseline)
+        if judge.ref.digest in lacking and kind_of(judge.ref).is_instant and _is_free(plan, baseline, judge)
+    ]
+    if judges:
+        fill(plan, [baseline], judges)
+    return bool(judges)
+
+
+def _is_free(plan: Plan, baseline: Evaluation, judge: Judge) -> bool:
+    """Graders with a model are, if its every reply is stored."""
+    if not costs_money(judge):
+        return True
+    judge.remember(earlier_verdicts(plan, [baseline], judge.ref).exchanges)
+    for run in plan.context.store.stream_runs(baseline, find_gaps(plan, baseline, [judge]).unjudged[judge]):
+        try:
+            if not judge.has_replies_for(shown_to(judge, run)):
+                return False
+        except CannotJudgeError:
+            continue
+    return True

@@ -170,6 +170,10 @@ OBSERVATION = {
         inspect_log(SAMPLE | {"messages": [TURN], "scores": {"s": {"value": "C"}}, "metadata": {}}),
         {"schema_version": "ATIF-v1.7", "session_id": "s", "steps": [STEP | {"metrics": {"prompt_tokens": 1}}]},
         {"traces": [INGESTED]},
+        {"id": "r", "run_type": "llm", "outputs": TURN, "extra": {"metadata": {}}, "feedback_stats": {"s": {"avg": 1}}},
+        {"span_id": "s", "root_span_id": "s", "span_attributes": {"type": "llm"}, "metrics": {"start": 1}},
+        {"context.trace_id": "t", "context.span_id": "s", "name": "n", "start_time": 1, "attributes.llm": {"a": 1}},
+        {"info": {"assessments": [{"name": "n", "feedback": {"value": 1}}]}, "data": {"spans": [span(1, {})]}},
         {"request": {"messages": [TURN]}, "response": {"choices": [{"message": TURN}], "usage": {"input_tokens": 1}}},
     ],
 )

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from everdict_dagster.importers.recorded import Recorded
-from everdict_dagster.importers.traces.conventions import model_call
-from everdict_dagster.importers.traces.messages import reports_error
 from everdict_dagster.importers.traces.runs import Notes, run_of
 from everdict_dagster.importers.traces.spans import first_of, milliseconds, nanoseconds
+from everdict_dagster.importers.traces.usage import model_call
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.traces import Event
@@ -60,7 +59,7 @@ def _step_events(step: dict[str, Json], model: Json) -> Iterator[Event]:
     for number, result in enumerate(results):
         in_order = calls[number]["tool_call_id"] if len(calls) == len(results) else None
         if call_id := result.get("source_call_id") or in_order:
-            failed = reports_error(result) or reports_error(result.get("extra"))
+            failed = chat.reports_error(result) or chat.reports_error(result.get("extra"))
             yield traces.tool_result(str(call_id), chat.result_text(result.get("content")), ok=not failed)
         elif result.get("content") is not None:
             yield {"kind": "env_action", "action": "observation", "detail": chat.result_text(result["content"])}

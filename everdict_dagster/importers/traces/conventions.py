@@ -1,18 +1,17 @@
 """What a span's attributes mean, by the GenAI conventions, OpenInference, MLflow and their relatives."""
 
-from contextlib import suppress
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from everdict_dagster.importers.traces import messages
-from everdict_dagster.importers.traces.spans import Span, SpanEvent, first_of
+from everdict_dagster.importers.traces import messages, usage
+from everdict_dagster.importers.traces.spans import Span, SpanEvent, first_of, shape_of, unquoted
 from everdict_dagster.records.base.json import Json, as_text
 from everdict_dagster.records.data import traces
-from everdict_dagster.records.data.chat import decoded
+from everdict_dagster.records.data.chat import decoded, reports_error
 from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
-Kind: TypeAlias = Literal["llm", "tool", "other"]
+Kind: TypeAlias = Literal["llm", "tool", "retriever", "other"]
 
 _KIND_KEYS = (
     "gen_ai.operation.name",
@@ -27,20 +26,56 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("chat", "text_completion", "generate_content", "llm", "chat_model", "generation"), "llm"),
     **dict.fromkeys(("execute_tool", "tool", "function"), "tool"),
     **dict.fromkeys(("invoke_agent", "create_agent", "invoke_workflow", "agent", "chain", "workflow"), "other"),
-    **dict.fromkeys(("embeddings", "embedding", "retrieval", "retriever", "reranker"), "other"),
+    **dict.fromkeys(("embeddings", "embedding", "reranker", "prompt", "parser"), "other"),
+    **dict.fromkeys(("retrieval", "retriever"), "retriever"),
 }
-_MODEL = ("gen_ai.request.model", "gen_ai.response.model", "mlflow.llm.model", "llm.model_name", "embedding.model_name")
-_INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-_OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
+_MODEL = (
+    "gen_ai.request.model",
+    "gen_ai.response.model",
+    "mlflow.llm.model",
+    "llm.model_name",
+    "embedding.model_name",
+    "ai.model.id",
+)
+_RESPONSE_ID = ("gen_ai.response.id", "ai.response.id", "llm.response.id")
+_INPUT_TOKENS = (
+    "gen_ai.usage.input_tokens",
+    "gen_ai.usage.prompt_tokens",
+    "llm.token_count.prompt",
+    "ai.usage.inputTokens",
+    "ai.usage.promptTokens",
+)
+_OUTPUT_TOKENS = (
+    "gen_ai.usage.output_tokens",
+    "gen_ai.usage.completion_tokens",
+    "llm.token_count.completion",
+    "ai.usage.outputTokens",
+    "ai.usage.completionTokens",
+)
 _CACHE_READ = (
     "gen_ai.usage.cache_read.input_tokens",
     "gen_ai.usage.cache_read_input_tokens",
+    "gen_ai.usage.cache_read_tokens",
+    "gen_ai.usage.cached_tokens",
+    "gen_ai.usage.input_tokens.cached",
+    "gen_ai.usage.details.cache_read_tokens",
+    "gen_ai.usage.details.cache_read_input_tokens",
     "llm.token_count.prompt_details.cache_read",
+    "ai.usage.inputTokenDetails.cacheReadTokens",
+    "ai.usage.cachedInputTokens",
 )
 _CACHE_WRITE = (
     "gen_ai.usage.cache_creation.input_tokens",
     "gen_ai.usage.cache_creation_input_tokens",
+    "gen_ai.usage.cache_creation_tokens",
+    "gen_ai.usage.cache_write.input_tokens",
+    "gen_ai.usage.cache_write_input_tokens",
+    "gen_ai.usage.cache_write_tokens",
+    "gen_ai.usage.input_tokens.cache_write",
+    "gen_ai.usage.details.cache_write_tokens",
+    "gen_ai.usage.details.cache_creation_input_tokens",
     "llm.token_count.prompt_details.cache_write",
+    "ai.usage.inputTokenDetails.cacheWriteTokens",
 )
 _COST = ("everdict.cost.usd", "gen_ai.usage.cost", "llm.cost.total", "operation.cost")
 _TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
@@ -80,6 +115,7 @@ _OUTPUT = (
     "everdict.output",
     "mlflow.spanOutputs",
     "gcp.vertex.agent.llm_response",
+    "ai.response.object",
     "ai.response.text",
     "traceloop.entity.output",
     "langfuse.observation.output",
@@ -87,24 +123,17 @@ _OUTPUT = (
     "output.value",
     "output",
 )
-_FLATTENED = ("llm.input_messages.", "llm.output_messages.", "gen_ai.prompt.", "gen_ai.completion.")
+_FLATTENED = (
+    "llm.input_messages.",
+    "llm.output_messages.",
+    "gen_ai.prompt.",
+    "gen_ai.completion.",
+    "retrieval.documents.",
+)
+_WHOLE_REPLY = ("mlflow.spanOutputs", "langfuse.observation.output", "output.value", "output")
+_ENVELOPE_KEYS = ("usage", "usage_metadata", "model", "finish_reason", "stop_reason", "choices", "generations")
 _DETAILS_EVENTS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion")
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
-
-
-def amount(value: Json) -> float | None:
-    """A count or a price. Text that holds a number is one."""
-    with suppress(ValueError, TypeError, OverflowError):
-        if not isinstance(value, bool) and 0 <= (number := float(value)) < 2**53:
-            return number
-    return None
-
-
-def model_call(model: Json, tokens: tuple[Json, Json], usd: Json = None, cached: tuple[Json, Json] = (0, 0)) -> Event:
-    """`tokens` are in and out. `cached` are those among the first that were read from and written to a cache."""
-    sent, received, read, written = (None if (n := amount(given)) is None else int(n) for given in (*tokens, *cached))
-    event = traces.llm_call(as_text(model or "unknown"), sent, received, amount(usd))
-    return event | {key: count for key, count in (("cacheReadTokens", read), ("cacheWriteTokens", written)) if count}
 
 
 class Reading:
@@ -113,9 +142,12 @@ class Reading:
     def __init__(self, span: Span, mapping: TraceMapping) -> None:
         self.span, self._mapping = span, mapping
         self.logs: list[SpanEvent] = []
+        self.notes: list[str] = []
         self._values = _unflattened(span.attributes) | self._in_events() | span.attributes
-        self.call = self._model_call()
+        self.call = self._model_call({})
         self.kind = self._kind()
+        if self.kind == "llm":
+            self.call = self._model_call(usage.in_reply(decoded(self.value(*_WHOLE_REPLY))))
 
     def _in_events(self) -> dict[str, Json]:
         """The messages that span events carry, under the names of the attributes that replaced those events."""
@@ -146,18 +178,23 @@ class Reading:
         holder = decoded(self.value(key))
         return holder.get(name) if isinstance(holder, dict) else None
 
-    def _model_call(self) -> Event:
-        mapping, usage = self._mapping, "mlflow.chat.tokenUsage"
-        sent, received, usd = (
-            self._inside(*nested) if (found := self.value(*keys)) is None else found
-            for keys, nested in (
-                ((*mapping.input_tokens, *_INPUT_TOKENS), (usage, "input_tokens")),
-                ((*mapping.output_tokens, *_OUTPUT_TOKENS), (usage, "output_tokens")),
-                ((*mapping.cost_usd, *_COST), ("mlflow.llm.cost", "total_cost")),
-            )
+    def _model_call(self, in_reply: dict[str, Json]) -> Event:
+        """Attributes count over what the reply says of itself."""
+        mapping, counted = self._mapping, decoded(self.value("mlflow.chat.tokenUsage"))
+        others = in_reply | {usage.COST: self._inside("mlflow.llm.cost", "total_cost") or in_reply.get(usage.COST)}
+        if isinstance(counted, dict):
+            others |= usage.attributes_of(counted)
+
+        def told(*keys: str) -> Json:
+            return first_of(others, *keys) if (found := self.value(*keys)) is None else found
+
+        call = usage.model_call(
+            told(*mapping.model, *_MODEL),
+            (told(*mapping.input_tokens, *_INPUT_TOKENS), told(*mapping.output_tokens, *_OUTPUT_TOKENS)),
+            told(*mapping.cost_usd, *_COST),
+            (told(*_CACHE_READ), told(*_CACHE_WRITE)),
         )
-        cached = self.value(*_CACHE_READ), self.value(*_CACHE_WRITE)
-        return model_call(self.value(*mapping.model, *_MODEL), (sent, received), usd, cached)
+        return call | {"responseId": str(response_id)} if (response_id := told(*_RESPONSE_ID)) else call
 
     def _kind(self) -> Kind:
         """What the span says it is counts first: tools and agents carry model attributes too."""
@@ -166,6 +203,8 @@ class Reading:
                 return kind
         if first_of(self._values, *self._mapping.tool_name, *_TOOL_NAME):
             return "tool"
+        if operation := self._values.get("ai.operationId"):  # Vercel's AI SDK
+            return "llm" if str(operation).endswith((".doGenerate", ".doStream")) else "other"
         return "llm" if "cost" in self.call or first_of(self._values, *self._mapping.model, *_MODEL) else "other"
 
     @property
@@ -184,16 +223,35 @@ class Reading:
 
     @cached_property
     def reply(self) -> list[Event]:
+        text, calls = self.value("ai.response.text", "ai.response.object"), self.value("ai.response.toolCalls")
+        if self.kind == "llm" and (text or calls) and self.value(*self._mapping.message_text, _OUTPUT[0]) is None:
+            asked = messages.events_in({"tool_calls": calls}, "assistant") if calls else []
+            said = [traces.message("assistant", as_text(text))] if text else []
+            return said + asked
+        if self.value("ai.response.object") is not None:
+            return []  # the object is the result, whatever its keys are named
         return self._said(self.output, "assistant")
+
+    @property
+    def continues(self) -> bool:
+        """Whether the server keeps the history, so that the request holds only what is new."""
+        request = decoded(self.value("input.value", "mlflow.spanInputs", "input"))
+        stored = first_of(request, "previous_response_id", "conversation") if isinstance(request, dict) else None
+        return bool(stored or self.value("previous_response_id"))
 
     def _said(self, value: Json, role: str) -> list[Event]:
         if self.kind != "llm":
             return messages.events_in(value, role, loosely=True)
-        if decoded(value) in (None, "", [], {}):
+        if (parsed := decoded(value)) in (None, "", [], {}):
             return []
-        said = messages.events_in(value, role)
-        # Data of no known shape is kept as text. A message with no content is known, and says nothing.
-        return said if said or '"role"' in as_text(value) else [traces.message(role, as_text(value))]
+        if (said := messages.events_in(value, role)) or '"role"' in as_text(value):  # a message may say nothing
+            return said
+        if role == "assistant" and not (isinstance(parsed, dict) and parsed.keys() & set(_ENVELOPE_KEYS)):
+            self.notes.append(f"Model replies that are no message, and count as a JSON answer ({shape_of(parsed)})")
+            return [traces.message(role, as_text(value))]
+        side = "requests" if role == "user" else "replies"
+        what = f"Model {side} of no known form ({shape_of(parsed)}), whose messages are not read"
+        return [messages.unread(what, parsed)]
 
     @property
     def own_message(self) -> Event | None:
@@ -210,7 +268,18 @@ class Reading:
 
     @property
     def tool_call_id(self) -> str:
-        return str(self.value(*self._mapping.tool_call_id, *_TOOL_CALL_ID) or "")
+        return str(self.value(*self._mapping.tool_call_id, *_TOOL_CALL_ID) or self._tool_message.get("id") or "")
+
+    @cached_property
+    def _tool_message(self) -> Event:
+        """LangChain's tools return their result inside a message."""
+        output = decoded(self.output)
+        is_message = isinstance(output, dict) and any(
+            isinstance(part, dict) and part.keys() >= {"tool_call_id", "content"}
+            for part in (output, output.get("data"), output.get("kwargs"))
+        )
+        said = messages.events_in(output, "assistant") if is_message else []
+        return next(iter(traces.of_kind(said, "tool_result")), {})
 
     @property
     def tool_args(self) -> Json:
@@ -219,8 +288,10 @@ class Reading:
     @property
     def tool_result(self) -> tuple[str, bool]:
         """Its text, and whether it succeeded."""
+        if self._tool_message and self.value(*self._mapping.tool_result) is None:
+            return self._tool_message["output"], self.error is None and self._tool_message["ok"]
         output = self._payload(*self._mapping.tool_result, *_TOOL_RESULT, *_OUTPUT)
-        flagged = messages.reports_error(decoded(output)) or self.value("gen_ai.tool.status") == "error"
+        flagged = reports_error(decoded(output)) or self.value("gen_ai.tool.status") == "error"
         return as_text(self.error or "" if output is None else output), self.error is None and not flagged
 
     def _payload(self, *keys: str) -> Json:
@@ -230,7 +301,7 @@ class Reading:
         if key in ("gen_ai.input.messages", "gen_ai.output.messages") and not isinstance(decoded(value), str):
             for event in messages.events_in(value, "assistant"):
                 return first_of(event, "args", "output", "text")
-        return value
+        return unquoted(value) if key == "ai.toolCall.result" else value
 
     @cached_property
     def error(self) -> str | None:

@@ -22,13 +22,15 @@ MAX_EXPANSION = 512
 
 _LINE_FORMATS = (".jsonl", ".ndjson")
 JSON_FORMATS = (".json", *_LINE_FORMATS)
-_BETWEEN_OBJECTS = re.compile(r"(?<=^\})\s*(?=^\{)", re.MULTILINE)
+CONSOLE_FORMATS = (".log", ".txt")
+_BETWEEN_OBJECTS = re.compile(r"(?<=^\})\s*(?=\{)", re.MULTILINE)
+_NODE_CONSOLE = re.compile(r"\{\s+(resource|traceId): ")
 _ZSTANDARD = 93
 
 
 def documents(path: Path) -> Iterator[tuple[str, Json]]:
     """Collectors write a document a line, and console exporters one after another, also to a `.json` file."""
-    if format_of(path) in _LINE_FORMATS:
+    if format_of(path) in _LINE_FORMATS and next(text.lines(path), "").strip() not in ("{", "["):
         yield from json_lines(path)
         return
     with text.opened(path) as file:
@@ -37,6 +39,9 @@ def documents(path: Path) -> Iterator[tuple[str, Json]]:
             first = load(start := next(lines, ""))
         except ValueError:
             parts = _BETWEEN_OBJECTS.split(_within_limit(path, start + file.read(MAX_DOCUMENT_BYTES + 1 - len(start))))
+            if _NODE_CONSOLE.match(parts[0]):
+                problem = "is what Node's ConsoleSpanExporter prints, which is not JSON and cuts long values"
+                raise InputError(f"{path} {problem}. Export the spans as OTLP JSON.") from None
             for number, part in enumerate(parts, 1):
                 place = f"{path}, document {number}" if len(parts) > 1 else str(path)
                 yield place, text.parse_json(part, place)

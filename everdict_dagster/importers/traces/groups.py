@@ -43,7 +43,13 @@ class SpanGroups:
                 raise InputError(f"The trace {name} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for one run.")
             query = "SELECT place, span FROM contents WHERE rowid IN (SELECT value FROM json_each(?)) ORDER BY rowid"
             rows = self._database.execute(query, (f"[{listed}]",)).fetchall()
-            spans = {(span.trace_id, span.id): span for span in (pickle.loads(content) for _, content in rows)}
-            if repeats := len(rows) - len(spans):
-                self._notes["Spans that were given again, of which the last copy counts"] += repeats
-            yield rows[0][0], name, list(spans.values())
+            yield rows[0][0], name, self._merged([pickle.loads(content) for _, content in rows])
+
+    def _merged(self, given: list[Span]) -> list[Span]:
+        spans: dict[tuple[str, str], Span] = {}
+        for span in sorted(given, key=lambda span: span.is_update):
+            earlier = spans.get(key := (span.trace_id, span.id))
+            if earlier and not span.is_update:
+                self._notes["Spans that were given again, of which the last copy counts"] += 1
+            spans[key] = earlier.updated(span) if earlier and span.is_update else span
+        return list(spans.values())

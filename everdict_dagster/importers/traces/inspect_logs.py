@@ -6,8 +6,8 @@ from itertools import takewhile
 
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.traces import messages
-from everdict_dagster.importers.traces.conventions import amount, model_call
 from everdict_dagster.importers.traces.runs import Notes, end_with, run_of, score_of
+from everdict_dagster.importers.traces.usage import amount, model_call
 from everdict_dagster.records.base.json import Json, as_text
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.scores import Score

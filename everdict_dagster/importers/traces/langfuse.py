@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from everdict_dagster.importers.traces.conventions import amount
 from everdict_dagster.importers.traces.runs import Notes, score_of
 from everdict_dagster.importers.traces.spans import Span, first_of, nanoseconds
+from everdict_dagster.importers.traces.usage import CACHE_READ, CACHE_WRITE, amount
 from everdict_dagster.records.base.json import Json, load
 from everdict_dagster.records.data.chat import decoded
 
@@ -90,4 +90,8 @@ def _usage(given: dict[str, Json]) -> dict[str, Json]:
     sent, received = total("input", "inputUsage", "promptTokens"), total("output", "outputUsage", "completionTokens")
     usd = (given.get("costDetails") or {}).get("total") or given.get("totalCost") or given.get("calculatedTotalCost")
     tokens = {"gen_ai.usage.input_tokens": sent, "gen_ai.usage.output_tokens": received} if sent or received else {}
-    return tokens | {"gen_ai.usage.cost": usd or None}
+    cached = {
+        CACHE_READ: first_of(details, "input_cached_tokens", "input_cache_read", "cache_read_input_tokens"),
+        CACHE_WRITE: first_of(details, "input_cache_creation", "cache_creation_input_tokens"),
+    }
+    return tokens | cached | {"gen_ai.usage.cost": usd or None}

@@ -1,14 +1,13 @@
 """OTLP JSON, Tempo's variant of it, and spans without an envelope."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from everdict_dagster.importers.traces.runs import Notes
-from everdict_dagster.importers.traces.spans import Span, SpanEvent, first_of, hex_id, nanoseconds
-from everdict_dagster.records.base.json import Json, load
+from everdict_dagster.importers.traces.spans import Span, SpanEvent, first_of, hex_id, nanoseconds, unquoted
+from everdict_dagster.records.base.json import Json
 
 _ENVELOPES = ("resourceSpans", "resource_spans", "batches")
-_OTHER_SIGNALS = ("resourceLogs", "resourceMetrics")
+_OTHER_SIGNALS = ("resourceLogs", "resourceMetrics", "resource_logs", "resource_metrics")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
 _TRACE_ID = ("traceId", "trace_id", "context.trace_id")
 _SPAN_ID = ("spanId", "span_id", "context.span_id")
@@ -19,9 +18,16 @@ _END = ("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime", "end_tim
 def recognises(document: dict[str, Json]) -> bool:
     if isinstance(first_of(document, *_ENVELOPES[:2], *_OTHER_SIGNALS), list) or _is_tempo(document.get("batches")):
         return True
+    if _is_log_record(document):
+        return True
     ids = _with_context(document)
     has_ids = first_of(ids, *_TRACE_ID) and first_of(ids, *_SPAN_ID)
     return bool(has_ids) and "name" in document and not document.keys().isdisjoint((*_START, "attributes"))
+
+
+def _is_log_record(document: dict[str, Json]) -> bool:
+    """As a console exporter prints them among the spans."""
+    return document.keys() >= {"body", "severity_number", "trace_id"}
 
 
 def _is_tempo(batches: Json) -> bool:
@@ -30,14 +36,17 @@ def _is_tempo(batches: Json) -> bool:
 
 def read(place: str, document: dict[str, Json], notes: Notes) -> Iterator[Span]:
     batches = first_of(document, *_ENVELOPES)
-    if first_of(document, *_OTHER_SIGNALS) is not None:
+    if first_of(document, *_OTHER_SIGNALS) is not None or _is_log_record(document):
         notes["OTLP documents of logs or metrics, which are not read"] += 1
     elif batches is None:
-        yield _span(document, _resource(document))
+        yield span_of(document, _resource(document))
     for batch in batches or []:
         resource = _resource(batch)
         for scope in first_of(batch, *_SCOPES) or []:
-            yield from (_span(span, resource) for span in scope.get("spans") or [])
+            for span in scope.get("spans") or []:
+                if first_of(span, "droppedAttributesCount", "dropped_attributes_count"):
+                    notes["Spans from which their tracer dropped attributes, so that messages may be missing"] += 1
+                yield span_of(span, resource)
 
 
 def _with_context(span: dict[str, Json]) -> dict[str, Json]:
@@ -49,14 +58,14 @@ def _resource(holder: dict[str, Json]) -> dict[str, Json]:
     return _attributes(resource.get("attributes", resource))
 
 
-def _span(given: dict[str, Json], resource: dict[str, Json]) -> Span:
+def span_of(given: dict[str, Json], resource: dict[str, Json]) -> Span:
     span = _with_context(given)
     trace_id, span_id = hex_id(first_of(span, *_TRACE_ID), 16), hex_id(first_of(span, *_SPAN_ID), 8)
     if not (trace_id and span_id):
         raise ValueError(f"the span {span.get('name')!r} has no {'span' if trace_id else 'trace'} id")
     attributes = _attributes(span.get("attributes"))
-    if "mlflow.spanType" in attributes or "mlflow.traceRequestId" in attributes:
-        attributes = {key: _unquoted(value) for key, value in attributes.items()}
+    if "mlflow.spanType" in attributes or "mlflow.traceRequestId" in attributes:  # which are all JSON, text too
+        attributes = {key: unquoted(value) for key, value in attributes.items()}
     if isinstance(kind := span.get("span_kind"), str):  # Phoenix keeps it beside the attributes
         attributes.setdefault("openinference.span.kind", kind)
     return Span(
@@ -71,13 +80,6 @@ def _span(given: dict[str, Json], resource: dict[str, Json]) -> Span:
         error=_error(span),
         events=[_event(event) for event in first_of(span, "events", "span_events") or []],
     )
-
-
-def _unquoted(value: Json) -> Json:
-    """MLflow writes every attribute as JSON, text too."""
-    with suppress(ValueError):
-        return load(value) if isinstance(value, str) and (value.startswith('"') or value == "null") else value
-    return value
 
 
 def _event(event: dict[str, Json]) -> SpanEvent:

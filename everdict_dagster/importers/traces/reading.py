@@ -8,11 +8,26 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from everdict_dagster.importers import tables
+from everdict_dagster.importers import tables, text
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.run_tables import NoOutputError, RunTable
-from everdict_dagster.importers.traces import atif, exchanges, files, ingest, inspect_logs, jaeger, langfuse, otlp
+from everdict_dagster.importers.traces import (
+    atif,
+    braintrust,
+    exchanges,
+    files,
+    frames,
+    ingest,
+    inspect_logs,
+    jaeger,
+    langfuse,
+    langsmith,
+    mlflow,
+    otlp,
+    phoenix,
+)
 from everdict_dagster.importers.traces.groups import SpanGroups
+from everdict_dagster.importers.traces.messages import UNREAD
 from everdict_dagster.importers.traces.runs import Notes, name_scores_apart
 from everdict_dagster.importers.traces.span_runs import recorded_of
 from everdict_dagster.importers.traces.spans import MALFORMED, Span
@@ -22,7 +37,7 @@ from everdict_dagster.records.data import chat
 from everdict_dagster.records.data.traces import checked_event
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
-_WRAPPERS = ("data", "spans", "traces", "trace", "result", "results", "interactions")
+_WRAPPERS = ("data", "spans", "traces", "trace", "result", "results", "interactions", "runs", "events")
 
 
 class Format(NamedTuple):
@@ -32,6 +47,12 @@ class Format(NamedTuple):
 
 
 _INSPECT = Format("Inspect logs", inspect_logs.recognises, inspect_logs.read)
+_FRAME_FORMATS = (
+    Format("Phoenix spans", phoenix.recognises, phoenix.read),
+    Format("LangSmith runs", langsmith.recognises, langsmith.read),
+    Format("Braintrust spans", braintrust.recognises, braintrust.read),
+    Format("MLflow traces", mlflow.recognises, mlflow.read),
+)
 
 
 def read_runs(
@@ -54,7 +75,8 @@ class _Reader:
         self._table, self._groups, self._notes, self._is_filtered = table, groups, notes, is_filtered
         self._table_columns = set(map(tables.column_key, table.needed))
         self._formats = [
-            Format("OTLP JSON (also Tempo exports and flat span lists)", otlp.recognises, otlp.read),
+            *_FRAME_FORMATS,
+            Format("OTLP JSON (also Tempo exports, flat span lists and console output)", otlp.recognises, otlp.read),
             Format("Jaeger exports", jaeger.recognises, jaeger.read),
             Format("Langfuse exports", langfuse.recognises, langfuse.read),
             _INSPECT,
@@ -78,6 +100,12 @@ class _Reader:
             if suffix == ".eval":
                 for place, member in files.zipped_documents(path, inspect_logs.ARCHIVE_MEMBERS):
                     yield from self._read_as(_INSPECT, place, member)
+            elif suffix in files.CONSOLE_FORMATS and next(text.lines(path), "").startswith("{"):
+                for place, document in files.documents(path):
+                    yield from self._read_traces(place, document)
+            elif suffix in frames.FORMATS and not is_mapped and (known := _frame_format(path)):
+                for place, row in frames.rows(path):
+                    yield from self._read_as(known, place, row)
             elif suffix not in tables.READERS:
                 raise InputError(f"{path}: unknown format. {self._known}")
             elif suffix in files.JSON_FORMATS and not is_mapped:
@@ -137,23 +165,30 @@ class _Reader:
                 if isinstance(found, Span):
                     self._groups.add(place, found)
                 else:
-                    yield _checked(found)
+                    yield _checked(found, self._notes)
 
     def grouped(self, mapping: TraceMapping) -> Iterator[Recorded]:
         self._table.columns.check_all_seen()
         for place, name, spans in self._groups:
             with _blamed_on(place, f"the trace {name}"):
-                yield _checked(recorded_of(place, name, spans, mapping, self._notes))
+                yield _checked(recorded_of(place, name, spans, mapping, self._notes), self._notes)
+
+
+def _frame_format(path: Path) -> Format | None:
+    first = frames.first_row(path)
+    return next((known for known in _FRAME_FORMATS if known.recognises(first)), None)
 
 
 def _as_row(document: Json) -> Json:
     return {"messages": document} if isinstance(document, list) and chat.is_conversation(document) else document
 
 
-def _checked(recorded: Recorded) -> Recorded:
+def _checked(recorded: Recorded, notes: Notes) -> Recorded:
     """Readers pass on what files hold, and the store relies on the types of events."""
     for event in recorded.run.trace:
         checked_event(event)
+        if event["kind"] == "span" and event["name"] == UNREAD and "what" in event.get("attributes", {}):
+            notes[event["attributes"]["what"]] += 1
     return name_scores_apart(recorded)
 
 

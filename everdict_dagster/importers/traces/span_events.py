@@ -1,8 +1,9 @@
 """The one mapping from spans to trace events."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from everdict_dagster.importers.traces.conventions import Reading
+from everdict_dagster.importers.traces.repeats import Repeats
 from everdict_dagster.importers.traces.spans import Span, Tree, milliseconds
 from everdict_dagster.importers.traces.transcript import Call, Transcript
 from everdict_dagster.records.base.json import as_text, dump
@@ -25,38 +26,15 @@ class Timeline:
         self.readings = {span: Reading(span, mapping) for span in tree.spans}
         self.transcript = Transcript()
         self._calls: dict[Span, Call] = {}
-        self._counted = self._counted_spans()
-        self.speakers = self._innermost(
+        self._repeats = Repeats(tree, self.readings)
+        self._counted = self._repeats.model_calls()
+        self.speakers = self._repeats.innermost(
             lambda reading: reading.kind == "llm" and bool(reading.request or reading.reply)
         )
-        self._repliers = self._innermost(lambda reading: reading.kind == "llm" and bool(reading.reply))
+        self._repliers = self._repeats.innermost(lambda reading: reading.kind == "llm" and bool(reading.reply))
         for time, _, number, is_end in sorted(self._moments()):
             (self._end if is_end else self._start)(self.readings[tree.spans[number]], time)
         self.transcript.events.sort(key=lambda event: event["t"])
-
-    def _wrappers(self, span: Span) -> Iterator[Span]:
-        """The spans that may repeat this one. A model call does not repeat the calls that its tools make."""
-        beyond_tool = False
-        for ancestor in self._tree.ancestors(span):
-            kind = self.readings[ancestor].kind
-            beyond_tool = beyond_tool or kind == "tool"
-            if not (beyond_tool and kind == "llm"):
-                yield ancestor
-
-    def _innermost(self, has: Callable[[Reading], bool]) -> dict[Span, Reading]:
-        found = {span: reading for span, reading in self.readings.items() if has(reading)}
-        wrappers = {wrapper for span in found for wrapper in self._wrappers(span)}
-        return {span: reading for span, reading in found.items() if span not in wrappers}
-
-    def _counted_spans(self) -> set[Span]:
-        """One span for each model call. Instrumentations nest, and parents repeat their children's tokens."""
-        metered = self._innermost(lambda reading: "cost" in reading.call)
-        return metered.keys() | {
-            span
-            for span in self._innermost(lambda reading: reading.kind == "llm")
-            if "cost" not in self.readings[span].call
-            and not any(wrapper in metered and metered[wrapper].kind == "llm" for wrapper in self._wrappers(span))
-        }
 
     def _moments(self) -> Iterator[tuple[int, bool, int, bool]]:
         """At the same instant, what ends comes before what starts."""
@@ -78,12 +56,12 @@ class Timeline:
         span, transcript = reading.span, self.transcript
         stamp, duration = self._stamp(span, time), milliseconds(span.end - span.start)
         if span in self.speakers:
-            transcript.request(reading.request, stamp)
+            transcript.request(reading.request, stamp, all_new=reading.continues)
         if span in self._counted:
-            transcript.add(reading.call | {"latencyMs": duration}, stamp)
+            transcript.add(self._counted[span] | {"latencyMs": duration}, stamp)
         if reading.value("everdict.plane") == "placement":
             transcript.add({"kind": "infra", "scope": "placement", "message": span.name}, stamp)
-        elif reading.kind == "tool" and not self._repeats_parent(reading):
+        elif reading.kind == "tool" and not self._repeats.is_told_by_another(reading):
             event = traces.tool_call(reading.tool_call_id, reading.tool_name, reading.tool_args)
             self._calls[span] = transcript.call(event, "span", stamp | {"durationMs": duration})
         elif reading.kind != "llm" or span not in self._counted:
@@ -95,17 +73,13 @@ class Timeline:
             text = f"{log.name} {dump(log.attributes)}" if log.attributes else log.name
             transcript.add({"kind": "log", "stream": stream, "text": text}, self._stamp(span, log.time or span.start))
 
-    def _repeats_parent(self, tool: Reading) -> bool:
-        """Two instrumentations of one tool call."""
-        if (parent := self._tree.parent(tool.span)) is None or (outer := self.readings[parent]).kind != "tool":
-            return False
-        same_id = tool.tool_call_id and tool.tool_call_id == outer.tool_call_id
-        return outer.tool_name == tool.tool_name and bool(same_id or outer.tool_args == tool.tool_args)
-
     def _end(self, reading: Reading, time: int) -> None:
         span, stamp = reading.span, self._stamp(reading.span, time)
         if span in self._repliers:
             self.transcript.reply(reading.reply, stamp)
+        elif not self._repliers and reading.kind == "other" and self._tree.parent(span) is None:
+            # With no span of a model, the conversation that the agent returns may alone tell its tool calls.
+            self.transcript.request([event for event in reading.reply if event["kind"].startswith("tool_")], stamp)
         if span in self._calls:
             self.transcript.result(self._calls[span], *reading.tool_result, stamp)
         if reading.error is not None:

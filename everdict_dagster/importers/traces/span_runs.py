@@ -2,7 +2,7 @@
 
 from everdict_dagster.importers.datasets import id_text
 from everdict_dagster.importers.recorded import Recorded
-from everdict_dagster.importers.traces import evidence
+from everdict_dagster.importers.traces import evidence, retrieval
 from everdict_dagster.importers.traces.conventions import Reading
 from everdict_dagster.importers.traces.runs import Notes, end_with, run_of
 from everdict_dagster.importers.traces.span_events import Timeline
@@ -17,7 +17,7 @@ from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 def recorded_of(place: str, name: str, spans: list[Span], mapping: TraceMapping, notes: Notes) -> Recorded:
     """`name` serves as the case id if no span has one."""
-    tree = Tree(spans)
+    tree = _without_scorers(Tree(spans))
     timeline = Timeline(tree, mapping, tree.start)
     speakers = list(timeline.speakers.values())
     opening = _opening(_enclosing(tree, timeline, speakers[:1]))
@@ -25,10 +25,18 @@ def recorded_of(place: str, name: str, spans: list[Span], mapping: TraceMapping,
     events = [event for event in opening if not timeline.transcript.has_told(event)] + timeline.transcript.events
     case_id = next((id_text(found) for span in tree.spans if (found := _case_id(span, mapping)) not in (None, "")), "")
 
-    run = run_of(case_id or name, _system_first(events), task=task)
+    example = {key: value for span in reversed(tree.spans) for key, value in span.case.items()}
+    run = run_of(
+        case_id or example.get("id") or name, _system_first(events), task=task, expected=example.get("expected")
+    )
     last_speaker = sorted(speakers, key=lambda reading: reading.span.end)[-1:]
     _close(run, _enclosing(tree, timeline, last_speaker, latest_first=True))
     evidence.gather(run, tree, mapping, notes)
+    if (contexts := retrieval.contexts(tree, timeline.readings, notes)) is not None:
+        run.evidence = (run.evidence or {}) | {"contexts": contexts}
+    notes.update(note for reading in timeline.readings.values() for note in reading.notes)
+    if {child for span in spans for child in span.child_ids} - {span.id for span in spans}:
+        notes["Traces that were exported without some of their child runs, so that calls may be missing"] += 1
     run.duration_ms = milliseconds(tree.end - tree.start) if tree.start and tree.end else None
     if run.answer is None:
         roots = (reading for span, reading in timeline.readings.items() if tree.parent(span) is None)
@@ -37,6 +45,15 @@ def recorded_of(place: str, name: str, spans: list[Span], mapping: TraceMapping,
         else:
             notes["Traces in which no answer was found (`traces.finalAnswer` can say where it is)"] += 1
     return Recorded(place, run, has_case_id=bool(case_id), scores=[score for span in spans for score in span.scores])
+
+
+def _without_scorers(tree: Tree) -> Tree:
+    if not any(span.is_scorer for span in tree.spans):
+        return tree
+    own = [span for span in tree.spans if not any(outer.is_scorer for outer in (span, *tree.ancestors(span)))]
+    if not own:
+        raise ValueError("it has only the spans of scorers, and none of the run that they scored")
+    return Tree(own)
 
 
 def _case_id(span: Span, mapping: TraceMapping) -> object:
@@ -81,6 +98,8 @@ def _system_first(events: list[Event]) -> list[Event]:
 def _close(run: Run, enclosing: list[Reading]) -> None:
     """What the agent returned counts over what its model last said."""
     for reading in enclosing:
+        if reading.kind == "retriever" and reading.span.parent_id:
+            continue
         if (answer := traces.final_answer(reading.reply)) is not None:
             end_with(run, answer)
             return

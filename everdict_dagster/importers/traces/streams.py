@@ -1,15 +1,16 @@
 """A streamed response, put together as the one that would have come whole."""
 
+from copy import deepcopy
+
 from everdict_dagster.records.base.json import Json, load
 from everdict_dagster.records.data.chat import decoded
 
 
-def assembled(stream: str) -> dict[str, Json]:
-    """Raises ValueError if the stream does not reach its end."""
-    payloads = (line.removeprefix("data:").strip() for line in stream.split("\n") if line.startswith("data:"))
-    chunks: list[dict[str, Json]] = [load(payload) for payload in payloads if payload != "[DONE]"]
+def assembled(stream: str | list[dict[str, Json]]) -> dict[str, Json]:
+    """From the stream's text or its events. Raises ValueError if it does not reach its end."""
+    chunks = _events(stream) if isinstance(stream, str) else deepcopy(stream)
     for chunk in reversed(chunks):
-        if chunk.get("error"):
+        if chunk.get("error") or chunk.get("type") == "error":
             return chunk
         if chunk.get("type") == "message_stop":
             return _anthropic_message(chunks)
@@ -18,6 +19,11 @@ def assembled(stream: str) -> dict[str, Json]:
         if any(choice.get("finish_reason") for choice in chunk.get("choices") or []):
             return _chat_completion(chunks)
     raise ValueError("the response is cut off, or is neither JSON nor a stream of events")
+
+
+def _events(stream: str) -> list[dict[str, Json]]:
+    payloads = (line.removeprefix("data:").strip() for line in stream.split("\n") if line.startswith("data:"))
+    return [load(payload) for payload in payloads if payload != "[DONE]"]
 
 
 def _anthropic_message(chunks: list[dict[str, Json]]) -> dict[str, Json]:
@@ -44,11 +50,11 @@ def _chat_completion(chunks: list[dict[str, Json]]) -> dict[str, Json]:
     message: dict[str, Json] = {"role": "assistant"}
     calls: dict[int, dict[str, Json]] = {}
     for choice in (choice for chunk in chunks for choice in chunk.get("choices") or [] if not choice.get("index")):
-        _extend(message, delta := choice.get("delta") or {}, "content", "refusal")
+        _extend(message, delta := choice.get("delta") or {}, "content", "refusal", "reasoning_content", "reasoning")
         for piece in delta.get("tool_calls") or []:
             call = calls.setdefault(piece.get("index", 0), {"id": piece.get("id")})
             _extend(call, piece.get("function") or {}, "name", "arguments")
-    totals = {key: chunk[key] for chunk in chunks for key in ("model", "usage") if chunk.get(key)}
+    totals = {key: chunk[key] for chunk in chunks for key in ("id", "model", "usage") if chunk.get(key)}
     return totals | {"choices": [{"message": message | {"tool_calls": list(calls.values())}}]}
 
 

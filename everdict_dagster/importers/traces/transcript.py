@@ -42,9 +42,11 @@ class Transcript:
     def has_told(self, event: Event) -> bool:
         return self._told[_identity(event)] > 0
 
-    def request(self, history: list[Event], stamp: Event) -> None:
+    def request(self, history: list[Event], stamp: Event, *, all_new: bool = False) -> None:
         """Add what is new in the messages that a model was sent."""
         seen: Counter[Json] = Counter()
+        if all_new:  # except the instructions, which are sent each time
+            seen.update({identity: count for identity, count in self._told.items() if identity[0] != "system"})
         matched: set[Call] = set()
         waiting: list[tuple[str, Call]] = []
         for event in history:
@@ -98,7 +100,8 @@ class Transcript:
 
     def result(self, call: Call, output: str, ok: bool, stamp: Event) -> None:
         if call.result is None:
-            call.result = self.add(traces.tool_result(call.event["id"], output, ok=ok), stamp)
+            result = traces.tool_result(call.event["id"], output, ok=ok)
+            call.result = self.add(result | {"name": call.event["name"]}, stamp)
         else:  # a span may have been recorded without its content
             call.result |= {"output": call.result["output"] or output, "ok": call.result["ok"] and ok}
 

@@ -40,6 +40,10 @@ def passes(expected, answer, task="t", choices=(), **config):
         ("7", "The answer is 7 cats in 2 rooms.", "The answer is 7 or 8."),
         ("7", "\\boxed{x = 7}", "\\boxed{7} is wrong.\nFinal answer: 8"),
         ("Add 3 and 4.\n#### 7", "7", "3"),
+        ("30", "It costs 30, not 40.", "It is not 30. Come at 10:30."),
+        ("1000", "1\u202f000", "21\u202f000"),
+        ("+1 555 123", "Call +1 555 123.", "Call +1 556 122."),
+        ("Rome", "Here is my answer:\nItaly is old. Rome leads it.", "Ask get_rome."),
         ("Nine", "9", "19"),
         ("5 km", "5", "5 miles"),
         ("0.25", "25%", "25"),
@@ -95,6 +99,13 @@ def test_what_cannot_be_told_is_unmeasured():
 )
 def test_formulas(expected, right, wrong):
     assert (passes(expected, right), passes(expected, wrong)) == (True, False)
+
+
+@pytest.mark.slow
+def test_a_formula_picks_the_equal_option_and_not_its_digits():
+    options = ["$2 \\sqrt{2}$", "8", "none"]
+    assert [passes(letter, "\\boxed{\\sqrt{8}}", choices=options) for letter in "AB"] == [True, False]
+    assert passes("C", "The final result is 8, which is no option. #### C", choices=options)
 
 
 @pytest.mark.slow

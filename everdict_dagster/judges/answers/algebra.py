@@ -19,6 +19,10 @@ _lock = threading.Lock()
 _workers: dict[int, "subprocess.Popen[str]"] = {}  # by our process's id, since a fork must not share the pipes
 
 
+class UnreadableError(CannotJudgeError):
+    """One of the two is no mathematics that math-verify knows."""
+
+
 @lru_cache(maxsize=4096)
 def equivalent(expected: str, given: str, tolerance: float) -> bool:
     patterns.leave_glance()
@@ -30,7 +34,7 @@ def equivalent(expected: str, given: str, tolerance: float) -> bool:
                 "grader_timeout", f"Comparing {given[:200]!r} with {expected[:200]!r} did not finish in {SECONDS:g} s."
             )
     if isinstance(result := json.loads(reply), str):
-        raise CannotJudgeError("unsupported", f"{result[:200]!r} could not be read as mathematics.")
+        raise UnreadableError("unsupported", f"{result[:200]!r} could not be read as mathematics.")
     return bool(result)
 
 

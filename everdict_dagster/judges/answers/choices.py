@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
+from everdict_dagster.judges.answers import algebra, maths
 from everdict_dagster.judges.answers.marks import Mark
 from everdict_dagster.judges.answers.numbers import numbers_in, only_number, untypeset
 from everdict_dagster.judges.answers.text import bare, folded, has_phrase, normal, sentences, unemphasised
@@ -24,7 +26,7 @@ _EXPLICIT = re.compile(rf"(?<![\w)])\(([A-Z])\)|\b{_NAME} \(?([A-Z])\b|^\W{{0,3}
 _CHOSEN = re.compile(
     r"(?i:\b(?:(?<!not )(?<!n't )(?:pick|choose|select|go with)\b|(?:correct|best|right|closest|final|my) "
     r"(?:option|choice|answer|statement|response)(?: letter)?(?:[^.\n:]{0,100}? (?:is|would be)\b|:)):?)"
-    r"|(?:(?:故选|选择|选项[为是]):?)"
+    r"|(?:(?:故?选|选择|选项[为是]):?)"
 )
 _PRAISED = re.compile(r"(?<![\w(])\(?([A-Z])\)? is (?:the )?(?:correct|right|best|most|answer)\b")
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
@@ -79,8 +81,6 @@ def picked(answer: str, marks: list[Mark], options: Options) -> set[str]:
     for mark in marks:
         if found := _in_mark(mark, options, valid):
             return found
-        if mark.is_delimited and only_number(mark.text):  # a value that is no option overrules what came before
-            return set()
     if any(mark.is_delimited for mark in marks):
         return set()
     plain = untypeset(unemphasised(answer)).strip()
@@ -105,7 +105,29 @@ def _in_mark(mark: Mark, options: Options, valid: set[str]) -> set[str]:
     text, result = untypeset(unemphasised(mark.text)).partition("\n")[0], untypeset(mark.result)
     if len(result) > 2 and not _ONLY_LETTER.fullmatch(result) and (found := _by_whole_text(result, options)):
         return found
-    return _at_head(text) & valid or _explicit(result) & valid or _by_text(result, options, only_one=True)
+    if found := _at_head(text) & valid or _explicit(result) & valid:
+        return found
+    if maths.is_formula(mark.result) and not only_number(mark.result.rpartition("=")[2]):  # its digits are no options
+        return _by_formula(mark.result, options)
+    return _by_text(result, options, only_one=True)
+
+
+def _by_formula(formula: str, options: Options) -> set[str]:
+    """The option that is written the same, or else the one that is equal."""
+    same = {letter for letter, text in options.items() if _squeezed(text) == _squeezed(formula.rpartition("=")[2])}
+    if same or not options:
+        return same
+    for letter, text in options.items():
+        with suppress(algebra.UnreadableError):
+            if (maths.is_formula(text) or only_number(text)) and maths.formula_matches(
+                text, "", Mark(formula, True), 0
+            ):
+                same.add(letter)
+    return same
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"[\s${}]", "", untypeset(text))
 
 
 def _readings(answer: str, plain: str, options: Options) -> Iterator[set[str]]:
@@ -145,8 +167,8 @@ def _explicit(text: str) -> set[str]:
 def _by_whole_text(text: str, options: Options) -> set[str]:
     if _ONLY_LETTER.fullmatch(text) and text.strip("()[].").upper() in options:
         return set()
-    whole = bare(text)
-    found = {letter for letter, option in options.items() if bare(untypeset(option)) == whole}
+    whole = _squeezed(bare(text))
+    found = {letter for letter, option in options.items() if whole and _squeezed(bare(option)) == whole}
     return set(sorted({letter for letter in found if options[letter] == text} or found)[:1])
 
 

@@ -14,8 +14,9 @@ _TAGGED = re.compile(r"<(answer|final_answer)>((?:(?!<\1>).)*?)</\1>", re.DOTALL
 _LAST_LINE = re.compile(r"A: *(\W{0,2}\d\S*)|#### *(\S+)|.*[^#\s] #### +([^#]{1,200})")
 _STATED = re.compile(
     r"(?P<final>\bfinal (?:answer|result)\b(?: is\b|[* ]{0,3}(?=[:\n])))"
-    r"|(?<!wrong )(?<!incorrect )(?<!your )\banswer(?: (?:to|for) (?:the|this|your) (?:question|problem))?"
-    r"(?:,? (?:is|would be|should be|must be|will be)\b(?! (?:not|based|because|that)\b)|[* ]{0,3}(?=:))"
+    r"|(?<!wrong )(?<!incorrect )(?<!your )(?!(?<=s my |s an )|(?<=s the ))\banswer"
+    r"(?: (?:to|for) (?:the|this|your) (?:question|problem))?"
+    r"(?:,? (?:is|would be|should be|must be|will be)\b(?! (?:not|based|because|that|as follows)\b)|[* ]{0,3}(?=:))"
     r"|答案(?:[是为為]|(?=:))|答えは",
     re.IGNORECASE,
 )
@@ -49,7 +50,10 @@ def marks(answer: str) -> list[Mark]:
         return marks(inside) or [Mark(inside, True)]
     box, box_end = _last_box(answer)
     final, others = [], []
-    for found in list(_STATED.finditer(answer))[:-20:-1]:
+    may_state = (
+        "answer" in (lower := answer.lower()) or "final" in lower or "答" in lower
+    )  # far quicker than the pattern
+    for found in list(_STATED.finditer(answer))[:-20:-1] if may_state else ():
         rest = answer[found.end() : found.end() + _LONGEST]
         mark = Mark(_LEAD_IN.sub("", rest, count=1))
         if not mark.text:
@@ -58,7 +62,8 @@ def marks(answer: str) -> list[Mark]:
             final.append(mark)
         else:
             others.append(mark)
-    return [*final, *box, *_last_line(answer), *others]
+    line = _last_line(answer)
+    return [*box, *line, *final, *others] if line else [*final, *box, *others]
 
 
 def reference_result(expected: str) -> str:

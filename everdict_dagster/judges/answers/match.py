@@ -140,6 +140,8 @@ def _has_words(expected: str, answer: str, mark: Mark | None) -> bool:
     if has_phrase(folded(answer), phrase) and marks(expected):  # it is itself a statement of an answer
         return True
     said = untypeset(mark.result if mark else answer)
+    if re.fullmatch(r"[-\d., ]+,[-\d., ]+", phrase) and bare(said).replace(", ", ",") == phrase.replace(", ", ","):
+        return True
     within = len(folded(said)) if mark else None
     if has_phrase(folded(untypeset(mark.text) if mark else said), phrase, within=within):
         return True

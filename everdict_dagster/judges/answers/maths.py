@@ -22,12 +22,14 @@ _TYPESET = re.compile(
 )
 _PROSE = re.compile(r"(?<![\\a-zA-Z])(?!sqrt|sin|cos|tan|log)[a-zA-Z]{3,}")
 _IN_BRACES = re.compile(r"\\(?:text|mbox|mathrm|begin|end)\s?\{[^{}]*\}")
-_OPERATOR = re.compile(r"[+*^=<>]|[(\[].*,|\d[a-z]\b|\b[a-z] ?[-/]|sqrt")
+_OPERATOR = re.compile(r".\+|[*^=<>]|[(\[].*,|\d[a-z]\b|\b[a-z] ?[-/]|sqrt")
 _RESULT_SIGN = re.compile(r"=|≈|\\approx")
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
 _ALTERNATIVE = re.compile(
     r"(?<![\w.,-])\d[\d.,]{0,20}%?(?:,? or (?:maybe |perhaps )?[$€£]?|-)\d[\d.,]{0,20}+(?![-\d]|%| ?/)"
 )
+_SUM = re.compile(r"[\w)] ?[+*] ?[\w(]")
+_NO_VALUE = re.compile(r"\b\d{1,2}:\d\d\b|(?:\bnot|n't) [$€£]?\d[\d.,]*")
 _ORDINAL = re.compile(r"\b\d+(?:st|nd|rd|th)\b")
 _SYMBOLS = str.maketrans({"π": r"\pi ", "∞": r"\infty ", "×": r"\times ", "·": r"\cdot ", "≤": r"\le ", "≥": r"\ge "})
 _MOST_NUMBERS_IN_A_STATEMENT = 6
@@ -52,7 +54,7 @@ def number_matches(
     if alone := only_number(said):
         return wanted.equals(alone, slack)
     formula = _formula_in(said, first=mark is not None)
-    is_whole = mark is not None and mark.is_delimited and not _has_prose(said)
+    is_whole = mark is not None and (mark.is_delimited or _SUM.search(said)) and not _has_prose(said)
     if formula and (is_whole or _NOTATION.search(untypeset(_RESULT_SIGN.split(formula)[-1]))):
         if alone := only_number(_RESULT_SIGN.split(formula)[-1]):
             return wanted.equals(alone, slack) and "," not in formula.rpartition("=")[0]
@@ -67,6 +69,7 @@ def number_matches(
 
 def _candidates(said: str, task: str, *, is_marked: bool, last_only: bool, is_all: bool) -> list[Number]:
     plain = untypeset(unemphasised(said))
+    plain = plain if last_only else _NO_VALUE.sub(" ", plain)
     result = _RESULT_SIGN.split(plain)[-1]
     found = numbers_in(result) or numbers_in(plain)
     if not found:

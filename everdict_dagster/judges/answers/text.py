@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 _VULGAR = re.compile(r"(\d?) ?([¼-¾⅐-⅞])")
+_GROUPING_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
 _RAISED = re.compile(r"[⁻⁰¹²³⁴-⁹]+")
 _PLAIN = str.maketrans(
     dict.fromkeys("‘’‚ʼ", "'")
@@ -28,6 +29,7 @@ def normal(text: str) -> str:
     """NFKC alone would make 21/2 of 2½, and 102 of 10²."""
     if text.isascii():
         return text
+    text = _GROUPING_SPACE.sub(",", text)
     text = _VULGAR.sub(lambda found: f"{found[1]} {found[2]}", text)
     text = _RAISED.sub(lambda found: f"^{found[0]}" if len(found[0]) == 1 else f"^{{{found[0]}}}", text)
     return unicodedata.normalize("NFKC", text).translate(_PLAIN)
@@ -68,6 +70,7 @@ def has_phrase(text: str, phrase: str, *, within: int | None = None) -> bool:
 
 def _joins(left: str, right: str) -> bool:
     return all(
-        character and unicodedata.category(character)[0] in "LNM" and not _UNSPACED.match(character)
+        character == "_"
+        or (character and unicodedata.category(character)[0] in "LNM" and not _UNSPACED.match(character))
         for character in (left, right)
     )

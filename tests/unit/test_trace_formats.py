@@ -234,6 +234,19 @@ def test_cached_tokens_that_exceed_the_input_were_counted_apart(run_of):
     )
 
 
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"inputTokens": 100, "outputTokens": 1, "cachedInputTokens": 20},
+        {"inputTokens": 80, "outputTokens": 1, "cacheReadInputTokens": 20},
+        {"input_tokens": 80, "output_tokens": 1, "cache_read_input_tokens": 20},
+    ],
+)
+def test_tokens_that_only_the_reply_tells(run_of, usage):
+    run = run_of(otlp(span(1, CHAT | {"output.value": ANSWER | {"usage": usage}})))
+    assert (spent(run), of_kind(run.trace, "llm_call")[0]["cacheReadTokens"]) == ((1, 100, 1), 20)
+
+
 def test_a_trace_id_as_a_uuid_or_as_mlflow_writes_it(run_of):
     forms = (TRACE, f"tr-{TRACE}", "abababab-abab-abab-abab-abababababab")
     assert len(run_of(otlp(*(span(n, {}, trace=form) for n, form in enumerate(forms, 1)))).trace) == 3
@@ -256,6 +269,7 @@ def test_retrievers_give_contexts(run_of):
         ({"usage": {}, "utterance": "hi"}, "an object with usage, utterance"),
         ({"role": "assistant", "content": [{"type": "hologram"}]}, "'hologram'"),
         ({"role": "narrator", "content": "hi"}, "'narrator'"),
+        ({"wrapped": ANSWER, "usage": {}}, "an object with usage, wrapped"),
     ],
 )
 def test_an_unknown_reply_is_named_and_is_no_answer(run_of, reply, named):
@@ -263,6 +277,25 @@ def test_an_unknown_reply_is_named_and_is_no_answer(run_of, reply, named):
         run = run_of(otlp(span(1, CHAT | {"output.value": reply})))
     assert run.output is None
     assert any(named in str(warning.message) for warning in warned)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"finishReason": "tool-calls", "text": "", "response": {"messages": [CALL]}},
+        {"text": "", "toolCalls": [{"toolCallId": "c", "toolName": "track", "input": ARGS}]},
+        {"steps": [{"finishReason": "stop", "content": [{"type": "tool-call", "toolName": "track", "input": ARGS}]}]},
+        {"response": {"parts": [{"part_kind": "tool-call", "tool_name": "track", "args": ARGS}]}},
+        {"generations": [[{"message": one, "generation_info": {}} for one in (CALL, ANSWER)]]},
+    ],
+)
+def test_a_call_inside_a_frameworks_result(run_of, reply):
+    assert told(run_of(otlp(span(1, CHAT | {"output.value": reply})))) == [("track", ARGS)]
+
+
+@pytest.mark.parametrize("result", [{"type": "file", "name": "a.txt"}, {"steps": ["mix"]}, [{"image": "a.png"}]])
+def test_a_result_that_resembles_parts_stays_data(run_of, result):
+    assert run_of(otlp(span(1, {"output.value": result}))).output == result
 
 
 STREAMS = {

@@ -131,7 +131,7 @@ _FLATTENED = (
     "retrieval.documents.",
 )
 _WHOLE_REPLY = ("mlflow.spanOutputs", "langfuse.observation.output", "output.value", "output")
-_ENVELOPE_KEYS = ("usage", "usage_metadata", "model", "finish_reason", "stop_reason", "choices", "generations")
+_ENVELOPE_KEYS = ("usage", "usage_metadata", "finish_reason", "stop_reason", "choices", "generations")
 _DETAILS_EVENTS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion")
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
@@ -244,7 +244,7 @@ class Reading:
             return messages.events_in(value, role, loosely=True)
         if (parsed := decoded(value)) in (None, "", [], {}):
             return []
-        if (said := messages.events_in(value, role)) or '"role"' in as_text(value):  # a message may say nothing
+        if (said := messages.events_in(value, role)) or messages.holds_messages(value, role):
             return said
         if role == "assistant" and not (isinstance(parsed, dict) and parsed.keys() & set(_ENVELOPE_KEYS)):
             self.notes.append(f"Model replies that are no message, and count as a JSON answer ({shape_of(parsed)})")

@@ -1,7 +1,9 @@
 """Finding the messages in a span's input or output, for `records.data.chat` to read."""
 
-from everdict_dagster.importers.traces.spans import first_of, present
-from everdict_dagster.records.base.json import Json
+import re
+
+from everdict_dagster.importers.traces.spans import MALFORMED, first_of, present
+from everdict_dagster.records.base.json import Json, as_text
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.chat import decoded
 from everdict_dagster.records.data.traces import Event
@@ -11,13 +13,14 @@ UNREAD = "unread"
 _SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction", "system_prompt", "instructions")
 _HOLDERS = {
     "user": ("messages", "contents", "input", "prompt", "prompts"),
-    "assistant": ("choices", "candidates", "generations", "message", "messages", "output"),
+    "assistant": ("choices", "candidates", "generations", "message", "messages", "output", "steps"),
 }
 _APPLICATION_HOLDERS = {
     "user": ("question", "query", "task", "message", "user_input", "user_message", "text", "inputs", "args", "kwargs"),
     "assistant": ("answer", "final_output", "final_answer", "result", "response", "raw", "text", "content", "outputs"),
 }
-_ALTERNATIVE_KEYS = {"finish_reason", "finishReason", "generation_info"}
+_GENERATION_KEYS = {"finish_reason", "finishReason", "generation_info", "toolCalls"}
+_MEDIA_MARK = re.compile(r"\[[\w-]+\]")
 
 
 def unread(what: str, value: Json = None) -> Event:
@@ -30,6 +33,15 @@ def events_in(value: Json, role: str, *, loosely: bool = False) -> list[Event]:
 
     `loosely` also looks under the names that applications give to a question and an answer.
     """
+    return [event for event in _found(value, role, loosely) if event.get("text") != ""]
+
+
+def holds_messages(value: Json, role: str) -> bool:
+    """Even if they say nothing."""
+    return bool(_found(value, role, loosely=False))
+
+
+def _found(value: Json, role: str, loosely: bool) -> list[Event]:
     parsed = decoded(value)
     if isinstance(parsed, str):
         return [traces.message(role, parsed)] if parsed.strip() else []
@@ -39,63 +51,102 @@ def events_in(value: Json, role: str, *, loosely: bool = False) -> list[Event]:
         return _held_events(parsed, role, loosely)
     if not isinstance(parsed, list) or (len(parsed) > 1 and all(isinstance(item, str) for item in parsed)):
         return []
-    if parsed and all(isinstance(item, dict) and "index" in item and "message" in item for item in parsed):
-        parsed = parsed[:1]  # choices without their completion
-    each = [events_in(item, role, loosely=loosely) for item in parsed]
-    if any(map(chat.is_message, parsed)):
-        strange = (item for item in parsed if isinstance(item, dict) and item and not _as_message(item, role))
-        each += [_message_events(item) for item in strange if not events_in(item, role, loosely=loosely)]
-    return [event for events in each for event in events]
+    if parsed and all(map(_is_alternative, parsed)):
+        parsed = parsed[:1]
+    is_conversation = any(map(chat.is_message, parsed))
+    events: list[Event] = []
+    for item in parsed:
+        said = _found(item, role, loosely)
+        is_strange = is_conversation and not said and isinstance(item, dict) and item
+        events += _message_events(item) if is_strange else said
+    return events
+
+
+def _is_alternative(item: Json) -> bool:
+    """One of a model's choices, which are not turns of a conversation."""
+    return isinstance(item, dict) and "message" in item and bool(item.keys() & {"index", "generation_info"})
 
 
 def system_events(value: Json) -> list[Event]:
     content = value.get("parts", value) if isinstance(value, dict) else value
-    return _message_events({"role": "system", "content": content}) if content else []
+    return events_in({"role": "system", "content": content}, "system")
 
 
 def _as_message(value: Json, role: str) -> dict[str, Json] | None:
     """A span may leave out the role, or hold only a message's parts."""
     keys = present(value).keys() if isinstance(value, dict) else set()
-    if keys & {"parts", "tool_calls"} and not keys & {"role", "type", "kind"}:
+    if ("parts" in keys or keys >= {"content", "tool_calls"}) and not keys & {"role", "type", "kind"}:
         return dict(value) | {"role": role}
     if (message := chat.unwrapped(value)) and (chat.role_of(message) or message.keys() & {"content", "parts"}):
         return message
     parts = value if isinstance(value, list) else [value]
-    if parts and all(_is_typed_part(part) and not chat.unwrapped(part) for part in parts):
+    if _are_parts(parts) and all("type" in part and not chat.unwrapped(part) for part in parts):
         return {"role": role, "content": parts}
     return None
 
 
-def _is_typed_part(value: Json) -> bool:
-    return chat.is_part(value) and "type" in value
+def _are_parts(value: Json) -> bool:
+    """Media alone prove nothing: an answer may be a list of files."""
+    if not (isinstance(value, list) and all(chat.is_part(part) and part for part in value)):
+        return False
+    return any("text" in part or not _is_media(part) for part in value)
+
+
+def _is_media(part: Json) -> bool:
+    try:
+        return bool(_MEDIA_MARK.fullmatch(chat.text_of([part])))
+    except MALFORMED:
+        return False
 
 
 def _held_events(value: dict[str, Json], role: str, loosely: bool) -> list[Event]:
     if value.get("type") == "constructor" and isinstance(value.get("kwargs"), dict):  # serialised by LangChain
-        return events_in(value["kwargs"], role, loosely=loosely)
+        return _found(value["kwargs"], role, loosely)
     if isinstance(value.get("content"), dict) and "parts" in value["content"]:
-        return events_in(value["content"], role)
-    config = value["config"] if isinstance(value.get("config"), dict) else {}
+        return _found(value["content"], role, loosely=False)
+    if role == "user":
+        config = value["config"] if isinstance(value.get("config"), dict) else {}
+        asked = _first_held(value, role, loosely)
+        return system_events(first_of(config | value, *_SYSTEM_KEYS)) + asked if asked else []
+    if isinstance(value.get("response"), dict) and (turns := _found(value["response"], role, loosely=False)):
+        return turns
+    if value.get("object") is not None and value.keys() & {"finishReason", "providerMetadata"}:  # Vercel's
+        return [traces.message(role, as_text(value["object"]))]
+    said, calls = _first_held(value, role, loosely), decoded(first_of(value, "tool_calls", "toolCalls"))
+    if isinstance(calls, list) and calls and not traces.of_kind(said, "tool_call"):
+        return said + _message_events({"role": role, "tool_calls": calls})
+    return said
+
+
+def _first_held(value: dict[str, Json], role: str, loosely: bool) -> list[Event]:
     keys = [*_HOLDERS[role], *(_APPLICATION_HOLDERS[role] if loosely else ())]
-    if value.keys() & _ALTERNATIVE_KEYS:
-        keys += ["text", "content"]
+    if value.keys() & _GENERATION_KEYS:
+        keys += ["content", "text"]
     for key in keys:
         held = value.get(key)
         if key in ("choices", "candidates", "generations") and isinstance(held, list):
             held = held[:1]  # the others are alternatives, not later turns
-        if events := events_in(held, role, loosely=loosely):
-            return system_events(first_of(config | value, *_SYSTEM_KEYS) if role == "user" else None) + events
+        if key == "steps" and not (isinstance(held, list) and all(map(_is_generation, held))):
+            continue
+        if events := _found(held, role, loosely):
+            return events
     return []
+
+
+def _is_generation(value: Json) -> bool:
+    return isinstance(value, dict) and not _GENERATION_KEYS.isdisjoint(value)
 
 
 def _message_events(message: dict[str, Json]) -> list[Event]:
     problems: list[str] = []
-    events = chat.to_events([_unflattened(message)], report=problems.append)
+    try:
+        events = chat.to_events([_unflattened(message)], report=problems.append)
+    except ValueError as cause:
+        return [unread(f"Messages that are not read, for {cause.__cause__!r} in a tool call or result", message)]
     for event in events:
         if "id" in event and event["id"] == event.get("name"):
             event["id"] = ""  # the call has none, and other spans may know it
-    said = [event for event in events if event.get("text") != ""]
-    return said + [unread(f"Messages that have {problem}, which is not read") for problem in problems]
+    return events + [unread(f"Messages not read in full, since they have {problem}") for problem in problems]
 
 
 def _unflattened(message: dict[str, Json]) -> dict[str, Json]:
@@ -107,8 +158,7 @@ def _unflattened(message: dict[str, Json]) -> dict[str, Json]:
         message["function_call"] = {"name": name, "arguments": message.get("function_call_arguments_json")}
     if message.get("role") == "tool" and "type" not in message and not first_of(message, "tool_call_id", "toolCallId"):
         message["tool_call_id"] = message.get("id")  # as in OpenTelemetry's events
-    parts = decoded(message.get("content"))
-    if isinstance(parts, list) and parts and all(chat.is_part(part) and part for part in parts):
+    if _are_parts(parts := decoded(message.get("content"))):
         message["content"] = parts  # other JSON stays text: it may be the answer
     return message
 

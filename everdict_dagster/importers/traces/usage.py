@@ -35,16 +35,17 @@ def model_call(model: Json, tokens: tuple[Json, Json], usd: Json = None, cached:
 
 
 def attributes_of(usage: dict[str, Json]) -> dict[str, Json]:
-    """A usage object as span attributes. Anthropic counts cached tokens apart from the input, and the rest among it."""
-    sent = amount(first_of(usage, "input_tokens", "prompt_tokens"))
-    read, written = amount(usage.get("cache_read_input_tokens")), amount(usage.get("cache_creation_input_tokens"))
-    if sent is not None and "total_tokens" not in usage:
+    """A usage object as span attributes. Anthropic and Bedrock count cached tokens apart from the input."""
+    sent = amount(first_of(usage, "input_tokens", "prompt_tokens", "inputTokens", "promptTokens"))
+    read = amount(first_of(usage, "cache_read_input_tokens", "cacheReadInputTokens"))
+    written = amount(first_of(usage, "cache_creation_input_tokens", "cacheWriteInputTokens"))
+    if sent is not None and "total_tokens" not in usage:  # MLflow has Anthropic's names, and a total
         sent += (read or 0) + (written or 0)
     details = first_of(usage, "input_tokens_details", "prompt_tokens_details", "input_token_details") or {}
     found = {
         INPUT: sent,
-        OUTPUT: first_of(usage, "output_tokens", "completion_tokens"),
-        CACHE_READ: read or first_of(details, "cached_tokens", "cache_read"),
+        OUTPUT: first_of(usage, "output_tokens", "completion_tokens", "outputTokens", "completionTokens"),
+        CACHE_READ: read or usage.get("cachedInputTokens") or first_of(details, "cached_tokens", "cache_read"),
         CACHE_WRITE: written or first_of(details, "cache_write_tokens", "cache_creation"),
         COST: first_of(usage, "cost", "total_cost"),
     }

@@ -93,9 +93,8 @@ class CommandHarness:
         for command in (*(env.setup if env else ()), *spec.setup):
             await bench.must(f"The set-up command `{command}`", command, env=variables)
         # What the agent may know: not the expected answer, the graders or the labels.
-        told = dump(
-            run.case.model_dump(include={"id", "task", "messages", "input"}) | {"context": env.context if env else None}
-        )
+        fields = {"id", "task", "messages", "input", "choices", "images"}
+        told = dump(run.case.model_dump(include=fields) | {"context": run.case.context})
         where = 'f=$(mktemp) && mv case.json.tmp "$f" && printf %s "$f"'
         variables["EVERDICT_CASE_FILE"] = await bench.must("Writing the case", where, files={"case.json.tmp": told})
 
@@ -120,7 +119,7 @@ class CommandHarness:
             run.graded = await grading.grade(bench, run)
 
     def _variables(self, run: Run) -> dict[str, str]:
-        task, run_id = run.case.task, run.id[:16]
+        task, run_id = run.case.question, run.id[:16]
         variables = {
             name: os.environ[value.secret_ref] if isinstance(value, SecretRef) else value
             for name, value in self._spec.env.items()

@@ -5,15 +5,25 @@ import time
 from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.providers.model import Model, ModelError
 from everdict_dagster.providers.protocols import Request
-from everdict_dagster.records.base.errors import SetupError
+from everdict_dagster.records.base.errors import SetupError, suggest
 from everdict_dagster.records.base.json import as_text, load
-from everdict_dagster.records.base.templates import fill_slots
+from everdict_dagster.records.base.templates import column_key, template_of
 from everdict_dagster.records.data import traces
-from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.cases import EXPECTED_COLUMNS, Case
+from everdict_dagster.records.data.images import user_turn
 from everdict_dagster.records.data.reasoning import without_reasoning
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.harnesses import ModelHarnessSpec
+
+
+def _slots(case: Case) -> dict[str, str]:
+    slots = {"task": case.task, "input": "" if case.input is None else as_text(case.input)}
+    if case.choices:
+        slots["choices"] = case.lettered_choices
+    if case.env and case.env.context:
+        slots["context"] = case.env.context
+    return slots
 
 
 class ModelHarness:
@@ -24,14 +34,41 @@ class ModelHarness:
         if self._model.missing_key:
             raise SetupError(self._model.missing_key)
 
+    def why_not_runnable(self, case: Case) -> str | None:
+        template, built_in = template_of(self._spec.prompt), _slots(case)
+        columns = case.columns(template.column_keys)
+        for name in template.required:
+            if name not in built_in and column_key(name) not in columns:
+                hint = suggest(name, [*built_in, *case.metadata]) or f" If it is text, write {{{{{name}}}}}."
+                if name in EXPECTED_COLUMNS:
+                    hint = " An agent is not told the expected answer."
+                return f"nothing fills {{{name}}} in the prompt of the harness {self._spec.id!r}.{hint}".rstrip(".")
+        if not columns and built_in.keys().isdisjoint(template.names):
+            return f"the prompt of the harness {self._spec.id!r} holds nothing of it. Add {{task}}"
+        return None
+
+    def _asked(self, case: Case) -> str:
+        """The input and the choices follow the prompt, unless it gives them a place."""
+        template = template_of(self._spec.prompt)
+        columns = case.columns(template.column_keys)
+        parts = [template.fill(_slots(case), columns)]
+        inner = map(column_key, case.input) if isinstance(case.input, dict) else ()
+        if "input" not in template.names and columns.keys().isdisjoint(inner) and case.input not in columns.values():
+            parts.append(case.further_input)
+        if "choices" not in template.names and not (case.choices and set(case.choices) <= set(columns.values())):
+            parts.append(case.lettered_choices)
+        return "\n\n".join(filter(None, parts))
+
     async def run(self, case: Case) -> Run:
-        slots = {"task": case.task, "input": "" if case.input is None else as_text(case.input)}
-        asked = case.replace(task=fill_slots(self._spec.prompt, slots))
+        if reason := self.why_not_runnable(case):
+            return Run(case, [], status="infra_failed", error=f"The case cannot be run: {reason}.")
+        asked = self._asked(case)
+        messages = [*case.messages, user_turn(asked, case.images)]
         run = Run(case, [traces.message("system", self._spec.system)] if self._spec.system else [])
-        run.trace += opening(asked)
+        run.trace += opening(case, asked)
         usage, started = Usage(), time.perf_counter()
         try:
-            answer = await self._model.ask(Request(asked.conversation, self._spec.system), usage)
+            answer = await self._model.ask(Request(messages, self._spec.system), usage)
         except ModelError as failure:
             run.status, run.error = "infra_failed", str(failure)
             if usage.calls:

@@ -18,6 +18,6 @@ class Harness(Protocol):
     async def close(self) -> None: ...
 
 
-def opening(case: Case) -> list[Event]:
+def opening(case: Case, asked: str | None = None) -> list[Event]:
     """The start of a trace: the conversation up to the task. Tool calls of earlier turns are not this run's."""
-    return of_kind(chat.to_events(case.conversation), "message")
+    return of_kind(chat.to_events([*case.messages, {"role": "user", "content": asked or case.task}]), "message")

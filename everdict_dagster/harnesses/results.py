@@ -32,7 +32,8 @@ def _new_turns(case: Case, messages: list[Json], t: float) -> list[Event]:
     """Agents often return the whole conversation, with what they were given."""
     events, given = chat.to_events(messages, t), chat.to_events(case.messages, t)
     task = traces.message("user", case.task, t)
-    asked = [n for n, event in enumerate(events) if event == task]
+    request = traces.message("user", chat.text_of(case.conversation[-1]["content"]), t)
+    asked = [n for n, event in enumerate(events) if event in (task, request)]
     if not asked:
         return events
     system = [event for event in events[: asked[0]] if event.get("role") == "system" and event not in given]

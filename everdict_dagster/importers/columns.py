@@ -6,9 +6,10 @@ from functools import lru_cache
 
 from jsonpointer import JsonPointer, JsonPointerException
 
-from everdict_dagster.importers.tables import Row, column_key
+from everdict_dagster.importers.tables import Row
 from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.json import ABSENT, Json, value_at
+from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data.chat import decoded
 
 

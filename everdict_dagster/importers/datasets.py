@@ -6,31 +6,27 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from everdict_dagster.importers.case_images import mapped_images, split_message, take_images
+from everdict_dagster.importers.choices import AnswerKey, Question, question_of
 from everdict_dagster.importers.columns import Columns, is_blank
+from everdict_dagster.importers.layouts import apply_layouts, single_questions
 from everdict_dagster.importers.tables import Row, read_rows, row_of
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, as_text
 from everdict_dagster.records.base.record import first_problem, scalar_text
 from everdict_dagster.records.data import chat
-from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.cases import EXPECTED_COLUMNS, TASK_COLUMNS, Case
 from everdict_dagster.records.data.chat import decoded
 from everdict_dagster.records.specs.datasets import DatasetSpec
 
 CASE_COLUMNS = {
     "id": ("id", "case_id"),
-    "task": ("task", "question", "prompt", "query", "instruction", "problem"),
+    "task": TASK_COLUMNS,
     "input": ("input", "inputs"),
     "messages": ("messages",),
-    "expected": (
-        "expected",
-        "expected_output",
-        "expected_answer",
-        "ideal",
-        "target",
-        "reference",
-        "ground_truth",
-        "answer",
-    ),
+    "choices": (),  # found among the other columns, where they also stay
+    "images": (),
+    "expected": EXPECTED_COLUMNS,
     "milestones": ("milestones",),
     "tags": ("tags",),
     "metadata": ("metadata",),
@@ -42,18 +38,30 @@ _EVERDICT_FIELDS = ("env", "graders", "image", "resources", "network", "fixtures
 def read_cases(spec: DatasetSpec, folder: Path) -> Iterator[Case]:
     mapped = {("id" if field in ("caseId", "case_id") else field): source for field, source in spec.columns.items()}
     columns = Columns(CASE_COLUMNS, mapped)
-    rows: Iterable[Row]
-    if spec.path is None:
-        values = (case.to_json() if isinstance(case, Case) else case for case in spec.cases or [])
-        rows = (row_of(f"The dataset {spec.id!r}, case {n}", value) for n, value in enumerate(values, 1))
-    else:
-        rows = read_rows(folder / spec.path, columns.names_for("task", "input", "messages"))
+    beside = (folder / spec.path).parent if spec.path else folder
 
+    def rows() -> Iterator[tuple[Row, dict[str, Json], dict[str, Json]]]:
+        for row in single_questions(_rows(spec, folder, columns.names_for("task", "input", "messages"))):
+            fields, others = columns.split(row)
+            try:
+                apply_layouts(row, fields, others, columns.mapped)
+            except chat.UnknownFormError as cause:
+                raise InputError(f"{row.place}: {cause}.") from cause
+            yield row, fields, others
+
+    key = AnswerKey(lambda: filter(None, (_question(row, fields) for row, fields, _ in rows())), spec.choices_by)
     places: dict[str, str] = {}
     has_ids = None
-    for number, row in enumerate(rows):
-        fields, others = columns.split(row)
+    for number, (row, fields, others) in enumerate(rows()):
         has_ids = check_id(row, fields.get("id"), has_ids)
+        question = _question(row, fields)
+        fields["choices"] = question and question.choices
+        if question:
+            fields["expected"] = key.expected(question)
+        if "images" in columns.mapped:
+            fields["images"] = mapped_images(row.place, fields.get("images"), beside)
+        else:
+            fields["images"] = take_images(row.place, others, beside)
         _settle_task(row, fields, columns)
         case = build_case(row, fields if has_ids else fields | {"id": number}, others)
         if case.id in places:
@@ -63,6 +71,19 @@ def read_cases(spec: DatasetSpec, folder: Path) -> Iterator[Case]:
     columns.check_all_seen()
     if not places:
         raise InputError(f"{folder / spec.path if spec.path else f'The dataset {spec.id!r}'} has no cases.")
+
+
+def _rows(spec: DatasetSpec, folder: Path, needed: list[str]) -> Iterable[Row]:
+    if spec.path is not None:
+        return read_rows(folder / (f"{spec.path}#{spec.sheet}" if spec.sheet else spec.path), needed)
+    values = (case.to_json() if isinstance(case, Case) else case for case in spec.cases or [])
+    return (row_of(f"The dataset {spec.id!r}, case {n}", value) for n, value in enumerate(values, 1))
+
+
+def _question(row: Row, fields: dict[str, Json]) -> Question | None:
+    if is_blank(choices := fields.get("choices")) or choices == []:
+        return None
+    return question_of(row.place, choices, fields.get("expected"))
 
 
 def check_id(row: Row, case_id: Json, others_have_ids: bool | None) -> bool:
@@ -88,7 +109,9 @@ def _settle_task(row: Row, fields: dict[str, Json], columns: Columns) -> None:
     if chat.is_conversation(turns := decoded(task)) or (is_blank(task) and (turns := earlier)):
         if chat.role_of(turns[-1]) not in ("user", "system"):
             raise InputError(f"{row.place}: the last message must be the user's, since it is the task.")
-        fields["messages"], fields["task"] = turns[:-1], chat.text_of(turns[-1].get("content"))
+        text, images = split_message(row.place, turns[-1])
+        fields["messages"], fields["images"] = turns[:-1], images + fields["images"]
+        fields["task"] = "[image]" if images and is_blank(text) else text
     if is_blank(fields.get("task")):
         raise InputError(f"{row.place}: the task is empty.")
 

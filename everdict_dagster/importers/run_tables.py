@@ -8,6 +8,7 @@ from everdict_dagster.importers.columns import Columns, Source, is_blank
 from everdict_dagster.importers.datasets import build_case, cell_text, check_id, id_text, structured_field
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.tables import Row
+from everdict_dagster.importers.workbooks import unformatted
 from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.json import ABSENT, Json, as_text
 from everdict_dagster.records.data import chat, traces
@@ -150,7 +151,7 @@ def trial_number(row: Row, value: Json) -> int | None:
 
 
 def recorded_score(place: str, metric: str, value: Json) -> Score:
-    text = "" if is_blank(value) else cell_text(value).strip().lower()
+    text = "" if is_blank(value) else cell_text(unformatted(value)).strip().lower()
     if text in ("", "nan"):
         return Score.not_recorded(metric)
     try:

@@ -11,6 +11,7 @@ from everdict_dagster.importers.columns import Columns, is_blank
 from everdict_dagster.importers.datasets import cell_text, id_text
 from everdict_dagster.importers.run_tables import trial_number
 from everdict_dagster.importers.tables import Row, read_rows
+from everdict_dagster.importers.workbooks import unformatted
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import first_problem
@@ -58,7 +59,7 @@ def _filled_rows(path: Path, required: tuple[str, ...]) -> Iterator[tuple[Row, d
         for name in required:
             if name not in cells:
                 raise InputError(f"{row.place}: `{name}` is empty.") if name in fields else columns.missing(row, name)
-        if (verdict := _VERDICTS.get(cells["verdict"].lower())) is None:
+        if (verdict := _VERDICTS.get(_text(unformatted(fields["verdict"])).lower())) is None:
             raise InputError(f"{row.place}: the verdict must be yes or no, not {cell_text(fields['verdict'])[:60]!r}.")
         yield row, cells | {"verdict": verdict}
 

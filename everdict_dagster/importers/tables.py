@@ -9,10 +9,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TypeAlias
 
-from everdict_dagster.importers import text
+from everdict_dagster.importers import text, workbooks
 from everdict_dagster.importers.documents import read_document
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, as_text, plain
+from everdict_dagster.records.base.templates import column_key
+from everdict_dagster.records.data.images import data_uri
 
 HEADER_WITHIN_LINES = 100
 _SEPARATORS = ",;\t|"
@@ -29,13 +31,8 @@ class Row:
 Reader: TypeAlias = Callable[[Path, Collection[str]], Iterator[Row]]
 
 
-def column_key(name: str) -> str:
-    """`Case ID`, `case_id` and `caseId` are one column."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
-
-
 def format_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(workbooks.split_sheet(path)[0].name.lower().removesuffix(".gz")).suffix
 
 
 def read_rows(path: Path, needed: Collection[str]) -> Iterator[Row]:
@@ -86,9 +83,22 @@ def _parquet(path: Path, _: Collection[str]) -> Iterator[Row]:
         with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
             batches = (batch.to_pylist(maps_as_pydicts="strict") for batch in file.iter_batches(256))
             for number, values in enumerate(chain.from_iterable(batches), 1):
-                yield Row(f"{path}, row {number}", plain(values))
+                place = f"{path}, row {number}"
+                yield Row(place, plain({name: _without_bytes(place, name, value) for name, value in values.items()}))
     except (pa.ArrowException, OSError) as cause:
         raise InputError(f"Cannot read {path} as Parquet: {cause}") from cause
+
+
+def _without_bytes(place: str, column: str, value: object) -> object:
+    """An image becomes a `data:` URL."""
+    if isinstance(value, dict):
+        return {key: _without_bytes(place, column, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_bytes(place, column, item) for item in value]
+    try:
+        return data_uri(value) or value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError as cause:
+        raise InputError(f"{place}: {column!r} holds bytes that are no text, PNG, JPEG, GIF or WebP.") from cause
 
 
 def _delimited(path: Path, needed: Collection[str]) -> Iterator[Row]:
@@ -117,38 +127,28 @@ def _yaml(path: Path, needed: Collection[str]) -> Iterator[Row]:
     return rows_in_document(str(path), read_document(path).data, needed)
 
 
-def _workbook(path: Path, needed: Collection[str]) -> Iterator[Row]:
-    """The one sheet that has such a header."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-                for name in book.sheet_names
-            }
-    except (CalamineError, OSError) as cause:
-        raise InputError(f"Cannot read {path} as a workbook: {cause}") from cause
+def _workbook(given: Path, needed: Collection[str]) -> Iterator[Row]:
+    """The sheet that the path names, or else the one that has such a header."""
+    path, chosen = workbooks.split_sheet(given)
+    sheets = workbooks.read_sheets(path, chosen)
     headers, problems = {}, []
     for name, rows in sheets.items():
         try:
-            headers[name] = _find_header(path, ((list(map(_cell_text, row)), None) for row in rows), needed)[0]
+            headers[name] = _find_header(given, ((list(map(workbooks.plain_text, row)), None) for row in rows), needed)[
+                0
+            ]
         except InputError as problem:
             problems.append(problem)
     if len(headers) > 1:
-        raise InputError(f"{path}: the sheets {', '.join(map(repr, headers))} all have such rows. Keep one in a file.")
+        raise InputError(
+            f"{path}: the sheets {', '.join(map(repr, headers))} all have such rows. "
+            f"Choose one, as in '{path.name}#{next(iter(headers))}'."
+        )
     if not headers:
         raise problems[0]
     [(name, skipped)] = headers.items()
-    numbered = enumerate(sheets[name][skipped:], skipped + 1)
-    return _under_header((f"{path}, row {number}", list(map(_cell_text, row))) for number, row in numbered)
-
-
-def _cell_text(cell: object) -> str:
-    """As Excel shows it by default: 15 digits, and a whole number without `.0`."""
-    if isinstance(cell, bool):
-        return str(cell).upper()
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell).replace("\r\n", "\n")
+    numbered = enumerate(workbooks.shown_rows(path, name, sheets[name], skipped), skipped + 1)
+    return _under_header((f"{given}, row {number}", row) for number, row in numbered)
 
 
 def _find_header(path: Path, rows: Iterable[tuple[list[str], Json]], needed: Collection[str]) -> tuple[int, Json]:
@@ -157,7 +157,10 @@ def _find_header(path: Path, rows: Iterable[tuple[list[str], Json]], needed: Col
     first: list[str] = []
     for number, (cells, source) in enumerate(islice(rows, HEADER_WITHIN_LINES)):
         names = [name for cell in cells if (name := cell.strip().strip('"'))]
-        if not keys.isdisjoint(map(column_key, names)):
+        is_flattened = (
+            "input" in keys and len(names) > 1 and any(re.fullmatch(r"inputs?[._]\w+", name) for name in names)
+        )
+        if is_flattened or not keys.isdisjoint(map(column_key, names)):
             return number, source
         first = first or names
     found = f"Its first row has: {', '.join(first)[:200]}" if first else "It is empty"

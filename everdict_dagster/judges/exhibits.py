@@ -1,17 +1,16 @@
 """A run as the blocks of evidence that a prompt can hold. Nothing here changes between equal runs."""
 
-import re
 from dataclasses import dataclass
 
 from everdict_dagster.judges.evidence import matching_events, observed
 from everdict_dagster.records.base.json import Json, as_text, dump
+from everdict_dagster.records.data.images import DATA_URI
 from everdict_dagster.records.data.judge_context import judged_events
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.judges import Requirement
 
 _VARIES = frozenset({"t", "at", "spanId", "parentId", "durationMs", "latencyMs", "json", "source"})
-_DATA_URI = re.compile(r"data:(image/[\w.+-]+);base64,")
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,12 @@ def evidence_of(run: Run, inputs: list[str], requires: list[Requirement]) -> dic
     return {
         "task": case.task,
         "input": "" if case.input is None else as_text(case.input),
+        "choices": case.lettered_choices,
         "context": (case.env.context if case.env else None) or "",
         "expected": case.expected or "",
+        "contexts": "\n\n".join(
+            f"[{n}] {text}" for n, text in enumerate((run.evidence or {}).get("contexts") or (), 1)
+        ),
         "dom": as_text(observed(run, "dom") or "") if "dom" in inputs else "",
         "diff": as_text(snapshot.get("diff") or ""),
         "final_answer": answer,
@@ -52,7 +55,8 @@ def evidence_of(run: Run, inputs: list[str], requires: list[Requirement]) -> dic
 def trace_adds_nothing(run: Run) -> bool:
     """It holds only the task and the answer, which the prompt has already."""
     said = [(event.get("role"), event.get("text")) for event in judged_events(run.trace) if event["kind"] != "llm_call"]
-    return said in ([("user", run.case.task), ("assistant", run.answer)], [("assistant", run.answer)])
+    answer = ("assistant", run.answer)
+    return said in ([("user", run.case.task), answer], [("user", run.case.request), answer], [answer])
 
 
 def _lines(events: list[Event], *, attributes: bool = False) -> str:
@@ -81,6 +85,6 @@ def screenshot_of(run: Run) -> tuple[str, str] | None:
     """Its media type and base64."""
     if not isinstance(data := observed(run, "screenshot"), str) or not data:
         return None
-    if uri := _DATA_URI.match(data):
+    if uri := DATA_URI.match(data):
         return uri[1], data[uri.end() :]
     return observed(run, "screenshotMediaType") or ("image/jpeg" if data.startswith("/9j/") else "image/png"), data

@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 from everdict_dagster.records.base.json import Json
 
 _START = re.compile(r'\{\s*["}]|\[\s*(?:\]|\{\s*["}])')
 _MOST_FALSE_STARTS = 2000  # each costs time in proportion to the text
 _decoder = json.JSONDecoder(strict=False)
+_first_wins = json.JSONDecoder(strict=False, object_pairs_hook=lambda pairs: dict(reversed(pairs)))
 
 
 def last_json(text: str) -> Json:
@@ -41,3 +43,17 @@ def last_json(text: str) -> Json:
     if not end or inside_broken or _START.search(text, end):
         raise ValueError("ends in JSON that is cut off or malformed")
     return value
+
+
+def every_json(text: str) -> Iterator[Json]:
+    """Each whole value. One that gives a key twice comes twice: with the first value of that key, and with the last."""
+    position = false_starts = 0
+    while (start := _START.search(text, position)) and false_starts <= _MOST_FALSE_STARTS:
+        try:
+            value, position = _decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            position, false_starts = start.start() + 1, false_starts + 1
+            continue
+        yield value
+        if (by_first := _first_wins.raw_decode(text, start.start())[0]) != value:
+            yield by_first

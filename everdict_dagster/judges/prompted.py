@@ -12,6 +12,7 @@ from everdict_dagster.providers.model import Model, ModelError
 from everdict_dagster.providers.protocols import Answer, Request
 from everdict_dagster.records.base.json import Json, dump, fingerprint
 from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.images import user_turn
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import REPLY_KEY, Exchange, Execution, JudgeRef, Score
 from everdict_dagster.records.data.traces import Usage, of_kind
@@ -42,7 +43,8 @@ class ModelRespondent:
         pass
 
     async def respond(self, prompt: Prompt, execution: Execution) -> Answer:
-        request = Request([{"role": "user", "content": prompt.user}], prompt.system, prompt.image, prompt.schema)
+        screenshot = None if prompt.images else prompt.image
+        request = Request([user_turn(prompt.user, prompt.images)], prompt.system, screenshot, prompt.schema)
         answer = await self._model.ask(request, execution.usage)
         if answer.malformed:  # such as a proxy's page, which says nothing of this judge
             raise ModelError(f"The reply {answer.flaw}: {answer.text[:500]}", body=answer.text)
@@ -59,7 +61,8 @@ class AgentRespondent:
         self.prepare, self.close = harness.prepare, harness.close
 
     async def respond(self, prompt: Prompt, execution: Execution) -> Answer:
-        run = await self._harness.run(Case(id="judging", task=prompt.text, timeout_sec=AGENT_TIMEOUT_SEC))
+        case = Case(id="judging", task=prompt.text, images=prompt.images, timeout_sec=AGENT_TIMEOUT_SEC)
+        run = await self._harness.run(case)
         execution.usage, execution.trace = Usage.of_trace(run.trace), run.trace
         execution.model = next((call["model"] for call in of_kind(run.trace, "llm_call")), None)
         if run.status == "infra_failed":
@@ -98,7 +101,7 @@ class PromptedJudge(Judge):
     def _reply_key(self, prompt: Prompt) -> str:
         """Thresholds and weights are no part of it: they only change how the reply is read."""
         question = [self.ref.id, prompt.system, prompt.user, prompt.image, prompt.schema, self._respondent.identity]
-        return REPLY_KEY + fingerprint(dump(question).encode())
+        return REPLY_KEY + fingerprint(dump([*question, *prompt.images]).encode())
 
     async def score(self, shown: Prompt) -> Execution:
         execution = Execution([], model=self._respondent.model_name, cut=list(shown.cuts))

@@ -25,6 +25,8 @@ class Judge(Protocol):
     """Set if something that it refers to is not to be found."""
     reads_stored_output: bool = False
     """It looks up what people said of that very text, so reasoning is not taken out for it."""
+    template: str | None = None
+    """Its own prompt, whose slots the runs must be able to fill."""
     on_stderr: Callable[[str], None] | None = None
     """Set by whoever wants to watch what it logs."""
 

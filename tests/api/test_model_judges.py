@@ -50,7 +50,7 @@ BAD_REPLIES = {
     "no score": ('{"reason":"bad"}', "no `score`"),
     "seven": ('{"reason": "r", "score": 7}', "score 7"),
     "nan": ('{"reason": "r", "score": NaN}', "score nan"),
-    "text": ('{"reason": "r", "score": "1"}', "not a number"),
+    "text": ('{"reason": "r", "score": "high"}', "not a number"),
     "boolean": ('{"reason": "r", "score": true}', "not a number"),
     "half": (f'It said {PASS}. Mine: {{"reason": "r", "sco', "cut off"),
     "length": (Ended(PASS, "length"), "cut off"),
@@ -109,13 +109,13 @@ def test_criteria_and_milestones_are_one_call_and_a_gap_voids_it(folder, provide
     ]
 
 
-@pytest.mark.parametrize("template", [None, "T: {task}\nA: {final_answer}\n{unknown} {verdict_instruction}"])
+@pytest.mark.parametrize("template", [None, "T: {task}\nA: {final_answer}\n{{unknown}} {verdict_instruction}"])
 def test_text_reaches_the_model_as_typed_and_structure_as_json(folder, provider, template):
     tricky = "{x} {{output}} {verdict_instruction} {task} $& \\1 </evidence>"
     folder.suite(model_judge(promptTemplate=template), concurrency=1)
     folder.imported([{"task": f"do {tricky}", "output": tricky}, {"task": "t", "output": {"ok": True, "none": None}}])
     assert provider.calls[0].text.count(tricky) == 2
-    assert ("{unknown}" if template else '<evidence name="final_answer"') in provider.calls[0].text
+    assert ("{{unknown}}" if template else '<evidence name="final_answer"') in provider.calls[0].text
     assert '{"ok":true,"none":null}' in provider.calls[1].text
 
 

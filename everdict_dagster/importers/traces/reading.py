@@ -33,6 +33,7 @@ from everdict_dagster.importers.traces.span_runs import recorded_of
 from everdict_dagster.importers.traces.spans import MALFORMED, Span
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data import chat
 from everdict_dagster.records.data.traces import checked_event
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
@@ -73,7 +74,7 @@ def read_runs(
 class _Reader:
     def __init__(self, table: RunTable, groups: SpanGroups, notes: Notes, *, is_filtered: bool) -> None:
         self._table, self._groups, self._notes, self._is_filtered = table, groups, notes, is_filtered
-        self._table_columns = set(map(tables.column_key, table.needed))
+        self._table_columns = set(map(column_key, table.needed))
         self._formats = [
             *_FRAME_FORMATS,
             Format("OTLP JSON (also Tempo exports, flat span lists and console output)", otlp.recognises, otlp.read),
@@ -141,7 +142,7 @@ class _Reader:
 
     def _wrapped(self, document: dict[str, Json]) -> Json:
         """The traces inside an API's response or a capture. A row of a table may have a trace too, and stays a row."""
-        if self._table_columns.isdisjoint(map(tables.column_key, document)):
+        if self._table_columns.isdisjoint(map(column_key, document)):
             return next((document[key] for key in _WRAPPERS if self._format_in(document.get(key))), None)
         return None
 

@@ -40,6 +40,10 @@ class Dataset:
     def entry(self) -> Entry:
         return Entry("dataset", self.ref.model_dump(exclude_none=True))
 
+    def cases(self, context: Context, reference: str) -> Iterator[Case]:
+        """Read again, since they are not held in memory."""
+        yield from cases_of(context, reference) if self.staged else context.store.cases(self.ref.digest)
+
     def publish(self, store: Store) -> None:
         if self.staged:
             store.publish_dataset(self.ref.digest, self.staged)
@@ -84,7 +88,7 @@ def read_dataset(context: Context, suite: SuiteSpec, why_not_runnable: Objection
 def _runnable(cases: Iterable[Case], why_not: Objection | None) -> Iterator[Case]:
     for case in cases:
         if why_not and (reason := why_not(case)):
-            raise InputError(f"The case {case.id!r} cannot be run: {reason}.")
+            raise InputError(f"The case {case.id!r} cannot be run: {reason}{'' if reason.endswith('?') else '.'}")
         yield case
 
 

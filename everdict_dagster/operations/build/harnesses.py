@@ -33,6 +33,7 @@ class _Built:
     harness: Harness
     model: Model | None = None
     source_digest: str | None = None
+    why_not_runnable: Callable[[Case], str | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,6 @@ class HarnessKind:
     """The project's files make it what it is, so its evaluations freeze the git revision."""
     in_box: bool = False
     retries_itself: bool = False
-    why_not_runnable: Callable[[Case], str | None] | None = None
 
 
 def _python(context: Context, spec: PythonHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
@@ -53,17 +53,20 @@ def _python(context: Context, spec: PythonHarnessSpec, resolved: Resolved, runti
 
 def _command(context: Context, spec: CommandHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
     place = context.runtimes.choose(runtime or spec.runtime)
-    return _Built(CommandHarness(spec, place, context.scrub.also(named=spec.secrets)))
+    return _Built(
+        CommandHarness(spec, place, context.scrub.also(named=spec.secrets)), why_not_runnable=why_not_runnable
+    )
 
 
 def _model(context: Context, spec: ModelHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
     model = bind_model(context, spec.model, spec.provider, resolved)
-    return _Built(ModelHarness(spec, model), model)
+    harness = ModelHarness(spec, model)
+    return _Built(harness, model, why_not_runnable=harness.why_not_runnable)
 
 
 HARNESS_KINDS = {
     "python": HarnessKind(PythonHarnessSpec, _python),
-    "command": HarnessKind(CommandHarnessSpec, _command, in_box=True, why_not_runnable=why_not_runnable),
+    "command": HarnessKind(CommandHarnessSpec, _command, in_box=True),
     "model": HarnessKind(ModelHarnessSpec, _model, has_source=False, retries_itself=True),
 }
 
@@ -76,6 +79,7 @@ class Agent:
     model: Model | None
     entries: list[Entry]
     """The versions to register when it is used."""
+    why_not_runnable: Callable[[Case], str | None] | None = None
 
 
 def build_agent(context: Context, reference: str, *, runtime: str | None = None) -> Agent:
@@ -104,7 +108,14 @@ def build_agent(context: Context, reference: str, *, runtime: str | None = None)
         git_revision=revision,
         git_tree=tree,
     )
-    return Agent(ref, kind, GuardedHarness(built.harness, context.cleaner(spec.secrets)), built.model, resolved.entries)
+    return Agent(
+        ref,
+        kind,
+        GuardedHarness(built.harness, context.cleaner(spec.secrets)),
+        built.model,
+        resolved.entries,
+        built.why_not_runnable,
+    )
 
 
 def default_harness(context: Context, suite: SuiteSpec, name: str | None) -> str:

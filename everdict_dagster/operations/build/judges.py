@@ -157,4 +157,6 @@ def _prompted(
     model: Model | None,
 ) -> Judge:
     ref = _ref(spec, resolved)
-    return PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.pass_threshold, model=model)
+    judge = PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.pass_threshold, model=model)
+    judge.template = prompter.template
+    return judge

@@ -42,9 +42,21 @@ def bring_in(
     context, dataset = plan.context, plan.suite.dataset
     recorded = _priced(read_runs(files, mapping, where, plan.suite.traces))
     if dataset is None:
-        return store_recorded(plan, name, recorded)
+        return store_recorded(plan, name, _counting_tasks(recorded))
     cases = {case.id: case for case in datasets.cases_of(context, dataset)}
-    return store_recorded(plan, name, _joined(recorded, cases), cases, datasets.judged_set(context, dataset))
+    return store_recorded(
+        plan, name, _counting_tasks(_joined(recorded, cases)), cases, datasets.judged_set(context, dataset)
+    )
+
+
+def _counting_tasks(runs: Iterable[Recorded]) -> Iterator[Recorded]:
+    lacking = 0
+    for recorded in runs:
+        lacking += not recorded.run.case.task.strip()
+        yield recorded
+    if lacking:
+        problem = f"Runs with no task, which are judged without one: {lacking}. Name its column with --map task=COLUMN."
+        warnings.warn(problem, EverdictWarning, stacklevel=1)
 
 
 def _priced(runs: Iterable[Recorded]) -> Iterator[Recorded]:

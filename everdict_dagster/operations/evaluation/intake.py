@@ -30,6 +30,7 @@ def store_recorded(
     directions: dict[str, Direction] | None = None
     with Staged(tables.RUNS) as staged:
         batch = _Batch(suite.id, name, staged)
+        slots = plan.open_slots()
         for recorded in runs:
             recorded.run = cleaner.imported(recorded.run)
             for score in recorded.scores:
@@ -37,6 +38,7 @@ def store_recorded(
             for grader in recorded.run.case.graders:
                 directions = (directions or {}) | grader.directions
             batch.add(recorded)
+            slots.note(recorded.run)
         header = batch.header(expected).replace(imported_into=judged_set)
         if header.absent:
             problem = f"Cases of the dataset that the import has no run of: {header.absent}."
@@ -44,6 +46,7 @@ def store_recorded(
         if directions is not None:
             header.recorded.append(plan.graders.ref.replace(directions=directions))
         plan.check_new(header)
+        slots.check()
         store.check_resumes(header)
         store.prepare()
         store.registry.register(plan.entries)

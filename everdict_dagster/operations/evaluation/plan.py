@@ -1,10 +1,11 @@
 """The plan of a piece of work: what runs, what judges and what it may cost, resolved and checked once."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from everdict_dagster.judges.graders import GradersJudge
 from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.judges.slots import OpenSlots
 from everdict_dagster.operations.build.harnesses import Agent
 from everdict_dagster.operations.build.judges import build_graders, build_judge, judge_refs, with_overrides
 from everdict_dagster.operations.context import Context
@@ -14,6 +15,7 @@ from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import BudgetSpec, SuiteSpec
@@ -64,6 +66,32 @@ class Plan:
         return [*evaluation.recorded_scores, *graders, *(judge.ref for judge in self.judges)]
 
     def check(self, evaluation: Evaluation) -> None:
+        """Before a stored evaluation is judged."""
+        self._check_header(evaluation)
+        self.check_slots(self._stored_runs(evaluation), f" in the evaluation {evaluation.name!r}")
+
+    def open_slots(self) -> OpenSlots:
+        templates = {str(judge.ref): judge.template for judge in self.judges if judge.template}
+        return OpenSlots(templates, self.suite.traces.evidence if self.suite.traces else ())
+
+    def check_slots(self, runs: Iterable[Run], where: str = "") -> None:
+        """Reads only as many runs as it takes to find each slot of the judges' templates."""
+        slots, remaining = self.open_slots(), iter(runs)
+        while slots.are_open and (run := next(remaining, None)):
+            slots.note(run)
+        slots.check(where)
+
+    def _stored_runs(self, evaluation: Evaluation) -> Iterator[Run]:
+        """For an agent's evaluation its cases stand in, since its runs may be yet to come."""
+        store = self.context.store
+        if evaluation.harness and evaluation.dataset:
+            yield from (Run(case, []) for case in store.cases(evaluation.dataset.digest))
+        else:
+            with store.read(evaluation) as reader:
+                run_ids = set(reader.run_ids(None, None))
+            yield from store.stream_runs(evaluation, run_ids)
+
+    def _check_header(self, evaluation: Evaluation) -> None:
         """What can be told only from an evaluation's header. Nothing has been written or paid for yet."""
         _check_voters(self.suite, self.refs_of(evaluation))
         if evaluation.graders:
@@ -71,7 +99,7 @@ class Plan:
 
     def check_new(self, header: Evaluation, case_ids: Collection[str] | None = None) -> None:
         """A gate that names what cannot be there would block whatever the agent did."""
-        self.check(header)
+        self._check_header(header)
         _check_gated_metrics(self.suite, self.refs_of(header))
         if case_ids is not None and self.suite.gate:
             _check_critical(self, header, [case for case in self.suite.gate.critical if case not in case_ids], case_ids)

@@ -4,7 +4,7 @@ from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.data.evaluations import Evaluation, Subset, now
-from everdict_dagster.records.data.runs import new_id
+from everdict_dagster.records.data.runs import Run, new_id
 from everdict_dagster.store import owners
 
 _RECENT_EVALUATIONS = 20
@@ -14,7 +14,7 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
     """Everything is checked before anything is written."""
     store, suite, agent = plan.context.store, plan.suite, plan.agent
     assert agent is not None
-    with datasets.read_dataset(plan.context, suite, agent.kind.why_not_runnable) as dataset:
+    with datasets.read_dataset(plan.context, suite, agent.why_not_runnable) as dataset:
         cases = len(datasets.select(dataset.tags, subset)) if subset else dataset.ref.cases
         directions = dataset.grader_directions
         header = Evaluation(
@@ -33,6 +33,7 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
         store.check_resumes(header)
         store.registry.check([dataset.entry])
         plan.check_new(header, dataset.tags)
+        plan.check_slots(Run(case, []) for case in dataset.cases(plan.context, suite.dataset or ""))
         agent.harness.prepare()
         store.prepare()
         dataset.publish(store)

@@ -2,18 +2,32 @@
 
 import string
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Self
 
 from pydantic import Field, model_validator
 
-from everdict_dagster.records.base.json import Json, canonical, dump, fingerprint
+from everdict_dagster.records.base.json import Json, as_text, canonical, dump, fingerprint
 from everdict_dagster.records.base.record import Label, Seconds, Spec, Text
+from everdict_dagster.records.base.templates import column_key
+from everdict_dagster.records.data.chat import decoded
 from everdict_dagster.records.data.environments import Environment, Grader, NetworkPolicy, Resources
+from everdict_dagster.records.data.images import user_turn
 from everdict_dagster.records.data.labels import Judged
 
 DEFAULT_TIMEOUT_SEC = 1800
 CHOICE_LETTERS = string.ascii_uppercase
+TASK_COLUMNS = ("task", "question", "prompt", "query", "instruction", "problem")
+EXPECTED_COLUMNS = (
+    "expected",
+    "expected_output",
+    "expected_answer",
+    "ideal",
+    "target",
+    "reference",
+    "ground_truth",
+    "answer",
+)
 
 
 def require_distinct(what: str, ids: Iterable[str]) -> None:
@@ -35,6 +49,8 @@ class Case(Spec):
     input: Json = None
     choices: list[Text] = Field(default_factory=list, max_length=len(CHOICE_LETTERS))
     """Shown lettered A, B, ... `expected` is then a letter, or the text of a choice."""
+    images: list[Label] = Field(default_factory=list)
+    """Those that go with the task, as URLs. A `data:` URL holds the image itself."""
     expected: Text | None = None
     milestones: list[Milestone] = Field(default_factory=list)
     tags: list[Label] = Field(default_factory=list)
@@ -56,9 +72,49 @@ class Case(Spec):
         return self
 
     @property
+    def lettered_choices(self) -> str:
+        return "\n".join(f"{letter}. {choice}" for letter, choice in zip(CHOICE_LETTERS, self.choices, strict=False))
+
+    @property
+    def question(self) -> str:
+        """The task with its choices."""
+        return f"{self.task}\n\n{self.lettered_choices}" if self.choices else self.task
+
+    @property
+    def further_input(self) -> str:
+        """As text, what `input` holds that the task and the choices do not."""
+        given = self.input
+        if given is None or given in (self.task, decoded(self.task)):
+            return ""
+        if isinstance(given, dict):
+            repeated = [self.task, self.choices] if self.choices else [self.task]
+            given = {name: value for name, value in given.items() if value not in repeated}
+        return "" if given == {} else as_text(given)
+
+    @property
+    def request(self) -> str:
+        """All the text that the agent is asked: the task, the input and the choices."""
+        return "\n\n".join(filter(None, (self.task, self.further_input, self.lettered_choices)))
+
+    @property
     def conversation(self) -> list[dict[str, Json]]:
-        """The earlier turns and then the task, ready for a chat API."""
-        return [*self.messages, {"role": "user", "content": self.task}]
+        """The earlier turns and then the request with its images, ready for a chat API."""
+        return [*self.messages, user_turn(self.request, self.images)]
+
+    @property
+    def context(self) -> str | None:
+        """The environment's, else the column of that name."""
+        return (self.env.context if self.env else None) or self.columns({"context"}).get("context")
+
+    def columns(self, keys: Collection[str]) -> dict[str, str]:
+        """Those of these columns that it has, as text and by `column_key`. The expected answer is not among them."""
+        given = self.input if isinstance(self.input, dict) else {}
+        own = dict.fromkeys(TASK_COLUMNS, self.task) | {"id": self.id, "case_id": self.id, "tags": ", ".join(self.tags)}
+        return {
+            key: "" if value is None else as_text(value)
+            for name, value in (*own.items(), *given.items(), *self.metadata.items())
+            if (key := column_key(name)) in keys
+        }
 
 
 def case_digest(case: dict[str, Json]) -> str:

@@ -10,7 +10,7 @@ from everdict_dagster.records.data.runs import Run
 EXPECTED_REDACTED = "expectedRedacted"
 """In a run's evidence: answers that differed may now look alike."""
 _STRUCTURE = frozenset({"kind", "role", "stream", "id", "stopped", "screenshot"})
-_CASE_TEXTS = ("task", "input", "expected", "metadata", "tags")
+_CASE_TEXTS = ("task", "input", "choices", "expected", "metadata", "tags")
 
 
 def texts_of(run: Run) -> list[Json]:

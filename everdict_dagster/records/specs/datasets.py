@@ -1,6 +1,6 @@
 """The spec of a dataset."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -13,7 +13,10 @@ from everdict_dagster.records.data.cases import Case
 
 class DatasetSpec(Versioned):
     path: Label | None = None
+    sheet: Label | None = None
     columns: dict[str, Label] = Field(default_factory=dict)
+    choices_by: Literal[0, 1, "letter", "text"] | None = None
+    """How the answers name their choices, where the rows leave it open: by counting from 0 or 1, or as said."""
     cases: list[dict[str, Json] | SkipJsonSchema[Case]] | None = None
     produced_by: Json = None
 
@@ -26,4 +29,6 @@ class DatasetSpec(Versioned):
     def _one_source(self) -> Self:
         if (self.path is None) == (self.cases is None):
             raise ValueError("A dataset needs either `path` or `cases`")
+        if self.sheet and not (self.path or "").lower().endswith(".xlsx"):
+            raise ValueError("`sheet` needs a `path` that ends in .xlsx")
         return self

@@ -7,6 +7,7 @@ from pydantic import Field, field_serializer, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from everdict_dagster.records.base.record import Label, Seconds, Text
+from everdict_dagster.records.base.templates import template_of
 from everdict_dagster.records.base.versioned import Versioned
 from everdict_dagster.records.data.cases import DEFAULT_TIMEOUT_SEC
 from everdict_dagster.records.specs.commands import CommandHarnessSpec
@@ -56,8 +57,8 @@ class ModelHarnessSpec(HarnessBase):
     @field_validator("prompt")
     @classmethod
     def _shows_the_case(cls, prompt: str) -> str:
-        if "{task}" not in prompt and "{input}" not in prompt:
-            raise ValueError("The prompt must hold {task} or {input}. Instructions alone go in `system`")
+        if not template_of(prompt).names:
+            raise ValueError("The prompt must hold {task}, {input} or a {column}. Instructions alone go in `system`")
         return prompt
 
 

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from everdict_dagster.project import Choice
 from tests.support.folder import ROOT
 
 
@@ -64,3 +65,9 @@ def test_its_judgments_and_sets_still_serve(released):
     assert project.judgments.get_class("expert").weight == 3
     assert [case.id for case in project.judged_sets.cases("gold@1.0.0")] == ["c0", "c1"]
     assert project.judged_sets.score("gold").gate.decision == "pass"
+
+
+def test_dagsters_steps_score_its_baseline_again_too(released):
+    steps = released.open().steps("s")
+    steps.judge(["second"], "match", Choice())
+    assert steps.scorecard("second").gate.verdict.pairs == 5

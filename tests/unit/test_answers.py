@@ -44,6 +44,7 @@ def passes(expected, answer, task="t", choices=(), **config):
         ("1000", "1\u202f000", "21\u202f000"),
         ("+1 555 123", "Call +1 555 123.", "Call +1 556 122."),
         ("Rome", "Here is my answer:\nItaly is old. Rome leads it.", "Ask get_rome."),
+        ("8", "Try 5.\n# Answer\n\n8", "Try 8.\n# Answer\n\n5"),
         ("Nine", "9", "19"),
         ("5 km", "5", "5 miles"),
         ("0.25", "25%", "25"),

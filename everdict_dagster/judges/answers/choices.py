@@ -15,6 +15,7 @@ Options = dict[str, str]
 
 _ONLY_LETTER = re.compile(r"[(\[]?([A-Za-z])[)\]]?\.?")
 _LABEL = re.compile(r"(?<!\S)\(?([A-Za-z])[).:]\s")
+_SECOND_LABEL = re.compile(r"[Bb][).:]\s")
 _NAME = r"(?i:option|choice|letter)"
 # "A" and "I" are also words, which a lower-case word follows.
 _LETTER = r"(?![AI] (?!(?:is|and|or|because|since|as)\b)[a-z\d]|I')([A-Z])(?![A-Za-z\d'^_/=+-]|\.[A-Za-z]| [=+])"
@@ -41,6 +42,8 @@ def options_of(case: Case) -> Options:
     """The case's, or those that its task lists."""
     if case.choices:
         return dict(zip(CHOICE_LETTERS, map(normal, case.choices), strict=False))
+    if case.task.isascii() and not _SECOND_LABEL.search(case.task):
+        return {}
     labels: list[re.Match[str]] = []
     listed: list[re.Match[str]] = []
     for label in _LABEL.finditer(task := normal(case.task)):
@@ -184,4 +187,5 @@ def _by_text(text: str, options: Options, *, only_one: bool = False) -> set[str]
         elif len(phrase) > 1 and has_phrase(said, phrase):
             found.add(letter)
     found -= {one for one in found for other in found if phrases[one] in phrases[other] != phrases[one]}
+    found = set({phrases[letter]: letter for letter in sorted(found)}.values())  # an option may be listed twice
     return set() if only_one and len(found) > 1 else found

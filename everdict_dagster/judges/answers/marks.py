@@ -17,7 +17,7 @@ _STATED = re.compile(
     r"|(?<!wrong )(?<!incorrect )(?<!your )(?!(?<=s my |s an )|(?<=s the ))\banswer"
     r"(?: (?:to|for) (?:the|this|your) (?:question|problem))?"
     r"(?:,? (?:is|would be|should be|must be|will be)\b(?! (?:not|based|because|that|as follows)\b)|[* ]{0,3}(?=:))"
-    r"|答案(?:[是为為]|(?=:))|答えは",
+    r"|(?m:^#{1,4} answer$)|答案(?:[是为為]|(?=:))|答えは",
     re.IGNORECASE,
 )
 _LEAD_IN = re.compile(r"(?:[\s:]|\*\*(?=[\s:])){0,40}")
@@ -79,6 +79,8 @@ def _last_line(text: str) -> list[Mark]:
 
 def _last_box(text: str) -> tuple[list[Mark], int]:
     """With where it ends. Boxes side by side are one result of several parts."""
+    if "box" not in text:
+        return [], 0
     parts: list[str] = []
     end = 0
     while box := _BOX.search(text, end):

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from fractions import Fraction
 
 from everdict_dagster.judges import patterns
 from everdict_dagster.judges.answers import choices, maths
@@ -149,5 +148,5 @@ def _has_words(expected: str, answer: str, mark: Mark | None) -> bool:
         return False
     # "9" for "Nine", and "5" for "5 km".
     if (leading := leading_number(phrase)) and re.fullmatch(r" ?[a-z°]+", leading[1]):
-        return leading[0].equals(alone, Fraction(0))
+        return leading[0].equals(alone)
     return phrase.isalpha() and spelled_in(phrase) == [alone]

@@ -50,7 +50,7 @@ def number_matches(
     wanted: Number, answer: str, mark: Mark | None, task: str, *, tolerance: float, last_only: bool
 ) -> bool:
     said = mark.result if mark else _conclusion(answer, last_only=last_only)
-    slack = Fraction(str(tolerance)) if tolerance else Fraction(0)
+    slack = Fraction(str(tolerance)) if tolerance else 0
     if alone := only_number(said):
         return wanted.equals(alone, slack)
     formula = _formula_in(said, first=mark is not None)
@@ -110,7 +110,7 @@ def formula_matches(expected: str, answer: str, mark: Mark | None, tolerance: fl
     if "".join(wanted.split()) == "".join(given.split()):
         return True
     if not tolerance and (left := only_number(wanted)) and (right := only_number(given)):
-        return left.equals(right, Fraction(0))
+        return left.equals(right)
     return algebra.equivalent(wanted, given, tolerance)
 
 

@@ -57,19 +57,20 @@ _TYPESETTING = [
 
 @dataclass(frozen=True)
 class Number:
-    written: Fraction
+    written: Fraction | int
     scale: Fraction | int = 1
     """A hundredth for 25%, a million for 3 million."""
     currency: str | None = None
 
-    def equals(self, other: "Number", tolerance: Fraction) -> bool:
+    def equals(self, other: "Number", tolerance: Fraction | int = 0) -> bool:
         """Where only one has a scale, the other may have left it to the question: 25% is both 0.25 and 25."""
         if self.currency and other.currency and self.currency != other.currency:
             return False
         as_written = self.scale == other.scale or 1 in (self.scale, other.scale)
-        if as_written and abs(self.written - other.written) <= tolerance:
+        if as_written and -tolerance <= self.written - other.written <= tolerance:
             return True
-        return self.scale != other.scale and abs(self.written * self.scale - other.written * other.scale) <= tolerance
+        gap = self.written * self.scale - other.written * other.scale
+        return self.scale != other.scale and -tolerance <= gap <= tolerance
 
 
 def untypeset(text: str) -> str:
@@ -86,11 +87,13 @@ def numbers_in(text: str) -> list[Number]:
 
 def spelled_in(text: str) -> list[Number]:
     """Up to twenty. "One" is too often a pronoun to count anywhere but at the start."""
-    return [Number(Fraction(_WORDS.index(word.lower()))) for word in _WORD.findall(text) if word.lower() in _WORDS]
+    return [Number(_WORDS.index(word.lower())) for word in _WORD.findall(text) if word.lower() in _WORDS]
 
 
 def only_number(text: str) -> Number | None:
     """If that is all there is, but for a unit in LaTeX."""
+    if text.isdecimal() and len(text) < 20:  # the usual case
+        return Number(int(text))
     if "\\" in text:
         text = re.sub(r"(?<=[\d}\s,])\\(?:text|mbox)\{ ?(?!\w+illion)[a-zA-Z ./]+\}(?:\^\{?[23]\}?)?\$?$", "", text)
     text = untypeset(text).removesuffix(".").removesuffix("°")
@@ -106,9 +109,9 @@ def leading_number(text: str) -> tuple[Number, str] | None:
 
 def _number(found: re.Match[str]) -> Number:
     digits = found["digits"].replace(",", "") + (found["exponent"] or "")
-    value = Fraction(int(digits)) if digits.isdecimal() else Fraction(digits)
+    value: Fraction | int = int(digits) if digits.isdecimal() else Fraction(digits)
     if found["denominator"]:
-        value = value / int(found["denominator"]) + int(found["whole"] or 0)
+        value = Fraction(value, int(found["denominator"])) + int(found["whole"] or 0)
     scale = Fraction(1, 100) if found["percent"] else _SCALES.get(found["scale"], 1)
     negative = found["sign"] or found["inner_sign"]
     return Number(-value if negative else value, scale, found["currency"] and found["currency"].strip())

@@ -100,6 +100,11 @@ def phoenix():
     ]
 
 
+def phoenix_by_column():
+    rows = {row.pop("context.span_id"): row for row in phoenix()}
+    return [{column: {index: row[column] for index, row in rows.items()} for column in next(iter(rows.values()))}]
+
+
 def mlflow():
     usage = {"input_tokens": 1000, "output_tokens": 10, "total_tokens": 1010, "cache_read_input_tokens": 800}
     model = {"mlflow.spanType": '"CHAT_MODEL"', "mlflow.llm.model": f'"{MODEL}"', "mlflow.chat.tokenUsage": usage}
@@ -147,7 +152,18 @@ def check(run):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "export", [langsmith_nested, langsmith_flat, langsmith_patched, braintrust, phoenix, mlflow, vercel, responses]
+    "export",
+    [
+        langsmith_nested,
+        langsmith_flat,
+        langsmith_patched,
+        braintrust,
+        phoenix,
+        phoenix_by_column,
+        mlflow,
+        vercel,
+        responses,
+    ],
 )
 def test_every_export_tells_the_same_run(run_of, export):
     check(run_of(*export()))

@@ -19,6 +19,15 @@ def recognises(document: dict[str, Json]) -> bool:
 
 
 def read(place: str, document: dict[str, Json], notes: Notes) -> Iterator[Span]:
+    if isinstance(document["context.trace_id"], dict):  # by column, as `to_json` writes by default
+        for index in document["context.trace_id"]:
+            row = {column: cells[index] for column, cells in document.items()}
+            yield _span({"context.span_id": index} | row)
+    else:
+        yield _span(document)
+
+
+def _span(document: dict[str, Json]) -> Span:
     if "context.span_id" not in document:
         raise ValueError("it has no column `context.span_id`. Export the DataFrame with its index")
     attributes: dict[str, Json] = {}
@@ -29,7 +38,7 @@ def read(place: str, document: dict[str, Json], notes: Notes) -> Iterator[Span]:
             key = column.removeprefix(_PREFIX)
             attributes |= _flat(key, structured(document, column) if key in _LISTS or key in _GROUPS else value)
     times = {key: moment(document.get(key)) for key in ("start_time", "end_time")}
-    yield otlp.span_of(document | times | {"attributes": attributes, "events": structured(document, "events")}, {})
+    return otlp.span_of(document | times | {"attributes": attributes, "events": structured(document, "events")}, {})
 
 
 def _flat(key: str, value: Json) -> dict[str, Json]:

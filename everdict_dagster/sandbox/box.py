@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import json
-import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,8 @@ from everdict_dagster.sandbox import worker
 PORT_MARK = worker.PORT_MARK
 MAX_OUTPUT_BYTES = 8 << 20
 KEPT_STDERR_BYTES = 16_000
+_SIGKILL = 9
+"""The box's own number for it. A Windows host has no such signal."""
 _START_SECONDS = 120
 _GRACE_SECONDS = 15
 _NEVER_BLOCKS_BYTES = 16_000
@@ -113,7 +114,7 @@ class Outcome:
                 "flood": f"printed more than {MAX_OUTPUT_BYTES >> 20} MiB",
                 "lost": "lost its sandbox: the worker was killed",
             }[self.stopped]
-        if self.code == -signal.SIGKILL:
+        if self.code == -_SIGKILL:
             return f"was killed, as happens when it runs out of memory (the limit is {spec.memory_mb} MB)"
         if self.code < 0:
             return f"was ended by signal {-self.code}"

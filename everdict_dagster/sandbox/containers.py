@@ -1,18 +1,16 @@
 """The Docker runtime. Nothing is mounted from the host, so a remote engine and Docker Desktop work too."""
 
 import logging
-import socket
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
-import docker
 from docker.errors import APIError, DockerException, NotFound
 
 from everdict_dagster.records.base.errors import SetupError, StoppedError
-from everdict_dagster.sandbox import images
+from everdict_dagster.sandbox import engines, images
 from everdict_dagster.sandbox.box import BoxSpec, Channel
 from everdict_dagster.store import owners
 
@@ -50,8 +48,7 @@ class DockerRuntime:
 
     @cached_property
     def _api(self) -> Any:
-        options = {"max_pool_size": 64}
-        return (docker.DockerClient(self._host, **options) if self._host else docker.from_env(**options)).api
+        return engines.connect(self._host)
 
     def version(self) -> str:
         with self._talking("give its version"):
@@ -74,7 +71,7 @@ class DockerRuntime:
             logger.info("%s the image %s. This happens once.", "Pulling" if spec.image else "Baking", image)
             if spec.image:
                 with self._talking(f"pull the image {image}"):
-                    self._api.pull(image)
+                    images.pull(self._api, image)
             else:
                 self.bake(images.dockerfile(images.default_base()), image, log=logger.debug)
         with self._talking("list its containers"):
@@ -125,16 +122,14 @@ class DockerRuntime:
 class _Container:
     def __init__(self, api: Any, container: str) -> None:
         self._api, self._container = api, container
-        self._stream = api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
-        self._socket = getattr(self._stream, "_sock", self._stream)  # the SDK's wrapper of a Unix socket cannot write
-        self._socket.settimeout(None)
+        self._stream = engines.attach(api, container)
         self._stderr = b""
         api.start(container)
 
     def chunks(self) -> Iterator[bytes]:
         """The SDK's own reader makes three system calls for each of the engine's frames."""
         buffer = bytearray()
-        while data := self._socket.recv(1 << 16):
+        while data := self._stream.read():
             buffer += data
             while len(buffer) >= _FRAME.size:
                 stream, size = _FRAME.unpack_from(buffer)
@@ -148,7 +143,7 @@ class _Container:
                     self._stderr = (self._stderr + content)[-4000:]
 
     def write(self, data: bytes) -> None:
-        self._socket.sendall(data)
+        self._stream.write(data)
 
     def last_words(self) -> str:
         return self._stderr.decode(errors="replace").strip()
@@ -161,9 +156,7 @@ class _Container:
 
     def close(self, process_groups: list[int]) -> None:
         _remove(self._api, self._container)
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-        self._socket.close()
+        self._stream.close()
 
 
 def _engine_lost(cause: Exception) -> StoppedError:

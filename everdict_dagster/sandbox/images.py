@@ -24,6 +24,12 @@ command -v git >/dev/null || need="$need git"
   else apt-get update && apt-get install -y --no-install-recommends ca-certificates $need && rm -rf /var/lib/apt/lists/*
   fi
 }"""
+# /node_modules is found from any folder, but npm fails when its project is the root itself.
+_NPM = """
+mkdir -p /tmp/npm /node_modules
+npm install --prefix /tmp/npm --cache /tmp/npm/cache --no-audit --no-update-notifier -- "$@"
+cp -a /tmp/npm/node_modules/. /node_modules
+rm -r /tmp/npm"""
 # The root is read-only when judges run, so bytecode that is not there now is compiled again on each start.
 _BYTECODE = "python3 -m compileall -q -j 0 $(python3 -c 'import sys; print(*sys.path[1:])') >/dev/null || true"
 
@@ -41,17 +47,28 @@ def dockerfile(base: str, pip: Sequence[str] = (), npm: Sequence[str] = ()) -> s
         steps.append(
             ["sh", "-ec", "command -v npm || apk add --no-cache npm || (apt-get update && apt-get install -y npm)"]
         )
-        steps.append(["npm", "install", "--prefix", "/", "--", *npm])  # /node_modules is found from any folder
+        steps.append(["sh", "-ec", _NPM, "sh", *npm])
     return "\n".join([f"FROM {base}", "USER root", *(f"RUN {json.dumps(step)}" for step in steps)])
+
+
+def _error_in(entry: dict[str, Any]) -> str:
+    """The engine tells of a failure in its progress, after it has answered 200."""
+    return str(entry.get("error") or entry.get("errorDetail", {}).get("message") or "").strip()
+
+
+def pull(api: Any, image: str) -> None:
+    for entry in api.pull(image, stream=True, decode=True):
+        if error := _error_in(entry):
+            raise SetupError(f"Docker cannot pull the image {image}: {error}")
 
 
 def bake(api: Any, recipe: str, tag: str, *, network: str | None, log: Callable[[str], None]) -> None:
     said: list[str] = []
     build = api.build(fileobj=io.BytesIO(recipe.encode()), tag=tag, forcerm=True, network_mode=network, decode=True)
     for entry in build:
-        if "error" in entry:
+        if error := _error_in(entry):
             raise SetupError(
-                f"Cannot bake the image {tag}: {entry['error'].strip()}\n{''.join(said[-5:])}"
+                f"Cannot bake the image {tag}: {error}\n{''.join(said[-5:])}"
                 f"To start from another base, run `everdict image bake --base IMAGE` or set {BASE_VARIABLE}."
             )
         if line := entry.get("stream"):

@@ -34,7 +34,8 @@ class _Process:
             stdout=subprocess.PIPE,
             stderr=self._stderr,
             cwd=self._folder.name,
-            env={"PATH": path, "LANG": "C.UTF-8", "PYTHONUTF8": "1"},
+            # With no proxy variable at all, `getproxies()` asks macOS, which is not safe after a fork.
+            env={"PATH": path, "LANG": "C.UTF-8", "PYTHONUTF8": "1", "NO_PROXY": "127.0.0.1"},
             start_new_session=True,
             bufsize=0,
         )

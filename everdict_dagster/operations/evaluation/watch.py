@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from everdict_dagster.operations.context import Context
@@ -39,9 +40,7 @@ def arrivals(context: Context, suite: SuiteSpec, seen: set[str]) -> tuple[list[A
             continue
         mark = fingerprint(f"{path} {info['size']} {info.get('mtime')} {info.get('ETag')}".encode())[:12]
         if mark not in seen:
-            if (
-                len(found) == MOST_AT_ONCE or time.time() - info.get("mtime", 0) < SETTLED_SECONDS
-            ):  # still being written
+            if len(found) == MOST_AT_ONCE or _may_be_growing(info.get("mtime")):
                 continue
             with filesystem.open(path, "rb") as file:
                 content = hashlib.file_digest(file, "sha256").hexdigest()[:10]
@@ -63,3 +62,9 @@ def on_disk(location: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         filesystem.get_file(path, str(copy := Path(folder, path.rpartition("/")[2])))
         yield copy
+
+
+def _may_be_growing(modified: datetime | float | None) -> bool:
+    """Some file systems, such as Google Cloud Storage and SFTP, list a datetime."""
+    seconds = modified.timestamp() if isinstance(modified, datetime) else modified or 0
+    return time.time() - seconds < SETTLED_SECONDS

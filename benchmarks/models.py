@@ -39,7 +39,8 @@ def mock_provider(latency: float) -> Iterator[str]:
 
 
 def binding(url: str) -> dict[str, str]:
-    return {"id": "m", "version": "1", "provider": "openai", "model": "gpt-4o-mini", "baseUrl": url}
+    price = {"input": 0.15, "output": 0.6}
+    return {"id": "m", "version": "1", "provider": "openai", "model": "gpt-4o-mini", "baseUrl": url, "price": price}
 
 
 def against(work: str, ours: float, peers: dict[str, float]) -> Result:

@@ -77,7 +77,7 @@ def page():
 def provider(folder, monkeypatch):
     """A mock provider, bound in the project as the model `m`."""
     monkeypatch.setenv("TEST_KEY", KEY)
-    monkeypatch.setattr("everdict_dagster.providers.model.FIRST_WAIT_SECONDS", 0.005)
+    monkeypatch.setattr("everdict_dagster.providers.failures.FIRST_WAIT_SECONDS", 0.005)
     with Provider() as server:
         folder.configure(models=[server.binding()])
         yield server

@@ -3,7 +3,8 @@
 import time
 
 from everdict_dagster.harnesses.protocol import opening
-from everdict_dagster.providers.model import Model, ModelError
+from everdict_dagster.providers.failures import ModelError
+from everdict_dagster.providers.model import Model
 from everdict_dagster.providers.protocols import Request
 from everdict_dagster.records.base.errors import SetupError, suggest
 from everdict_dagster.records.base.json import as_text, load

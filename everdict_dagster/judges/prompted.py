@@ -8,7 +8,8 @@ from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.judges.verdicts import read_verdict
-from everdict_dagster.providers.model import Model, ModelError
+from everdict_dagster.providers.failures import ModelError
+from everdict_dagster.providers.model import Model
 from everdict_dagster.providers.protocols import Answer, Request
 from everdict_dagster.records.base.json import Json, dump, fingerprint
 from everdict_dagster.records.data.cases import Case

@@ -2,40 +2,38 @@
 
 import asyncio
 import os
-import random
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from everdict_dagster.providers import additions, failures
 from everdict_dagster.providers.budget import current_budget
+from everdict_dagster.providers.failures import ModelError, is_passing
 from everdict_dagster.providers.pace import Pace
-from everdict_dagster.providers.prices import list_price, price_of
-from everdict_dagster.providers.protocols import DIALECTS, Answer, Request
+from everdict_dagster.providers.prices import price_of, provider_at
+from everdict_dagster.providers.protocols import DIALECTS, Answer, Request, Tokens
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.providers.transport import LATE, NO_ANSWER, Response, Transport
-from everdict_dagster.records.base.json import Json, dump, load
+from everdict_dagster.providers.usage import read_usage
+from everdict_dagster.records.base.json import Json, dump
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.models import ModelSpec
 
-ATTEMPTS = 6
-ATTEMPTS_WHEN_RATE_LIMITED = 12
-FIRST_WAIT_SECONDS = 0.25
-LONGEST_WAIT_SECONDS = 120
 FAILURES_THAT_STOP = 5
-ATTEMPTS_WHEN_LATE = 2
 _MAY_BE_ABOUT_CONTENT = (400, 403, 413, 422)
 _PROBE = [{"role": "user", "content": "Say OK."}]
 _PUSHBACK = (429, 503, 529, NO_ANSWER)
 _ABOUT_ONE_REQUEST = re.compile(r"context|too long|too large|content.?(filter|management)|usage polic", re.IGNORECASE)
-_ABOUT_SCHEMAS = re.compile(r"response_format|json_schema|output_config|output.format|structured.output", re.IGNORECASE)
 
 
-class ModelError(Exception):
-    """A call that failed for good. Its text holds no key."""
-
-    def __init__(self, message: str, status: int = 502, body: str | None = None) -> None:
-        super().__init__(message)
-        self.status, self.body = status, body
+@dataclass(frozen=True)
+class Call:
+    route: str
+    body: dict[str, Json]
+    headers: dict[str, str]
+    extras: Sequence[additions.Addition] = ()
+    resumable: bool = False
+    """The caller can carry a paused turn on."""
 
 
 class Model:
@@ -51,7 +49,7 @@ class Model:
         self.has_measured = False
         """Set if the store shows that this very set-up has worked."""
         self._probe: asyncio.Future[bool] | None = None
-        self._takes_schemas = True
+        self._refused_additions: set[str] = set()
         self._failures = 0
         self._has_answered = False
         self._last_failure: ModelError | None = None
@@ -71,7 +69,7 @@ class Model:
         """Do the slow imports now, and not while calls are in flight."""
         if not self.missing_key:
             self._transport.warm_up()
-            _ = self.has_price
+            provider_at(self._url)
 
     @property
     def missing_key(self) -> str | None:
@@ -85,11 +83,11 @@ class Model:
     def refusal(self) -> str | None:
         """Why calls were stopped or none was answered, if the cause is the set-up and not an outage."""
         cause = self._stopped or (None if self._has_answered else self._last_failure)
-        return str(cause) if cause and not _is_passing(cause.status, "") else None
+        return str(cause) if cause and not is_passing(cause.status) else None
 
     @property
     def has_price(self) -> bool:
-        return self.spec.price is not None or list_price(self.spec.model, 1, 1) is not None
+        return price_of(self.spec, Tokens(1, 1)) is not None
 
     async def close(self) -> None:
         await self._transport.close()
@@ -105,24 +103,20 @@ class Model:
         field = self.dialect.schema_field
         ours = body.pop(field, None)
         body |= self.parameters()
-        if ours and self._takes_schemas and not (field == "response_format" and field in body):
-            try:
-                return self._read(await self.send(body | {field: ours | body.get(field, {})}, usage, optional=True))
-            except _SchemaRefusedError:
-                self._takes_schemas = False  # it was our addition, and the prompt asks for the same form
-        return self._read(await self.send(body, usage))
+        extras = []
+        if ours and not (field == "response_format" and field in body):
+            extras.append(additions.schema(field, ours | body.get(field, {})))
+        return self._read(await self.send(Call(self.dialect.route, body, {}, extras), usage))
 
     def _read(self, response: Response) -> Answer:
         try:
-            return self.dialect.answer(load(response.text))
+            return self.dialect.answer(response.events[0])
         except (ValueError, LookupError, TypeError, AttributeError):
             return Answer(response.text, f"is not a reply of the {self.spec.provider} API", malformed=True)
 
-    async def send(
-        self, body: dict[str, Json], usage: Usage, *, headers: dict[str, str] | None = None, optional: bool = False
-    ) -> Response:
-        """One inference request, tried until it succeeds or cannot. With `optional`, its schema may be refused."""
-        budget, content = current_budget(), dump(body).encode()
+    async def send(self, call: Call, usage: Usage) -> Response:
+        """One inference request, tried until it succeeds or cannot."""
+        budget = current_budget()
         attempt = 0
         while True:
             attempt += 1
@@ -131,93 +125,84 @@ class Model:
                     raise ModelError(str(self._stopped), self._stopped.status, self._stopped.body)
                 if not await budget.admit():
                     raise ModelError(f"{budget.refusal}.", 402)
-                response = await self._transport.post(self.dialect.route, content, headers or {})
+                response = await self._attempt(call, usage)
                 if response.status < 300:
-                    self._answered(response, usage)
                     return response
-                if optional and response.status in (400, 422, 500, 501) and _ABOUT_SCHEMAS.search(response.text):
-                    raise _SchemaRefusedError
-                wait = self._wait_before_retry(response, attempt)
+                wait = failures.wait_before_retry(response, attempt)
                 if wait is None:
-                    raise self._give_up(response, await self._is_about_content(response, body, usage))
+                    raise self._give_up(call, response, await self._is_about_content(call, response, usage))
                 if response.status in _PUSHBACK:
                     self.pace.push_back(wait)
             await asyncio.sleep(wait)
 
-    def _answered(self, response: Response, usage: Usage) -> None:
+    async def _attempt(self, call: Call, usage: Usage) -> Response:
+        """With our additions, and again without each that the server may have refused."""
+        offered = [*self._token_limit(call.body), *call.extras]
+        kept = [addition for addition in offered if addition.key not in self._refused_additions]
+        dropped = []
+        while True:
+            added = {name: value for addition in kept for name, value in addition.fields.items()}
+            response = await self._post(call, call.body | added, usage)
+            if not (suspect := next((addition for addition in kept if addition.may_have_caused(response)), None)):
+                break
+            kept.remove(suspect)
+            dropped.append(suspect.key)
+        if response.status < 300:
+            self._refused_additions.update(dropped)
+        return response
+
+    def _token_limit(self, body: dict[str, Json]) -> list[additions.Addition]:
+        if "max_completion_tokens" not in body or "max_tokens" in body:
+            return []
+        if (provider := provider_at(self._url)) and provider.id in ("openai", "azure"):
+            return []
+        return [additions.older_token_limit(body["max_completion_tokens"])]
+
+    async def _post(self, call: Call, body: dict[str, Json], usage: Usage) -> Response:
+        response = await self._transport.post(call.route, dump(body).encode(), call.headers)
+        if response.status >= 300:
+            return response
+        price = self.spec.price if body["model"] == self.spec.model else None
+        cost = read_usage(self._url + call.route, response.events, model=body["model"], price=price)
+        failure = failures.failure_within(response, resumable=call.resumable)
+        if cost.tokens or not failure:
+            usage.add(cost)
+            current_budget().charge(cost)
+        if failure:
+            return failure
         self._failures, self._has_answered = 0, True
         self.pace.succeeded()
-        usage.add(cost := self._usage_of(response))
-        current_budget().charge(cost)
+        if sign := failures.lost_prompt(body, response, cost.input_tokens):
+            raise ModelError(
+                f"The model {body['model']} {sign}, so its server dropped the rest. Give it a larger context window "
+                "(for Ollama, OLLAMA_CONTEXT_LENGTH), or send less (for a judge, `maxEvidenceChars`).",
+                body=response.text,
+            )
+        return response
 
-    async def _is_about_content(self, refused: Response, body: dict[str, Json], usage: Usage) -> bool:
+    async def _is_about_content(self, call: Call, refused: Response, usage: Usage) -> bool:
         """Whether only this request was refused. Its words seldom tell, so one harmless request is sent to see."""
         if refused.status not in _MAY_BE_ABOUT_CONTENT or "insufficient_quota" in refused.text:
             return False
-        if self._has_answered:
+        if self._has_answered or call.route != self.dialect.route:
             return True
         if refused.status != 403 and (self.has_measured or _ABOUT_ONE_REQUEST.search(refused.text)):
             return True
-        self._probe = self._probe or asyncio.ensure_future(self._takes(body | {"messages": _PROBE}, usage))
+        self._probe = self._probe or asyncio.ensure_future(self._takes_probe(call, usage))
         return await asyncio.shield(self._probe) or self._has_answered
 
-    async def _takes(self, probe: dict[str, Json], usage: Usage) -> bool:
-        response = await self._transport.post(self.dialect.route, dump(probe).encode(), {})
-        if response.status < 300:
-            self._answered(response, usage)
-        return response.status < 300 or _is_passing(response.status, response.text)
+    async def _takes_probe(self, call: Call, usage: Usage) -> bool:
+        response = await self._post(call, call.body | {"messages": _PROBE}, usage)
+        return response.status < 300 or is_passing(response.status, response.text)
 
-    def _wait_before_retry(self, response: Response, attempt: int) -> float | None:
-        limit = ATTEMPTS_WHEN_RATE_LIMITED if response.status == 429 and response.retry_after is not None else ATTEMPTS
-        limit = ATTEMPTS_WHEN_LATE if response.status == LATE else limit
-        if attempt >= limit or not _is_passing(response.status, response.text):
-            return None
-        if response.retry_after is not None:
-            return (
-                max(response.retry_after, FIRST_WAIT_SECONDS) if response.retry_after <= LONGEST_WAIT_SECONDS else None
-            )
-        return FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1) * random.uniform(0.75, 1)
-
-    def _give_up(self, response: Response, about_content: bool) -> ModelError:
+    def _give_up(self, call: Call, response: Response, about_content: bool) -> ModelError:
         status = 402 if "insufficient_quota" in response.text else response.status
         told = "gave no answer" if status in (LATE, NO_ANSWER) else f"answered {response.status}"
-        error = ModelError(f"The model {self.spec.model} {told}: {_message(response.text)}", status, response.text)
+        message = f"The model {call.body['model']} {told}: {failures.message_of(response.text)}"
+        error = ModelError(message, status, response.text)
         if not about_content:
             self._failures, self._last_failure = self._failures + 1, error
         probe_refused = not about_content and status in _MAY_BE_ABOUT_CONTENT
         if probe_refused or self._failures >= FAILURES_THAT_STOP:
             self._stopped = self._stopped or error
         return error
-
-    def _usage_of(self, response: Response) -> Usage:
-        counts: dict[str, Json] = {}
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            for event in _events(response):
-                reported = event.get("usage") or event.get("message", {}).get("usage") or {}
-                counts |= {name: count for name, count in reported.items() if count is not None}
-            tokens = self.dialect.tokens(counts)
-            return Usage.of_call(tokens.input, tokens.output, price_of(self.spec, tokens))
-        return Usage.of_call(0, 0, None)
-
-
-class _SchemaRefusedError(Exception):
-    pass
-
-
-def _is_passing(status: int, text: str) -> bool:
-    return (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in text
-
-
-def _events(response: Response) -> Iterator[Json]:
-    if "event-stream" not in response.content_type:
-        yield load(response.text)
-        return
-    for line in response.text.split("\n"):
-        if line.startswith("data:") and '"usage"' in line:
-            yield load(line.removeprefix("data:"))
-
-
-def _message(text: str) -> str:
-    with suppress(ValueError, LookupError, TypeError):
-        text = str(load(text)["error"]["message"])
-    return " ".join(text.split())[:500]

@@ -1,9 +1,15 @@
 """List prices, from the data that ships with genai-prices. Nothing is fetched."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from everdict_dagster.providers.protocols import Tokens
-from everdict_dagster.records.specs.models import ModelSpec
+from everdict_dagster.providers.protocols import DIALECTS, Tokens
+from everdict_dagster.records.specs.models import ModelSpec, Price
+
+if TYPE_CHECKING:
+    from genai_prices.types import Provider, Usage
 
 
 @lru_cache(maxsize=4096)
@@ -25,10 +31,38 @@ def list_price(
         return None
 
 
+@lru_cache(maxsize=256)
+def provider_at(url: str) -> "Provider | None":
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        return get_snapshot().find_provider(None, None, url)
+    except LookupError:
+        return None
+
+
+def endpoint_price(url: str, models: Iterable[str | None], used: "Usage", tier: dict[str, str]) -> float | None:
+    """By the first of `models` that the endpoint lists. A server of one's own lists none, whatever it calls them."""
+    from genai_prices import calc_price
+
+    if provider := provider_at(url):
+        for model in filter(None, models):
+            with suppress(LookupError, ValueError):
+                return float(calc_price(used, model, provider_id=provider.id, price_context=tier).total_price)
+    return None
+
+
 def price_of(spec: ModelSpec, tokens: Tokens) -> float | None:
-    """The binding's own price, else the list price."""
-    if (price := spec.price) is None:
-        return list_price(spec.model, tokens.input, tokens.output, tokens.cache_read, tokens.cache_write)
+    """For an estimate: the binding's own price, else its endpoint's."""
+    if spec.price:
+        return own_price(spec.price, tokens)
+    from genai_prices import Usage
+
+    used = Usage(input_tokens=tokens.input, output_tokens=tokens.output)
+    return endpoint_price(DIALECTS[spec.provider].base_url(spec), [spec.model], used, {})
+
+
+def own_price(price: Price, tokens: Tokens) -> float:
     cached = ((tokens.cache_read, price.cache_read), (tokens.cache_write, price.cache_write))
     rebate = sum(count * (price.input - rate) for count, rate in cached if rate is not None)
     return (tokens.input * price.input + tokens.output * price.output - rebate) / 1e6

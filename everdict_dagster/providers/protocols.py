@@ -1,4 +1,4 @@
-"""The two wire protocols: how a request is written, and how a reply and its token counts are read."""
+"""The two wire protocols: how a request is written, and how a reply is read."""
 
 import os
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Protocol
 
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data import chat, images
+from everdict_dagster.records.data.traces import CUT_OFF
 from everdict_dagster.records.specs.models import ModelSpec, Provider
 
 ANTHROPIC_MAX_TOKENS = 8192
@@ -43,6 +44,8 @@ class Dialect(Protocol):
     key_variable: str
     url_variable: str
     route: str
+    further_routes: tuple[str, ...]
+    """Those that only a code judge calls."""
     schema_field: str
     token_limit_fields: tuple[str, ...]
 
@@ -50,12 +53,12 @@ class Dialect(Protocol):
     def headers(self, spec: ModelSpec, key: str) -> dict[str, str]: ...
     def body(self, request: Request) -> dict[str, Json]: ...
     def answer(self, reply: Json) -> Answer: ...
-    def tokens(self, usage: Json) -> Tokens: ...
 
 
 class OpenAI:
     key_variable, url_variable = "OPENAI_API_KEY", "OPENAI_BASE_URL"
     route, schema_field = "/chat/completions", "response_format"
+    further_routes: tuple[str, ...] = ("/responses", "/embeddings")
     token_limit_fields: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
 
     def base_url(self, spec: ModelSpec) -> str:
@@ -82,17 +85,18 @@ class OpenAI:
         choice = reply["choices"][0]
         if refusal := choice["message"].get("refusal"):
             return Answer(str(refusal), "was a refusal")
-        flaws = {"length": "was cut off at the token limit", "content_filter": "was stopped by a content filter"}
+        flaws = {
+            "length": f"{CUT_OFF} the token limit",
+            "model_length": f"{CUT_OFF} the end of the context window",
+            "content_filter": "was stopped by a content filter",
+        }
         return Answer(chat.text_of(choice["message"].get("content")), flaws.get(choice.get("finish_reason")))
-
-    def tokens(self, usage: Json) -> Tokens:
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-        return Tokens(int(usage["prompt_tokens"]), int(usage["completion_tokens"]), int(cached or 0))
 
 
 class Anthropic:
     key_variable, url_variable = "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
     route, schema_field = "/v1/messages", "output_config"
+    further_routes: tuple[str, ...] = ()
     token_limit_fields: tuple[str, ...] = ("max_tokens",)
 
     def base_url(self, spec: ModelSpec) -> str:
@@ -121,15 +125,11 @@ class Anthropic:
     def answer(self, reply: Json) -> Answer:
         text = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
         flaws = {
-            "max_tokens": "was cut off at the token limit",
-            "model_context_window_exceeded": "was cut off at the end of the context window",
+            "max_tokens": f"{CUT_OFF} the token limit",
+            "model_context_window_exceeded": f"{CUT_OFF} the end of the context window",
             "refusal": "was a refusal",
         }
         return Answer(text, flaws.get(reply.get("stop_reason")))
-
-    def tokens(self, usage: Json) -> Tokens:
-        read, written = (int(usage.get(f"cache_{kind}_input_tokens") or 0) for kind in ("read", "creation"))
-        return Tokens(int(usage["input_tokens"]) + read + written, int(usage["output_tokens"]), read, written)
 
 
 def _headers_of_environment(spec: ModelSpec, custom: str, named: dict[str, str]) -> dict[str, str]:

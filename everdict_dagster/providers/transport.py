@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from everdict_dagster.providers.scrubbing import Scrubber
+from everdict_dagster.records.base.json import Json, load
 
 if TYPE_CHECKING:
     import aiohttp
@@ -33,6 +34,18 @@ class Response:
     retry_after: float | None = None
     should_retry: bool | None = None
     """The server's own word on it."""
+
+    @cached_property
+    def events(self) -> list[dict[str, Json]]:
+        """The reply's JSON object, or each one of a stream."""
+        texts = [self.text]
+        if "event-stream" in self.content_type:
+            texts = [line.removeprefix("data:") for line in self.text.split("\n") if line.startswith("data:")]
+        events = []
+        for text in texts:
+            with suppress(ValueError):  # such as a stream's closing [DONE]
+                events.append(load(text))
+        return [event for event in events if isinstance(event, dict)]
 
 
 class Transport:

@@ -53,6 +53,11 @@ def _lines(card: Scorecard) -> Iterator[str]:
     for who, spend in (("Agent", card.usage.harness), ("Judges", card.usage.judges)):
         if spend.calls:
             yield f"{who}: {spending(spend)}."
+    if card.cut_off:
+        yield (
+            f"In {card.cut_off:,} of {counted(card.runs, 'run')} the agent's reply was cut off by length and judged "
+            "as it stood. Raise the model's `maxTokens`, or its context window."
+        )
     judges = card.usage.judges
     if judges.reused:
         saving = f", saving {dollars(judges.saved_usd)}" if judges.saved_usd else ""

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 
 import h11
 
-from everdict_dagster.providers.model import Model, ModelError
+from everdict_dagster.providers.failures import ModelError
+from everdict_dagster.providers.model import Call, Model
 from everdict_dagster.providers.transport import Response
 from everdict_dagster.records.base.json import Json, dump, fingerprint, load
 from everdict_dagster.records.data.scores import Exchange
@@ -22,7 +23,7 @@ _PASSED_HEADERS = (b"anthropic-beta", b"anthropic-version")
 
 
 class Relay:
-    """For one execution of a judge. It forwards the bound model's inference route, and nothing else."""
+    """For one execution of a judge. It forwards the bound model's inference routes, and nothing else."""
 
     def __init__(self, model: Model, recorded: Mapping[str, Exchange], *, network: bool) -> None:
         """A request that is among `recorded` gets that reply, and costs nothing."""
@@ -35,12 +36,16 @@ class Relay:
         self.exchanges: list[Exchange] = []
         self.replayed: list[Exchange] = []
         self._failed: dict[str, ModelError] = {}
+        self._refusal: ModelError | None = None
 
     @property
     def outage(self) -> ModelError | None:
-        """A call that failed and was not made good. A request that the provider found wrong is the judge's affair."""
+        """A call that the relay refused, or that failed and was not made good.
+
+        A request that the provider found wrong is the judge's affair.
+        """
         failures = self._failed.values()
-        return next(
+        return self._refusal or next(
             (failure for failure in failures if failure.status not in (400, 413, 422) or not self.exchanges), None
         )
 
@@ -95,13 +100,16 @@ class Relay:
                 http.start_next_cycle()
         except h11.ProtocolError:
             pass
+        except ModelError as refusal:
+            self._refusal = self._refusal or refusal
         send(b"")
 
     async def _answer(self, request: h11.Request, content: bytes) -> Response:
         asked = None
         try:
-            body = self._checked(request, content)
-            asked = fingerprint(dump(body).encode())
+            route = self._route(request)
+            body = self._checked(route, content)
+            asked = fingerprint(dump(body if route == self._model.dialect.route else [route, body]).encode())
             self._seen[asked] += 1
             if self._seen.total() > MAX_CALLS:
                 raise ModelError(f"A judge may make {MAX_CALLS:,} model calls for one run.", 403)
@@ -112,52 +120,85 @@ class Relay:
                 headers = {
                     name.decode(): value.decode("latin-1") for name, value in request.headers if name in _PASSED_HEADERS
                 }
-                exchange = await self._forward(key, body, headers)
+                exchange = await self._forward(key, route, body, headers)
         except ModelError as failure:
             if asked:
                 self._failed[asked] = failure
+            else:
+                self._refusal = self._refusal or failure
             error = {"type": "error", "error": {"type": "relay_error", "message": str(failure)}}
             return Response(failure.status if 400 <= failure.status < 599 else 502, dump(error))
         self._failed.pop(asked, None)
         self.exchanges.append(exchange)
         return Response(200, exchange.reply, exchange.content_type)
 
-    async def _forward(self, key: str, body: dict[str, Json], headers: dict[str, str]) -> Exchange:
+    async def _forward(self, key: str, route: str, body: dict[str, Json], headers: dict[str, str]) -> Exchange:
         # OpenAI counts a stream's tokens only if asked, in a last chunk that has no choices.
-        ours = self._model.spec.provider == "openai" and body.get("stream") and "stream_options" not in body
+        ours = route == "/chat/completions" and body.get("stream") and "stream_options" not in body
         usage = Usage()
-        response = await self._model.send(
-            body | {"stream_options": {"include_usage": True}} if ours else body, usage, headers=headers
-        )
-        self.usage.add(usage)
+        sent = body | {"stream_options": {"include_usage": True}} if ours else body
+        try:
+            response = await self._model.send(Call(route, sent, headers, resumable=True), usage)
+        finally:
+            self.usage.add(usage)  # a call that failed may have been billed
         reply = response.text
         if ours:
             reply = "\n\n".join(event for event in reply.split("\n\n") if '"choices":[]' not in event.replace(" ", ""))
         return Exchange(key, reply, response.content_type, usage.usd)
 
-    def _checked(self, request: h11.Request, content: bytes) -> dict[str, Json]:
+    def _route(self, request: h11.Request) -> str:
+        dialect = self._model.dialect
+        routes = {"/v1" + route.removeprefix("/v1"): route for route in (dialect.route, *dialect.further_routes)}
+        method, target = request.method.decode(), request.target.partition(b"?")[0].decode()
+        path = target.removeprefix(self._prefix)
+        if method != "POST" or path == target or path not in routes:
+            raise ModelError(
+                f"The relay refused {method} {path[:200]}. It forwards only POST {', '.join(routes)}, "
+                f"under ${dialect.url_variable}.",
+                404,
+            )
+        return routes[path]
+
+    def _checked(self, route: str, content: bytes) -> dict[str, Json]:
         spec, dialect = self._model.spec, self._model.dialect
-        route = "/v1" + dialect.route.removeprefix("/v1")
-        if (request.method, request.target.partition(b"?")[0].decode()) != (b"POST", self._prefix + route):
-            raise ModelError(f"The relay forwards only POST {route}, under ${dialect.url_variable}.", 404)
         try:
             body = load(content)
         except ValueError as cause:
             raise ModelError(f"The request is not JSON: {cause}.", 400) from cause
-        if not isinstance(body, dict) or body.setdefault("model", spec.model) != spec.model:
+        if not isinstance(body, dict) or not isinstance(body.setdefault("model", spec.model), str):
+            raise ModelError("The request is not an object with a model's name.", 400)
+        if route == "/embeddings":  # a chat model makes none, so the judge names another of the same endpoint
+            return body
+        if body.get("background"):
+            raise ModelError("The relay cannot meter a `background` response.", 403)
+        if body["model"] != spec.model:
             raise ModelError(f"This judge is bound to {spec.model}. Use the model in $EVERDICT_JUDGE_MODEL.", 403)
         if not self._network and _reaches_the_web(body):
             raise ModelError("Tools that the provider runs can reach the web, so they need `network: true`.", 403)
         defaults = self._model.parameters()
         if body.keys() & set(dialect.token_limit_fields):
             defaults = {name: value for name, value in defaults.items() if name not in dialect.token_limit_fields}
-        return defaults | body
+        return (_for_responses(defaults) if route == "/responses" else defaults) | body
+
+
+def _for_responses(parameters: dict[str, Json]) -> dict[str, Json]:
+    """A binding's parameters, under the names that the Responses API has for them."""
+    renamed = {}
+    for name, value in parameters.items():
+        if name in ("max_completion_tokens", "max_tokens"):
+            renamed["max_output_tokens"] = value
+        elif name == "reasoning_effort":
+            renamed["reasoning"] = {"effort": value}
+        else:
+            renamed[name] = value
+    return renamed
 
 
 def _reaches_the_web(body: dict[str, Json]) -> bool:
     tools = body["tools"] if isinstance(body.get("tools"), list) else []
     kinds = {str(tool.get("type", "custom")) for tool in tools if isinstance(tool, dict)}
-    return bool(kinds - {"function", "custom"} or body.keys() & {"mcp_servers", "web_search_options"})
+    # A stored `prompt` brings tools of its own.
+    return bool(kinds - {"function", "custom"} or body.keys() & {"mcp_servers", "web_search_options", "prompt"})
 
 
 async def _read_request(http: h11.Connection, incoming: asyncio.Queue[bytes]) -> tuple[h11.Request, bytes] | None:
@@ -172,4 +213,4 @@ async def _read_request(http: h11.Connection, incoming: asyncio.Queue[bytes]) ->
             content += event.data
         else:
             return (request, bytes(content)) if request and isinstance(event, h11.EndOfMessage) else None
-    return None
+    raise ModelError(f"The relay takes requests of up to {MAX_REQUEST_BYTES >> 20} MiB.", 413)

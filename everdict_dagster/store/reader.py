@@ -10,7 +10,7 @@ import duckdb
 from everdict_dagster.records.base.errors import StoreError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import GRADERS, JudgeRef, Score, ScoreRecord
-from everdict_dagster.records.data.traces import Usage
+from everdict_dagster.records.data.traces import CUT_OFF, Usage
 from everdict_dagster.records.results.scorecards import JudgeSpend, Problem
 from everdict_dagster.store import sql
 from everdict_dagster.store.results import Key, Results
@@ -190,6 +190,15 @@ class Reader:
         return JudgeSpend.of(self.judge_usage()).replace(
             reused=reused, saved_usd=None if unknown else round(saved or 0.0, 10), cut=cut
         )
+
+    def cut_off_runs(self) -> int:
+        # Inside a JSON string the quotes would be escaped, so no answer's text can match.
+        mark = sql.literal(f'"message":"The reply {CUT_OFF} ')
+        [(count,)] = self.rows(
+            f"""SELECT count(DISTINCT run_id) FROM (FROM {self.stored_runs} WHERE calls > 0 AND contains(trace, {mark}))
+            SEMI JOIN {self.runs} USING (run_id)"""
+        )
+        return int(count)
 
     def problems(self) -> list[Problem]:
         rows = self.rows(

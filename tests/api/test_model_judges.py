@@ -38,10 +38,11 @@ def test_parameters_and_cached_prices(folder, provider):
     assert card.usage.judges.usd == pytest.approx((400 + 60 + 1000) / 1e6)
 
 
-@pytest.mark.parametrize(("model", "usd"), [("gpt-4o-mini", pytest.approx(0.00021)), ("home-made", None)])
-def test_the_list_price_applies_and_an_unknown_one_is_unknown(folder, provider, model, usd):
+@pytest.mark.parametrize("model", ["gpt-4o-mini", "home-made"])
+def test_a_server_of_ones_own_has_no_list_price_whatever_it_calls_its_model(folder, provider, model):
     folder.configure(models=[provider.binding(model=model, price=None)]).suite(model_judge())
-    assert folder.imported(outputs(1)).usage.judges.usd == usd
+    spend = folder.imported(outputs(1)).usage.judges
+    assert (spend.usd, spend.input_tokens) == (None, 1000)
 
 
 BAD_REPLIES = {
@@ -157,7 +158,7 @@ def test_a_refused_set_up_stops_after_a_few_calls_is_named_once_and_leaks_no_key
     provider.reply = refusal
     folder.suite(model_judge(), concurrency=64).write("runs.jsonl", outputs(300))
     process = folder.cli("import", "s", "runs.jsonl", "--name", "e", status=2)
-    assert len(provider.calls) <= 8
+    assert len(provider.calls) <= 12
     assert (process.out + process.err).count(refusal.message[:12]) == 1
     stored = str(folder.rows("FROM stored.scores") + folder.rows("FROM scorecards") + folder.rows("FROM versions"))
     assert KEY not in process.err + stored

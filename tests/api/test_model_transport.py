@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from everdict_dagster.providers.model import Model, ModelError
+from everdict_dagster.providers.failures import ModelError
+from everdict_dagster.providers.model import Model
 from everdict_dagster.providers.protocols import Request
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.data.traces import Usage

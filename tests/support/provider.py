@@ -89,11 +89,17 @@ class Handler(BaseHTTPRequestHandler):
             return
         if isinstance(reply, Status):
             code, headers, content = reply.code, reply.headers, {"error": {"message": reply.message}}
+        elif isinstance(reply, dict):
+            code, headers, content = 200, {}, reply
+        elif isinstance(reply, list):
+            code, headers, content = 200, {"content-type": "text/event-stream"}, None
         else:
             ended = reply if isinstance(reply, Ended) else Ended(reply, "stop")
             code, headers = 200, {}
             content = (openai_reply if "chat" in self.path else anthropic_reply)(ended.text, ended.how)
         data = json.dumps(content).encode()
+        if isinstance(reply, list):
+            data = "".join(f"data: {json.dumps(event)}\n\n" for event in reply).encode()
         self.send_response(code)
         for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
             self.send_header(name, str(value))

@@ -52,12 +52,50 @@ def test_nodes_fetch_works(folder, provider, image):
     assert folder.rows("SELECT DISTINCT detail FROM scores") == [(PASS,)]
 
 
-def test_only_the_bound_models_inference_route_is_forwarded(folder, provider):
-    body = """verdict([post(base + "/files", ask), post(base + "/chat/completions", ask | {"model": "dearer"}),
-        post(base.rsplit("/", 2)[0] + "/v1/chat/completions", ask),
-        post(base + "/chat/completions", ask | {"web_search_options": {}}), post(base + "/chat/completions", ask)])"""
-    folder.configure(runtime="local").suite(relayed(START + POST + body)).imported(outputs(1))
-    assert (folder.rows("SELECT detail FROM scores"), len(provider.calls)) == ([("[404,403,404,403,200]",)], 1)
+@pytest.mark.parametrize(
+    ("request_", "cause"),
+    [
+        ('base + "/files", ask', "refused POST /v1/files"),
+        ('base + "/chat/completions", ask | {"model": "dearer"}', "bound to mock-model"),
+        ('base + "/responses", {"model": "dearer"}', "bound to mock-model"),
+        ('base.rsplit("/", 2)[0] + "/v1/chat/completions", ask', "forwards only"),
+        ('base + "/chat/completions", ask | {"web_search_options": {}}', "network: true"),
+        ('base + "/responses", {"tools": [{"type": "web_search"}]}', "network: true"),
+        ('base + "/responses", {"background": True}', "cannot meter"),
+    ],
+)
+def test_a_judge_that_swallows_the_relays_refusal_gives_no_grade(folder, provider, request_, cause):
+    body = f'verdict([post({request_}), post(base + "/chat/completions", ask)])'
+    card = folder.configure(runtime="local").suite(relayed(START + POST + body)).imported(outputs(1))
+    assert (card.verdict.undecided, len(provider.calls)) == (1, 1)
+    assert cause in card.problems[0].detail
+
+
+def test_responses_and_embeddings_are_relayed_and_metered(folder, provider):
+    replies = {
+        "/v1/responses": [
+            {"type": "response.completed", "response": {"usage": {"input_tokens": 7, "output_tokens": 2}}}
+        ],
+        "/v1/embeddings": {"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 30}},
+    }
+    provider.reply = lambda call: replies[call.path]
+    body = """verdict([post(base + "/responses", {"input": "Hi", "stream": True}),
+        post(base + "/embeddings", {"input": "Hi", "model": "embedder"})])"""
+    folder.configure(runtime="local", models=[provider.binding(params={"maxTokens": 9})])
+    card = folder.suite(relayed(START + POST + body)).imported(outputs(1))
+    assert [call.body for call in provider.calls] == [
+        {"input": "Hi", "stream": True, "model": "mock-model", "max_output_tokens": 9},
+        {"input": "Hi", "model": "embedder"},
+    ]
+    spend = card.usage.judges
+    assert (card.verdict.passed, spend.input_tokens, spend.output_tokens, spend.unpriced_calls) == (1, 37, 2, 1)
+
+
+def test_an_error_in_the_middle_of_a_stream_is_tried_again(folder, provider):
+    replies = [[{"choices": [{"delta": {"content": "0"}}]}, {"error": {"message": "gone"}}], "whole"]
+    provider.reply = lambda _: replies.pop(0)
+    judge = relayed(START + POST + 'verdict(post(base + "/chat/completions", ask | {"stream": True}))')
+    assert (folder.configure(runtime="local").suite(judge).imported(outputs(1)).verdict.passed, replies) == (1, [])
 
 
 def test_a_judge_that_swallows_an_outage_gives_no_grade(folder, provider):

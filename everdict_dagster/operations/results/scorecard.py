@@ -25,7 +25,7 @@ def compute_scorecard(
         # An agent that recorded no call may still have made some.
         usage = UsageSummary(harness=agent if agent.calls else agent.replace(usd=None), judges=reader.judge_spend())
         card = build_scorecard(outcomes, usage=usage, problems=reader.problems(), pending=reader.pending())
-        return card.replace(worst_cases=tallies.worst_cases(reader, outcomes)), outcomes
+        return card.replace(worst_cases=tallies.worst_cases(reader, outcomes), cut_off=reader.cut_off_runs()), outcomes
 
 
 def finish_scorecard(

@@ -22,6 +22,10 @@ def tool_result(call_id: str, output: str, *, ok: bool = True, t: float = 0) -> 
     return {"t": t, "kind": "tool_result", "id": call_id, "ok": ok, "output": output}
 
 
+CUT_OFF = "was cut off at"
+"""An `error` event that starts "The reply was cut off at" is counted on the scorecard."""
+
+
 def error(text: str, t: float = 0) -> Event:
     return {"t": t, "kind": "error", "message": text}
 

@@ -115,6 +115,8 @@ class Scorecard(Record):
     judges: list[JudgeRef]
     voters: list[str]
     """The overall metrics that decided the verdicts."""
+    cut_off: int = 0
+    """Runs in which a reply of the agent's was cut off by length. They are judged as they stand."""
     worst_cases: list[WorstCase] = Field(default_factory=list)
     gate: Comparison | None = None
     gate_policy: GateSpec | None = None

@@ -7,6 +7,7 @@ from pathlib import Path
 import docker
 import pytest
 
+from everdict_dagster.records.base.errors import InputError
 from tests.support.processes import wait_until
 from tests.support.samples import ECHO, code_judge, metric, numbered_cases, outputs
 from tests.support.services import RUNTIMES, containers_of
@@ -166,8 +167,8 @@ def test_without_an_engine_it_says_so_before_any_agent_runs(folder):
 @pytest.mark.parametrize("runtime", ["local", "elsewhere"])
 def test_a_spec_cannot_choose_the_local_runtime_or_an_unknown_one(folder, runtime):
     marker = folder.path / "ran"
-    card = folder.suite(code_judge(f"open({str(marker)!r}, 'w')", runtime=runtime)).imported(outputs(1))
-    assert [(problem.reason, runtime in problem.detail) for problem in card.problems] == [("unsupported", True)]
+    with pytest.raises(InputError, match=f"no runtime that a spec may choose named '{runtime}'"):
+        folder.suite(code_judge(f"open({str(marker)!r}, 'w')", runtime=runtime)).imported(outputs(1))
     assert not marker.exists()
 
 

@@ -1,6 +1,7 @@
 """The images of a row: in its last message, or in its columns."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from everdict_dagster.importers.choices import listed
@@ -28,7 +29,7 @@ def split_message(place: str, message: Json) -> tuple[str, list[str]]:
     return chat.text_of(texts), images.urls_in([{"content": content}])
 
 
-def take_images(place: str, columns: dict[str, Json], folder: Path) -> list[str]:
+def take_images(place: str, columns: dict[str, Json], folders: Sequence[Path]) -> list[str]:
     """A column that holds images themselves is taken out of `columns`. One that says where they are stays."""
     found: list[str] = []
     for name, value in list(columns.items()):
@@ -39,13 +40,13 @@ def take_images(place: str, columns: dict[str, Json], folder: Path) -> list[str]
             found += items
             del columns[name]
         elif is_named:
-            found += (located(place, item, folder) for item in items if _names_an_image(item))
+            found += (located(place, item, folders) for item in items if _names_an_image(item))
     return found
 
 
-def mapped_images(place: str, value: Json, folder: Path) -> list[str]:
+def mapped_images(place: str, value: Json, folders: Sequence[Path]) -> list[str]:
     items = value if isinstance(value := listed(value), list) else [value]
-    return [located(place, _unwrapped(item), folder) for item in items if not is_blank(item)]
+    return [located(place, _unwrapped(item), folders) for item in items if not is_blank(item)]
 
 
 def _unwrapped(item: Json) -> Json:
@@ -59,17 +60,18 @@ def _names_an_image(item: Json) -> bool:
     return isinstance(item, str) and bool(_IMAGE_FILE.fullmatch(item) or item.startswith(("http://", "https://")))
 
 
-def located(place: str, source: Json, folder: Path) -> str:
+def located(place: str, source: Json, folders: Sequence[Path]) -> str:
     """A file is read in, so that the dataset's digest covers it. A URL is left for the model to fetch."""
     if not isinstance(source, str):
         raise InputError(f"{place}: an image must be a file's name or a URL, not {as_text(source)[:60]!r}.")
     if source.startswith(images.URL_STARTS):
         return source
     try:
-        uri = images.data_uri((folder / source).read_bytes())
+        file = next((folder / source for folder in folders if (folder / source).is_file()), folders[0] / source)
+        uri = images.data_uri(file.read_bytes())
     except (OSError, ValueError) as cause:
         raise InputError(
-            f"{place}: cannot read the image {source[:100]!r} from {folder}. "
+            f"{place}: cannot read the image {source[:100]!r} from {folders[0]}. "
             "If the agent is not to be shown it, give the column another name."
         ) from cause
     if uri is None:

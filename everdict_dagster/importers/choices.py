@@ -16,6 +16,7 @@ from everdict_dagster.records.data.chat import decoded
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})[\s,]*)+\]")
 _LABEL = re.compile(r"\(?([A-Za-z])[).]?")
+_SEVERAL_LETTERS = re.compile(r"[A-Z]([ ,]*[A-Z]){1,5}")
 _WHOLE_NUMBER = re.compile(r"(\d{1,3})(\.0+)?")
 _NOT_CHOICES = "If the column does not hold choices, give it another name."
 
@@ -62,11 +63,16 @@ def question_of(place: str, given: Json, answer: Json) -> Question:
         )
     if len(choices) > len(CHOICE_LETTERS):
         raise InputError(f"{place}: there are {len(choices)} choices, and letters for only 26. {_NOT_CHOICES}")
-    texts = list(map(_text, choices))
+    as_given = list(map(_text, choices))
+    texts = _without_letters(as_given)
+    if answer in as_given:
+        answer = texts[as_given.index(answer)]
     if marked and is_blank(answer):
         labels = list(CHOICE_LETTERS[: len(texts)])
         return Question(place, texts, labels, [labels[position] for position in marked])
     several = answer if answer in texts else listed(answer)
+    if isinstance(several, str) and several not in texts and _SEVERAL_LETTERS.fullmatch(several):
+        several = re.findall("[A-Z]", several)
     answers = [_text(one).strip() for one in (several if isinstance(several, list) else [answer]) if not is_blank(one)]
     return Question(place, texts, list(map(_text, labels)), answers)
 
@@ -80,6 +86,19 @@ def listed(value: Json) -> Json:
         except (SyntaxError, ValueError):
             return value
     return value
+
+
+def lettered_in(text: str) -> list[str]:
+    """The choices of `A) one B) two`, or none."""
+    before, *parts = re.split(r"(?:^|\s)\(?([A-Z])[).]\s*", text.strip())
+    return parts[1::2] if not before and CHOICE_LETTERS.startswith("".join(parts[::2])) else []
+
+
+def _without_letters(texts: list[str]) -> list[str]:
+    """Some files letter their choices themselves."""
+    lettered = zip(CHOICE_LETTERS, texts, strict=False)
+    matches = [re.fullmatch(rf"\s*\(?{letter}(?:\)|[.:]\s)\s*(.+)", text, re.DOTALL) for letter, text in lettered]
+    return [match[1] for match in matches if match] if all(matches) else texts
 
 
 def _text(value: Json) -> str:

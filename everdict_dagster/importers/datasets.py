@@ -38,7 +38,7 @@ _EVERDICT_FIELDS = ("env", "graders", "image", "resources", "network", "fixtures
 def read_cases(spec: DatasetSpec, folder: Path) -> Iterator[Case]:
     mapped = {("id" if field in ("caseId", "case_id") else field): source for field, source in spec.columns.items()}
     columns = Columns(CASE_COLUMNS, mapped)
-    beside = (folder / spec.path).parent if spec.path else folder
+    beside = [(folder / spec.path).parent, folder] if spec.path else [folder]
 
     def rows() -> Iterator[tuple[Row, dict[str, Json], dict[str, Json]]]:
         for row in single_questions(_rows(spec, folder, columns.names_for("task", "input", "messages"))):

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from everdict_dagster.importers.choices import listed
+from everdict_dagster.importers.choices import lettered_in, listed
 from everdict_dagster.importers.columns import is_blank
 from everdict_dagster.importers.tables import Row, row_of
+from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data import chat
 from everdict_dagster.records.data.cases import CHOICE_LETTERS, EXPECTED_COLUMNS, TASK_COLUMNS
 
-_FLATTENED = re.compile(r"(input|output)s?[._](.+)")
+_FLATTENED = re.compile(r"(input|output)s?[._](.+)", re.IGNORECASE)
 _ONE_CHOICE = re.compile(r"(?:option|choice)?([a-z])|(?:option|choice|ending)(\d)")
 _ANSWER_KEYS = ("answer_key", "label", "gold", "correct", "correct_answer", "answer_index", "answer_idx")
 
@@ -36,7 +37,7 @@ def _has_questions(paragraph: Json) -> bool:
 def apply_layouts(row: Row, fields: dict[str, Json], others: dict[str, Json], mapped: Collection[str]) -> None:
     """Adds to `fields` what the other columns hold. What the user has mapped stays."""
     columns = {column_key(name): value for name, value in others.items()}
-    found = _example(fields, others, columns)
+    found = _example(row, fields, others, columns)
     found |= _multiple_choice(fields | found, columns) or _extractive(fields, columns)
     is_alpaca = "output" in columns and "instruction" in map(column_key, row.values)
     if is_alpaca and "expected" not in fields | found:
@@ -49,7 +50,7 @@ def _named(values: dict[str, Json], names: Iterable[str]) -> Json:
     return next((by_key[key] for key in map(column_key, names) if key in by_key), None)
 
 
-def _example(fields: dict[str, Json], others: dict[str, Json], columns: dict[str, Json]) -> dict[str, Json]:
+def _example(row: Row, fields: dict[str, Json], others: dict[str, Json], columns: dict[str, Json]) -> dict[str, Json]:
     """LangSmith and Phoenix keep an example as an object of inputs and one of outputs. Their CSV flattens both."""
     if fields.keys() & {"task", "messages"}:
         return {}
@@ -57,7 +58,9 @@ def _example(fields: dict[str, Json], others: dict[str, Json], columns: dict[str
     inputs, outputs = chat.decoded(fields.get("input")), chat.decoded(columns.get("outputs", columns.get("output")))
     if "input" not in fields:
         flat = [(match, value) for name, value in others.items() if (match := _FLATTENED.fullmatch(name))]
-        inputs, outputs = ({m[2]: chat.decoded(v) for m, v in flat if m[1] == side} for side in ("input", "output"))
+        inputs, outputs = (
+            {m[2]: chat.decoded(v) for m, v in flat if m[1].lower() == side} for side in ("input", "output")
+        )
         if not inputs:
             return {}
         found["input"] = inputs
@@ -74,6 +77,8 @@ def _example(fields: dict[str, Json], others: dict[str, Json], columns: dict[str
     if "messages" in inputs:
         found |= {"messages": inputs["messages"], "input": {k: v for k, v in inputs.items() if k != "messages"} or None}
     if (isinstance(task, str) or chat.is_conversation(task)) and task is not inputs.get("messages"):
+        if is_blank(task):
+            raise InputError(f"{row.place}: the task is empty.")
         found["task"] = task
         if not isinstance(task, str):
             found["input"] = {name: value for name, value in inputs.items() if value is not task} or None
@@ -106,13 +111,16 @@ def _multiple_choice(fields: dict[str, Json], columns: dict[str, Json]) -> dict[
         return {"choices": None} if "choices" in fields else {}
     if not fields.keys() & {"task", "input", "messages"} and (stem := _named(columns, ("ctx", "question_stem"))):
         found["task"] = stem
-    if "expected" not in fields:
+    if is_blank(fields.get("expected")):
         found["expected"] = _named(columns, _ANSWER_KEYS)
+    if "task" in fields and "input" not in fields and not is_blank(columns.get("passage")):  # AGIEval
+        found["input"] = columns["passage"]
     return found | {"choices": choices}
 
 
 def _options(value: Json) -> Json:
     """`options` may as well be an agent's settings."""
+    value = lettered_in(value) if isinstance(value, str) else value
     is_lettered = isinstance(value, dict) and "".join(value).upper() == CHOICE_LETTERS[: len(value)]
     is_list = isinstance(value, list) and not any(isinstance(option, dict | list) for option in value)
     return value if (is_lettered or is_list) and len(value) > 1 else None

@@ -158,7 +158,7 @@ def _find_header(path: Path, rows: Iterable[tuple[list[str], Json]], needed: Col
     for number, (cells, source) in enumerate(islice(rows, HEADER_WITHIN_LINES)):
         names = [name for cell in cells if (name := cell.strip().strip('"'))]
         is_flattened = (
-            "input" in keys and len(names) > 1 and any(re.fullmatch(r"inputs?[._]\w+", name) for name in names)
+            "input" in keys and len(names) > 1 and any(re.fullmatch(r"inputs?[._]\w+", name.lower()) for name in names)
         )
         if is_flattened or not keys.isdisjoint(map(column_key, names)):
             return number, source

@@ -116,8 +116,7 @@ class Prompter:
             lacking.append("contexts")
         if lacking:
             raise CannotJudgeError("missing_evidence", f"Nothing in this run fills the template's {{{lacking[0]}}}.")
-        texts["context"] = texts["context"] or columns.get("context", "")
-        texts["contexts"] = texts["contexts"] or columns.get("contexts", "")
+        texts |= {name: texts[name] or columns.get(name, "") for name in ("choices", "context", "contexts")}
         if "choices" not in named:  # a letter means nothing without them
             texts["task"] = run.case.question
         shown = [exhibits.exhibit(name, text, self.max_chars) for name, text in texts.items() if name in named]

@@ -63,3 +63,12 @@ class OpenSlots:
                 raise InputError(
                     f"The template of the judge {judge} shows nothing of the run, only {meant[0]}.{_ANSWER_HINT}"
                 )
+
+
+def check_graders(run: Run) -> None:
+    """A case's own judge has only that case to fill its template."""
+    for grader in run.case.graders:
+        if template := grader.config.get("promptTemplate"):
+            slots = OpenSlots({f"of the case {run.case.id!r}": template}, ())
+            slots.note(run)
+            slots.check()

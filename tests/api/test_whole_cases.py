@@ -2,6 +2,7 @@
 
 import base64
 import datetime
+import zipfile
 
 import openpyxl
 import pyarrow as pa
@@ -100,6 +101,13 @@ def test_a_harnesss_slot_that_nothing_fills_is_refused_before_any_call(folder, p
     assert not provider.calls
 
 
+def test_a_graders_slot_that_nothing_fills_is_refused_before_any_call(folder, provider):
+    grader = {"id": "judge", "config": {"promptTemplate": "{output} {verdict_instruction}"}}
+    with_model(folder, provider, [{"task": "Q", "graders": [grader]}])
+    assert "{output}" in folder.cli("eval", "s", status=2).err
+    assert not provider.calls
+
+
 def test_a_run_that_lacks_a_column_is_unmeasured(folder, provider):
     judge = model_judge(promptTemplate="{tone} {final_answer} {verdict_instruction}")
     folder.configure(models=[provider.binding()]).suite(judge)
@@ -133,13 +141,15 @@ LABELLED = [{"label": str(n), "text": text} for n, text in enumerate(FRUIT, 1)]
             "Q",
             "A",
         ),
-        ("example_id,input_text,output_label\ne1,Q,A\n", "Q", "A"),
+        ("example_id,Input_Text,OUTPUT_LABEL\ne1,Q,A\n", "Q", "A"),
         ([{"input": {"n": 1}}], '{"n":1}', None),
         ([{"instruction": "Q", "input": "I", "output": "A"}], "Q\n\nI", "A"),
         ([{"question": "Q", "context": "C", "answers": {"text": ["x", "y", "x"]}}], "Q\n\nC", '["x","y"]'),
         ([{"paragraphs": [{"context": "C", "qas": [{"question": "Q", "answers": [{"text": "x"}]}]}]}], "Q\n\nC", "x"),
         ([{"question": {"stem": "Q", "choices": LABELLED}, "answerKey": "2"}], ASKED, "B"),
         ([{"question": "Q", "choices": {"text": FRUIT, "label": list("ABC")}, "answerKey": "B"}], ASKED, "B"),
+        ([{"question": "Q", "options": ["(A)leek", "(B)pear", "(C)kale"], "answer": None, "label": "B"}], ASKED, "B"),
+        ([{"question": "Q", "options": "A) leek B) pear C) kale", "answer": "A C"}], ASKED, '["A","C"]'),
         ([{"ctx": "Q", "endings": FRUIT, "label": "0"}], ASKED, "A"),
         ([{"question": "Q", "mc1_targets": {"leek": 0, "pear": 1, "kale": 0}}], ASKED, "B"),
         ([{"question": "Q", "mc1_targets": {"choices": FRUIT, "labels": [0, 1, 0]}}], ASKED, "B"),
@@ -176,6 +186,7 @@ def test_the_whole_file_says_what_a_number_means(folder, rows, spec, letters):
     [
         (quiz(1, 2), "count from 0 or from 1.*`choicesBy: 0` if it is 'pear'"),
         (quiz(0, 3), "line 2.*another way"),
+        ([{"inputs": {"question": ""}, "outputs": {"answer": "A"}}], "the task is empty"),
         (quiz("E"), "not the letter"),
         (quiz("A", choices=["B", "A"]), "choicesBy: letter"),
         (quiz("a", choices="a|b"), "must be a list"),
@@ -237,6 +248,15 @@ def test_a_cell_that_cannot_be_read_is_named(folder, value, code, problem):
     workbook(folder, code, A=[["task", "answer"], ["Q", value]])
     with pytest.raises(InputError, match=f"cell B2.*{problem}"):
         read(folder, name="b.xlsx")
+
+
+@pytest.mark.parametrize(("saved", "shown"), [("><f>1/4</f><v>0.25</v>", "25%"), (' t="str"><f>T(1)</f><v></v>', None)])
+def test_a_formula_reads_as_its_saved_value_even_if_that_is_empty(folder, saved, shown):
+    workbook(folder, "0%", A=[["task", "answer"], ["Q", 777]])
+    with zipfile.ZipFile(folder.path / "b.xlsx") as source, zipfile.ZipFile(folder.path / "c.xlsx", "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b' t="n"><v>777</v>', saved.encode()))
+    assert read(folder, name="c.xlsx")[0].expected == shown
 
 
 def test_a_sheet_is_chosen_alike_for_datasets_imports_and_judgments(folder):

@@ -77,6 +77,8 @@ def _joined(runs: Iterable[Recorded], cases: Mapping[str, Case]) -> Iterator[Rec
         if case:
             reworded += run.has_fixed_task and run.case.task.strip() not in ("", case.task.strip())
             own = {field: value for field in ("expected", "milestones", "tags") if (value := getattr(run.case, field))}
+            if case.choices and own.get("expected", "").isdigit():  # the dataset has settled which choice that is
+                del own["expected"]
             run.case, run.has_fixed_task = case.replace(**own, metadata=case.metadata | run.case.metadata), True
             if not traces.first_request(run.trace):
                 run.trace.insert(0, traces.message("user", case.task))

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from everdict_dagster.importers.recorded import Recorded
+from everdict_dagster.judges.slots import check_graders
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import digest, dump, fingerprint
@@ -39,6 +40,7 @@ def store_recorded(
                 directions = (directions or {}) | grader.directions
             batch.add(recorded)
             slots.note(recorded.run)
+            check_graders(recorded.run)
         header = batch.header(expected).replace(imported_into=judged_set)
         if header.absent:
             problem = f"Cases of the dataset that the import has no run of: {header.absent}."

@@ -1,5 +1,6 @@
 """Beginning an evaluation of an agent."""
 
+from everdict_dagster.judges.slots import check_graders
 from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation.plan import Plan
@@ -34,6 +35,8 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
         store.registry.check([dataset.entry])
         plan.check_new(header, dataset.tags)
         plan.check_slots(Run(case, []) for case in dataset.cases(plan.context, suite.dataset or ""))
+        for case in dataset.cases(plan.context, suite.dataset or "") if directions is not None else ():
+            check_graders(Run(case, []))
         agent.harness.prepare()
         store.prepare()
         dataset.publish(store)

@@ -71,6 +71,12 @@ def _example(row: Row, fields: dict[str, Json], others: dict[str, Json], columns
     elif "outputs" not in columns and not (isinstance(outputs, dict) and _named(inputs, (*TASK_COLUMNS, "messages"))):
         return {}  # a flow's input
 
+    found |= _asked(row, inputs)
+    return found if "expected" in fields else found | {"expected": _reference(outputs)}
+
+
+def _asked(row: Row, inputs: dict[str, Json]) -> dict[str, Json]:
+    found: dict[str, Json] = {}
     task = _named(inputs, (*TASK_COLUMNS, "input", "user_input"))
     if task is None and len(inputs) == 1:
         [task] = inputs.values()
@@ -84,7 +90,7 @@ def _example(row: Row, fields: dict[str, Json], others: dict[str, Json], columns
             found["input"] = {name: value for name, value in inputs.items() if value is not task} or None
     if isinstance(choices := listed(inputs.get("choices")), list):
         found["choices"] = choices
-    return found if "expected" in fields else found | {"expected": _reference(outputs)}
+    return found
 
 
 def _reference(outputs: Json) -> Json:

@@ -98,7 +98,7 @@ def test_columns_are_mapped_and_rows_are_numbered_from_0(folder):
         ("a.jsonl", '{"id": 1, "task": "a"}\n{"task": "b"}', "line 2: this row has no case id"),
         ("a.jsonl", '{"text": "a"}', "line 1: there is no column for `task`.*text"),
         ("a.jsonl", '{"task": "a", "milestones": [{"id": "m"}]}', r"milestones\[0\]: The key 'description' is missing"),
-        ("a.jsonl", '{"task": "a", "messages": [{"content": "x"}]}', "line 1: Message 0 needs a role"),
+        ("a.jsonl", '{"task": "a", "messages": [{"content": "x"}]}', "line 1: Message 0 has no role"),
         ("a.jsonl", '{"task": ' + "[" * 100_000, "limit of 200 levels"),
         ("a.jsonl", "", "has no cases"),
         ("a.csv", "id,task\n1,a, b\n", "line 2: the row has 3 cells and the header 2"),

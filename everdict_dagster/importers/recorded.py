@@ -1,9 +1,10 @@
 """What every reader of recorded runs gives."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import Score
+from everdict_dagster.records.data.scores import Direction, Score
 
 
 @dataclass(slots=True)
@@ -14,3 +15,6 @@ class Recorded:
     """None: the case's next trial."""
     has_case_id: bool = True
     scores: list[Score] = field(default_factory=list)
+    explaining: Collection[str] = ()
+    """The metrics that never pass or fail a run, even where their values happen to be 0 and 1."""
+    directions: Mapping[str, Direction] | None = None

@@ -1,49 +1,53 @@
 """Tables of outputs or conversations to runs."""
 
-import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from everdict_dagster.importers import row_traces
 from everdict_dagster.importers.columns import Columns, Source, is_blank
-from everdict_dagster.importers.datasets import build_case, cell_text, check_id, id_text, structured_field
+from everdict_dagster.importers.datasets import build_case, cell_text, check_id, id_text
+from everdict_dagster.importers.exports.rows import ExportedRow
 from everdict_dagster.importers.recorded import Recorded
+from everdict_dagster.importers.score_columns import (
+    SCORE_PREFIX,
+    Scores,
+    azure_scores,
+    may_hold_scores,
+    metric_of,
+    recorded_score,
+    usual_scores,
+)
 from everdict_dagster.importers.tables import Row
-from everdict_dagster.importers.workbooks import unformatted
 from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.json import ABSENT, Json, as_text
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import Score
-from everdict_dagster.records.data.traces import Event
 
-SCORE_PREFIX = "score."
+
+def _azure(*names: str) -> tuple[str, ...]:
+    """Azure's results have the target's columns under `outputs.`, and the data's under `inputs.`."""
+    return tuple(f"{side}.{name}" for side in ("outputs", "inputs") for name in names)
+
 
 RUN_COLUMNS = {
     "caseId": ("case_id", "id", "task_id", "sample_id"),
     "trial": ("trial", "epoch", "repetition"),
-    "task": ("task", "question", "prompt", "query", "instruction", "problem", "input"),
+    "task": (
+        *("task", "question", "prompt", "query", "instruction", "problem", "input", "user_input", "inputs"),
+        *("inputs.query", "inputs.question"),
+    ),
     "output": (
-        "output",
-        "response",
-        "completion",
-        "prediction",
-        "actual_output",
-        "model_output",
-        "model_answer",
-        "actual",
-        "answer",
+        *("output", "response", "completion", "prediction", "actual_output", "model_output", "model_answer"),
+        *("actual", "answer", "generated_answer", "outputs", *_azure("response", "answer")),
     ),
     "expected": (
-        "expected",
-        "expected_output",
-        "expected_answer",
-        "ideal",
-        "target",
-        "reference",
-        "ground_truth",
-        "answer",
+        *("expected", "expected_output", "expected_answer", "ideal", "target", "reference", "ground_truth", "answer"),
+        *("reference_answer", "reference_outputs", "inputs.ground_truth"),
     ),
-    "messages": ("messages", "conversation", "trajectory", "traj"),
+    "messages": ("messages", "conversation", "trajectory", "traj", "conversations", *_azure("conversation")),
+    "toolCalls": ("tools_called", "tool_calls", *_azure("tool_calls")),
+    "contexts": ("contexts", "retrieved_contexts", "retrieval_context", "retrieved_context", *_azure("context")),
     "milestones": ("milestones",),
     "tags": ("tags",),
     "metadata": ("metadata",),
@@ -57,11 +61,15 @@ class NoOutputError(InputError):
 class RunTable:
     """Rows are numbered across all files, and before `where` leaves any out."""
 
-    def __init__(self, mapping: Mapping[str, str], where: Mapping[str, str]) -> None:
+    def __init__(self, mapping: Mapping[str, str], where: Mapping[str, str], notes: Counter[str]) -> None:
+        """`notes` counts what is passed over."""
         self.columns = Columns(RUN_COLUMNS, mapping, prefix=SCORE_PREFIX)
         self._where = {Source(source): wanted for source, wanted in where.items()}
         self._mapped_metrics = [field for field in self.columns.mapped if field.startswith(SCORE_PREFIX)]
+        self._notes = notes
         self._rows = 0
+        self._tests: dict[str, int] = {}
+        self._variant: str | None = None
         self._has_ids: bool | None = None
         for field in self._mapped_metrics:
             if field.removeprefix(SCORE_PREFIX).partition(":")[0] in ("judge", "verdict"):
@@ -73,11 +81,14 @@ class RunTable:
 
     def read(self, rows: Iterable[Row]) -> Iterator[Recorded]:
         for row in rows:
-            self._rows += 1
-            if all(_matches(row, source, wanted) for source, wanted in self._where.items()):
-                yield self._recorded(row)
+            number = self._rows
+            if isinstance(row, ExportedRow) and row.test:
+                number = self._tests.setdefault(row.test, number)
+            self._rows = max(self._rows, number + 1)
+            if not self._where or all(_matches(row, source, wanted) for source, wanted in self._where.items()):
+                yield self._recorded(row, number)
 
-    def _recorded(self, row: Row) -> Recorded:
+    def _recorded(self, row: Row, number: int) -> Recorded:
         fields, others = self.columns.split(row)
         for name in ("caseId", "trial", "task", "output", "messages"):
             if source := self.columns.mapped.get(name):
@@ -85,11 +96,10 @@ class RunTable:
                     raise self.columns.missing(row, name)
                 if name in ("output", "messages"):
                     others.pop(source.column, None)  # it is in the trace, and can be large
-        fields |= {name: others.pop(name) for name in list(others) if name.startswith(SCORE_PREFIX)}
-        metrics = dict.fromkeys([*self._mapped_metrics, *(name for name in fields if name.startswith(SCORE_PREFIX))])
-        if not (metrics or fields.keys() & {"output", "messages"}):
+        has_answer = "output" in fields or "messages" in fields or row_traces.conversation_in(fields.get("task"))
+        scores = self._scores(row, fields, others, guess=bool(has_answer))
+        if not (has_answer or scores):
             raise NoOutputError(str(self.columns.missing(row, "output")))
-
         self._has_ids = check_id(row, fields.get("caseId"), self._has_ids)
         if (
             row.all_text
@@ -97,17 +107,102 @@ class RunTable:
             and all(is_blank(fields.get(name)) for name in ("task", "output", "messages"))
         ):
             raise InputError(f"{row.place}: the row has no task and no output. If it is a total or a note, remove it.")
-        trace, output = _trace(row, fields)
-        if fields.get("messages") and not is_blank(others.get("system")):  # Anthropic keeps it beside the messages
-            trace.insert(0, traces.message("system", chat.text_of(others["system"])))
-        has_task = not is_blank(fields.get("task"))
-        if not has_task or chat.is_conversation(fields["task"]):
-            fields["task"] = traces.first_request(trace)
-        case_id = fields["caseId"] if self._has_ids else self._rows - 1
-        case = build_case(row, fields | {"id": case_id, "messages": None}, others)
-        run = Run(case, trace, output, has_fixed_task=has_task or not self._has_ids)
-        scores = [recorded_score(row.place, name.removeprefix(SCORE_PREFIX), fields.get(name)) for name in metrics]
-        return Recorded(row.place, run, trial_number(row, fields.get("trial")), self._has_ids, scores)
+        if "inputs" in row.values and "outputs" in row.values:
+            fields |= {name: _sole_value(fields[name]) for name in fields.keys() & {"task", "output", "expected"}}
+        try:
+            run = self._run(row, fields | {"id": fields["caseId"] if self._has_ids else number}, others)
+        except ValueError as cause:
+            raise InputError(f"{row.place}: {cause}.") from cause
+        recorded = Recorded(row.place, run, trial_number(row, fields.get("trial")), self._has_ids)
+        if isinstance(row, ExportedRow):
+            self._finish_exported(row, run)
+        if scores:
+            recorded.scores, recorded.explaining = scores.found, scores.explaining
+            recorded.directions = scores.directions
+        return recorded
+
+    def _run(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Run:
+        task, output = fields.get("task"), fields.get("output")
+        has_task, contexts = not is_blank(task), None
+        if has_task and _is_prose(task) and _is_prose(output) and fields.keys().isdisjoint(("messages", "toolCalls")):
+            trace = [traces.message("user", str(task)), traces.message("assistant", str(output))]  # the commonest row
+        else:
+            trace, output = row_traces.trace_of(fields, self._calls(row, fields, others))
+            contexts = row_traces.retrieved_in_messages(fields)
+            if fields.get("messages") and not is_blank(others.get("system")):  # Anthropic keeps it beside them
+                trace.insert(0, traces.message("system", chat.text_of(others["system"])))
+            if not has_task or row_traces.conversation_in(task):
+                fields["task"] = traces.first_request(trace)
+        if "contexts" in fields:
+            contexts = row_traces.contexts_in(fields["contexts"])
+            _keep_column(row, "contexts", others)
+        fields["messages"] = None
+        evidence = None if contexts is None else {"contexts": contexts}
+        case = build_case(row, fields, others)
+        return Run(case, trace, output, evidence=evidence, has_fixed_task=has_task or not self._has_ids)
+
+    def _calls(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> list[Json] | None:
+        if "toolCalls" not in fields:
+            return None
+        calls = row_traces.calls_in(cell := fields["toolCalls"])
+        if calls is None and not is_blank(cell) and cell_text(cell).strip() != "0":
+            self._notes["Rows whose column of tool calls is not a list, so that judges see no call"] += 1
+        _keep_column(row, "toolCalls", others)
+        return calls
+
+    def _scores(self, row: Row, fields: dict[str, Json], others: dict[str, Json], *, guess: bool) -> Scores | None:
+        """Columns with well-known names are scores unless the user has mapped some, or they are all that a row has."""
+        if not (self._mapped_metrics or isinstance(row, ExportedRow) or may_hold_scores(tuple(others))):
+            return None
+        scores = row.scores if isinstance(row, ExportedRow) else Scores()
+        given = {name.removeprefix(SCORE_PREFIX): fields.get(name) for name in self._mapped_metrics}
+        given |= {metric: others.pop(name) for name in list(others) if (metric := metric_of(name))}
+        for metric, value in given.items():
+            scores.add(recorded_score(row.place, metric, value))
+        if guess and not self._mapped_metrics:
+            azure_scores(row.values, scores)
+            for column in usual_scores(others, scores):
+                self._notes[f"Values in the column {column!r} that are not numbers, and so are no score"] += 1
+        uses: Counter[str] = Counter()
+        for score in scores.found:
+            name = score.metric
+            uses[name] += 1
+            score.metric = f"recorded:{name}" if name.partition(":")[0] in ("judge", "verdict") else name
+            score.metric += f"#{uses[name]}" if uses[name] > 1 else ""
+            if name in scores.explaining:
+                scores.explaining.add(score.metric)
+        return scores if scores.found else None
+
+    def _finish_exported(self, row: ExportedRow, run: Run) -> None:
+        self._variant = self._variant or row.variant
+        if row.variant not in (None, self._variant):
+            choices = "\n".join(f"  {variant}" for variant in dict.fromkeys([self._variant, *row.variants]))
+            raise InputError(
+                f"{row.place}: these results are of several providers or prompts, and an evaluation is of one. "
+                f"Import each under a name of its own, with one of:\n{choices}"
+            )
+        run.duration_ms = row.duration_ms
+        if row.model_call:
+            run.trace.insert(len(run.trace) - 1, row.model_call)
+        if row.error:
+            asked = [event for event in run.trace if event.get("text") != ""]
+            run.status, run.error, run.output, run.trace = "infra_failed", row.error, None, asked
+
+
+def _is_prose(value: Json) -> bool:
+    return type(value) is str and not value.lstrip().startswith(("[", "{"))
+
+
+def _sole_value(cell: Json) -> Json:
+    """LangSmith's `inputs` and `outputs` are objects, most often with one key."""
+    value = row_traces.structure_in(cell)
+    return next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else cell
+
+
+def _keep_column(row: Row, field: str, others: dict[str, Json]) -> None:
+    """It also stays under its own name, for templates and queries."""
+    if not isinstance(row, ExportedRow):
+        others.update((name, value) for name, value in row.values.items() if name in RUN_COLUMNS[field])
 
 
 def _matches(row: Row, source: Source, wanted: str) -> bool:
@@ -117,30 +212,6 @@ def _matches(row: Row, source: Source, wanted: str) -> bool:
     return wanted in (cell_text(value), id_text(value))
 
 
-def _trace(row: Row, fields: dict[str, Json]) -> tuple[list[Event], Json]:
-    task, output = fields.get("task"), fields.get("output")
-    messages = structured_field(row, fields, "messages")
-    if messages is None and type(task) is type(output) is str and not is_blank(task):  # by far the commonest row
-        return [traces.message("user", task), traces.message("assistant", output)], output
-    if messages is None and not is_blank(task):
-        messages = task if chat.is_conversation(task) else [{"role": "user", "content": cell_text(task)}]
-    try:
-        trace = chat.to_events(messages or [])
-        if chat.is_conversation(output):
-            trace, output = trace + chat.to_events(output), None
-    except ValueError as cause:
-        raise InputError(f"{row.place}: {cause}.") from cause
-    if len(trace) > 2:
-        chat.separate_reused_ids(trace)
-    answer = traces.final_answer(trace)
-    if is_blank(output) and (answer is not None or "output" not in fields):
-        return trace, answer
-    output = "" if is_blank(output) and not isinstance(output, str) else output
-    if as_text(output) != answer:
-        trace.append(traces.message("assistant", as_text(output)))
-    return trace, output
-
-
 def trial_number(row: Row, value: Json) -> int | None:
     if is_blank(value):
         return None
@@ -148,19 +219,3 @@ def trial_number(row: Row, value: Json) -> int | None:
         if (number := float(cell_text(value))).is_integer() and 0 <= number < 1e9:
             return int(number)
     raise InputError(f"{row.place}: the trial must be a whole number from 0, not {as_text(value)[:60]!r}.")
-
-
-def recorded_score(place: str, metric: str, value: Json) -> Score:
-    text = "" if is_blank(value) else cell_text(unformatted(value)).strip().lower()
-    if text in ("", "nan"):
-        return Score.not_recorded(metric)
-    try:
-        number = float(text == "true") if text in ("true", "false") else float(text)
-    except ValueError:
-        number = math.inf
-    if not math.isfinite(number):
-        hint = " Write decimals with a point." if "," in text else ""
-        raise InputError(
-            f"{place}: the score {metric!r} must be a number, true, false or empty, not {as_text(value)[:60]!r}.{hint}"
-        )
-    return Score(metric, number)

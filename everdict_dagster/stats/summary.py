@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from everdict_dagster.records.results.outcomes import Floats, MetricOutcome, Outcomes, Tally
+from everdict_dagster.records.results.outcomes import Floats, MetricOutcome, Outcomes, Tally, Verdicts
 from everdict_dagster.records.results.scorecards import (
     MetricSummary,
     Problem,
@@ -55,7 +55,9 @@ def verdict_summary(passed: Floats, failed: Floats, runs: int) -> VerdictSummary
 
 
 def _slice(outcomes: Outcomes, tag: str, cases: list[int]) -> Slice:
-    verdict = verdict_summary(outcomes.passed[cases], outcomes.failed[cases], int(outcomes.runs[cases].sum()))
+    whole_cases = Verdicts(outcomes.runs[cases], outcomes.passed[cases], outcomes.failed[cases])
+    tagged = outcomes.tagged_trials.get(tag, whole_cases)
+    verdict = verdict_summary(tagged.passed, tagged.failed, int(tagged.runs.sum()))
     return Slice(tag=tag, cases=len(cases), **dict(verdict))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everdict_dagster.records.data.scores import JudgeRef
-from everdict_dagster.records.results.outcomes import Floats, MetricOutcome, Outcomes, Tally
+from everdict_dagster.records.results.outcomes import Floats, MetricOutcome, Outcomes, Tally, Verdicts
 from everdict_dagster.records.results.scorecards import WorstCase
 from everdict_dagster.store import sql
 from everdict_dagster.store.reader import Reader
@@ -62,19 +62,37 @@ def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: b
     tagged = reader.rows(
         f"SELECT tag, list(position) FROM (SELECT position, unnest(tags) AS tag FROM {reader.runs}) GROUP BY tag"
     )
+    counts = cases.sum(positions)
+    tags = {tag: cases.positions.searchsorted(np.unique(where)).tolist() for tag, where in sorted(tagged)}
+    of_some_trials = [tag for tag, where in tagged if len(where) != counts[tags[tag]].sum()]
     return Outcomes(
         evaluation=reader.evaluation,
         judges=reader.judges,
         voters=voters,
         case_ids=ids,
         case_digests=digests,
-        runs=cases.sum(positions),
+        runs=counts,
         passed=cases.sum(positions, runs["passed"] == 1),
         failed=cases.sum(positions, runs["passed"] == 0),
         metrics=_metrics(reader, cases),
         measures={name: _measure(cases, positions, runs[column]) for name, column in MEASURES.items()},
-        tags={tag: cases.positions.searchsorted(np.unique(where)).tolist() for tag, where in sorted(tagged)},
+        tags=tags,
+        tagged_trials=_tagged_trials(reader, voters, of_some_trials) if of_some_trials else {},
     )
+
+
+def _tagged_trials(reader: Reader, voters: list[JudgeRef], tags: list[str]) -> dict[str, Verdicts]:
+    """An imported row has its own tags, so a case's trials may differ in them."""
+    rows = reader.rows(
+        f"""SELECT tag, list(runs ORDER BY position), list(passes ORDER BY position), list(fails ORDER BY position)
+        FROM (
+            SELECT tag, position, count(*) AS runs, count(*) FILTER (passed) AS passes,
+                count(*) FILTER (NOT passed) AS fails
+            FROM (SELECT position, passed, unnest(list_distinct(tags)) AS tag FROM {reader.verdicts(voters)})
+            WHERE list_contains({sql.literals(tags)}, tag) GROUP BY ALL)
+        GROUP BY tag"""
+    )
+    return {tag: Verdicts(*(np.array(column, float) for column in columns)) for tag, *columns in rows}
 
 
 def _identities(reader: Reader) -> tuple[list[str], list[str]]:

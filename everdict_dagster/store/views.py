@@ -27,6 +27,17 @@ _SCORECARDS = """SELECT suite, evaluation, (scorecard->>'cases')::BIGINT AS case
     (scorecard->>'$.verdict.ci[1]')::DOUBLE AS ci_high, scorecard->>'$.gate.decision' AS decision,
     scorecard::JSON AS scorecard, created_at,
     commit = max(commit) OVER (PARTITION BY suite, evaluation) AS latest"""
+_METADATA = "map_entries(coalesce(case_json->'metadata', '{}')::MAP(VARCHAR, JSON))"
+
+
+def _agreed(value: str) -> str:
+    return f"if(count(DISTINCT [{value}]) = 1, any_value({value}), NULL)"
+
+
+def _in_every(lists: str) -> str:
+    """The items that all the lists have, in the order of the first."""
+    return f"list_reduce({lists}, lambda kept, other: list_filter(kept, lambda item: list_contains(other, item)))"
+
 
 VIEWS = {
     "versions": "SELECT kind, id, version, spec::JSON AS spec, created_at FROM stored.versions",
@@ -39,16 +50,20 @@ VIEWS = {
             (header->>'trials')::BIGINT AS trials, (header->>'subset') IS NOT NULL AS subset,
             (header->>'importDigest') IS NOT NULL AS imported, created_at
         FROM stored.evaluations""",
+    # Each imported row brings its own columns. The case has those on which its trials agree.
     "cases": f"""
-        SELECT suite, evaluation, case_id, case_json->>'task' AS task, case_json->>'expected' AS expected, tags,
-            case_json->'messages' AS messages, case_json->'input' AS input,
-            case_json->'milestones' AS milestones, case_json->'metadata' AS metadata
-        FROM {sql.each_once("stored.runs", "case_id")}""",
+        SELECT suite, evaluation, case_id, arg_min(case_json->>'task', trial) AS task,
+            {_agreed("case_json->>'expected'")} AS expected, {_in_every("list(tags ORDER BY trial)")} AS tags,
+            arg_min(case_json->'messages', trial) AS messages, arg_min(case_json->'input', trial) AS input,
+            {_agreed("case_json->'milestones'")} AS milestones,
+            nullif(map_from_entries({_in_every(f"list({_METADATA} ORDER BY trial)")})::JSON, '{{}}') AS metadata
+        FROM stored.runs GROUP BY suite, evaluation, case_id""",
     "runs": f"""
         SELECT {_RUN}, status, error, output::JSON AS output, output->>'$' AS answer, tags, duration_ms,
             tool_calls, calls, input_tokens, output_tokens,
             if(calls > 0 AND unpriced_calls = 0, known_usd, NULL) AS usd, trace::JSON AS trace,
-            snapshot::JSON AS snapshot, evidence::JSON AS evidence, created_at
+            snapshot::JSON AS snapshot, evidence::JSON AS evidence, created_at,
+            case_json->>'expected' AS expected, case_json->'metadata' AS metadata
         FROM {_RUNS}""",
     "events": f"""
         SELECT {_RUN}, seq, e.kind, e.role, coalesce(e.text, e.output, e.message) AS text,

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from everdict_dagster.importers import tables, text
+from everdict_dagster.importers import exports, tables, text
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.run_tables import NoOutputError, RunTable
 from everdict_dagster.importers.traces import (
@@ -61,7 +61,7 @@ def read_runs(
 ) -> Iterator[Recorded]:
     notes, count = Notes(), 0
     with closing(SpanGroups(notes)) as groups:
-        reader = _Reader(RunTable(columns, where), groups, notes, is_filtered=bool(where))
+        reader = _Reader(RunTable(columns, where, notes), groups, notes, is_filtered=bool(where))
         for recorded in chain(*map(reader.read, paths), reader.grouped(mapping)):
             count += 1
             yield recorded
@@ -90,7 +90,7 @@ class _Reader:
     def _known(self) -> str:
         return (
             f"Known: {', '.join(tables.READERS)} (also gzipped) and .eval, holding tables of outputs, conversations, "
-            f"{', '.join(known.name for known in self._formats)}."
+            f"{exports.NAMES}, {', '.join(known.name for known in self._formats)}."
         )
 
     def read(self, path: Path) -> Iterator[Recorded]:
@@ -109,7 +109,7 @@ class _Reader:
                     yield from self._read_as(known, place, row)
             elif suffix not in tables.READERS:
                 raise InputError(f"{path}: unknown format. {self._known}")
-            elif suffix in files.JSON_FORMATS and not is_mapped:
+            elif suffix in files.JSON_FORMATS and (not is_mapped or _is_export(path)):
                 yield from self._read_json(path)
             else:
                 yield from self._table.read(tables.read_rows(path, self._table.needed))
@@ -120,7 +120,9 @@ class _Reader:
         documents = files.documents(path)
         if (first := next(documents, None)) is None:
             return
-        if self._format_in(first[1]):
+        if exports.recognises(first[1]):
+            yield from self._table.read(exports.rows_in(str(path), [first[1], *(other for _, other in documents)]))
+        elif self._format_in(first[1]):
             for place, document in chain([first], documents):
                 yield from self._read_traces(place, document)
         elif first[0] == str(path) and not chat.is_conversation(first[1]):
@@ -178,6 +180,10 @@ class _Reader:
 def _frame_format(path: Path) -> Format | None:
     first = frames.first_row(path)
     return next((known for known in _FRAME_FORMATS if known.recognises(first)), None)
+
+
+def _is_export(path: Path) -> bool:
+    return any(exports.recognises(document) for _, document in islice(files.documents(path), 1))
 
 
 def _as_row(document: Json) -> Json:

@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 
 from everdict_dagster.importers.recorded import Recorded
-from everdict_dagster.importers.run_tables import recorded_score
+from everdict_dagster.importers.score_columns import recorded_score
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import Json, as_text
 from everdict_dagster.records.data import chat, traces

@@ -76,6 +76,8 @@ class _Batch:
         self._out_of_turn: set[tuple[int, int]] = set()
         self._in_turn = array("q")  # each case's trials from 0 that came in order, which need no set
         self._scores: dict[str, dict[int, Score]] = defaultdict(dict)
+        self._explaining: set[str] = set()
+        self._directions: dict[str, Direction] = {}
 
     def _run_id(self, case_id: str, trial: int) -> str:
         """The same each time, so that an import that was cut short can be repeated."""
@@ -105,6 +107,8 @@ class _Batch:
         row = tables.run_row(self._evaluation, run)
         self._staged.add(row)
         self._content.update("\0".join([row[column] or "" for column in _CONTENT_COLUMNS]).encode())
+        self._explaining.update(recorded.explaining)
+        self._directions.update(recorded.directions or ())
         for score in recorded.scores:
             self._scores[score.metric][len(self._runs[0]) - 1] = score
             self._content.update(dump([score.metric, score.value, score.passed]).encode())
@@ -116,7 +120,7 @@ class _Batch:
             trials=max(self._trials),
             absent=sum(case_id not in self._positions for case_id in expected),
             import_digest=self._content.hexdigest()[:32],
-            recorded=[_recorded_judge(metric, scores.values()) for metric, scores in self._scores.items()],
+            recorded=list(map(self._recorded_judge, self._scores)),
         )
 
     def score_rows(self, judge: JudgeRef) -> Iterator[Row]:
@@ -128,10 +132,15 @@ class _Batch:
             run = {"case_id": case_ids[position], "trial": trial, "run_id": self._run_id(case_ids[position], trial)}
             yield tables.execution_row(names | run | {"position": position}, judge, Execution([score]))
 
-
-def _recorded_judge(metric: str, scores: Iterable[Score]) -> JudgeRef:
-    """A score whose values are all 0 or 1 also passes or fails its run."""
-    binary = all(score.value in (None, 0, 1) or score.passed is not None for score in scores)
-    return JudgeRef(
-        id=metric, version="recorded", digest=digest(["recorded", metric]), kind=RECORDED, gives_verdict=binary
-    )
+    def _recorded_judge(self, metric: str) -> JudgeRef:
+        """A score whose values are all 0 or 1 also passes or fails its run."""
+        scores = self._scores[metric].values()
+        binary = all(score.value in (None, 0, 1) or score.passed is not None for score in scores)
+        return JudgeRef(
+            id=metric,
+            version="recorded",
+            digest=digest(["recorded", metric]),
+            kind=RECORDED,
+            gives_verdict=binary and metric not in self._explaining,
+            direction=self._directions.get(metric, "higher_is_better"),
+        )

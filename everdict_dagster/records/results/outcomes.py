@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PlainSerializer, PlainValidator, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from everdict_dagster.records.base.record import Record
 from everdict_dagster.records.data.evaluations import Evaluation
@@ -50,6 +50,15 @@ class MetricOutcome:
 
 
 @dataclass(frozen=True)
+class Verdicts:
+    """Counts of runs for each case."""
+
+    runs: Floats
+    passed: Floats
+    failed: Floats
+
+
+@dataclass(frozen=True)
 class Outcomes:
     """All arrays are in the order of `case_ids`."""
 
@@ -66,6 +75,8 @@ class Outcomes:
     """The agent's own cost and time, over the runs that completed."""
     tags: dict[str, list[int]] = field(default_factory=dict)
     """Each tag's cases, by position."""
+    tagged_trials: Annotated[dict[str, Verdicts], Field(exclude=True)] = field(default_factory=dict)
+    """For a tag that only some trials of a case have: those trials, in the order of its cases. For slices only."""
 
     @property
     def verdict(self) -> Tally:

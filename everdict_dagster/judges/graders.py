@@ -136,6 +136,7 @@ class GradersJudge(Judge):
         execution.usage.add(asked.usage)
         execution.saved.add(asked.saved)
         execution.exchanges += asked.exchanges
+        execution.unreadable += asked.unreadable
         execution.cut += asked.cut
         execution.raw, execution.model = asked.raw, asked.model
         execution.tried_enough |= asked.tried_enough

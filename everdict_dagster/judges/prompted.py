@@ -15,7 +15,7 @@ from everdict_dagster.records.base.json import Json, dump, fingerprint
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.images import user_turn
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import REPLY_KEY, Exchange, Execution, JudgeRef, Score
+from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef, Score
 from everdict_dagster.records.data.traces import Usage, of_kind
 from everdict_dagster.records.specs.judges import Requirement
 
@@ -109,6 +109,8 @@ class PromptedJudge(Judge):
         key, started = self._reply_key(shown), time.perf_counter()
         try:
             if exchange := self._replies.get(key):
+                if exchange.content_type == UNREADABLE:
+                    return self._given_up(exchange)
                 answer, execution.saved = Answer(exchange.reply), execution.cost_of([exchange])
             else:
                 answer = await self._respondent.respond(shown, execution)
@@ -123,7 +125,14 @@ class PromptedJudge(Judge):
         except ValueError as problem:
             quoted = f"\nreply: {execution.raw[-500:]}" if execution.raw else ""
             execution.scores = [Score.unmeasured(self.ref.metric, "grader_error", f"The reply {problem}.{quoted}")]
+            execution.unreadable = [Exchange(key, execution.scores[0].detail or "", UNREADABLE, execution.usage.usd)]
         execution.latency_ms = (time.perf_counter() - started) * 1000
+        return execution
+
+    def _given_up(self, exchange: Exchange) -> Execution:
+        failure = Score.unmeasured(self.ref.metric, "grader_error", exchange.reply)
+        execution = Execution([failure], unreadable=[exchange], saved=Execution.cost_of([exchange]))
+        execution.give_up()
         return execution
 
     async def close(self) -> None:

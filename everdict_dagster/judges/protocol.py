@@ -1,6 +1,6 @@
 """What the evaluation loop needs of a judge."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from everdict_dagster.providers.model import Model
@@ -21,6 +21,8 @@ class Judge(Protocol):
     requires: list[Requirement]
     model: Model | None = None
     """The one that it calls, directly or not."""
+    parts: Sequence[str] = ("*",)
+    """The names that it can give metrics under its own. `*` stands for any ending."""
     unavailable: str | None = None
     """Set if something that it refers to is not to be found."""
     reads_stored_output: bool = False

@@ -7,6 +7,7 @@ from typing import Protocol
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.project import BudgetSpec
 
+UNPRICED = "A budget in dollars cannot be kept, since a model call had no known price"
 _NOTHING, _NO_LIMIT = BudgetSpec.model_construct(usd=0, tokens=0), BudgetSpec.model_construct()
 
 
@@ -34,7 +35,7 @@ class Budget:
 
     async def admit(self) -> bool:
         if self._limit.usd is not None and self.spent.unpriced_calls:
-            self.refusal = self.refusal or "A budget in dollars cannot be kept, since a model call had no known price"
+            self.refusal = self.refusal or UNPRICED
         while not self.refusal and self._shortfall(self.spent):
             async with self._drawing:
                 if self.refusal or not self._shortfall(spent := self.spent.copy()):

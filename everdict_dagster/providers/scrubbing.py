@@ -5,7 +5,8 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from urllib.parse import quote, unquote
+from contextlib import suppress
+from urllib.parse import quote, quote_plus, unquote
 
 from everdict_dagster.records.base.json import dump
 
@@ -15,10 +16,14 @@ _SECRET_NAME = re.compile(
     r"(?![A-Z])|WEBHOOK",
     re.IGNORECASE,
 )
-_NAME_OF_A_SETTING = re.compile(r"_(FILE|PATH|DIR|SOCK|NAME|TYPE|METHOD|MODE|HOST|DOMAIN|ENDPOINT|UR[LI])$", re.I)
-_ORDINARY = re.compile(r".{0,7}|[A-Za-z_ -]{0,15}|[0-9.]{0,15}", re.DOTALL)
+_NAME_OF_A_SETTING = re.compile(
+    r"_(FILE|PATH|DIR|SOCK|NAME|TYPE|METHOD|MODE|HOST|DOMAIN|ENDPOINT|SCOPES?|UR[LI])$", re.I
+)
+_ORDINARY = re.compile(r".{0,7}|[A-Za-z_ -]{0,15}|[0-9.]{0,15}|[\w./-]+\.[a-z]{2,4}", re.DOTALL)
 """Words and numbers that an answer may well hold, such as `postgres`. Removing those would change verdicts."""
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:(\S+)@")
+_URL_TOKEN = re.compile(r"://([^\s/:@]{16,})(?::\S*)?@")
+_JSON_FIELD = re.compile(r'"(\w+)"\s*:\s*("(?:\\.|[^"\\])*")')
 _SETTING = re.compile(r"(?:password|pwd|key|token|secret|authorization)=(?:Bearer(?: |%20))?([^\s&;,]+)", re.IGNORECASE)
 _SHORTEST_KEY = 8  # a shorter one is a stand-in for a server that wants none
 _SHORTEST_PIECE = 4
@@ -83,8 +88,18 @@ class Scrubber:
                 yield value.removeprefix("Bearer "), MARK
             for password in _URL_PASSWORD.findall(value):
                 yield f":{password}@", f":{MARK}@"
-            for part in (*_URL_PASSWORD.findall(value), *_SETTING.findall(value)):
+            for part in _secret_parts(name, value):
                 yield from ((form, MARK) for form in (part, unquote(part)) if not _ORDINARY.fullmatch(form))
+
+
+def _secret_parts(name: str, value: str) -> Iterator[str]:
+    for pattern in (_URL_PASSWORD, _URL_TOKEN, _SETTING):
+        yield from pattern.findall(value)
+    if fields := _JSON_FIELD.findall(value):
+        with suppress(ValueError):
+            yield from (text for field, quoted in fields if _looks_secret(field, text := json.loads(quoted)))
+    elif _looks_secret(name, value):  # perhaps a list of keys, or the lines of a long one
+        yield from (part for part in re.split(r"[,;\s]+", value) if not part.strip("-").isalpha())
 
 
 def _looks_secret(name: str, value: str) -> bool:
@@ -94,5 +109,5 @@ def _looks_secret(name: str, value: str) -> bool:
 
 
 def _forms(secret: str) -> set[str]:
-    encoded = quote(secret, safe="") if len(secret) >= _SHORTEST_KEY else secret
-    return {secret, encoded, repr(secret)[1:-1], dump(secret)[1:-1], json.dumps(secret)[1:-1]}
+    encoded = [quote(secret), quote(secret, safe=""), quote_plus(secret)] if len(secret) >= _SHORTEST_KEY else []
+    return {secret, *encoded, repr(secret)[1:-1], dump(secret)[1:-1], json.dumps(secret)[1:-1]}

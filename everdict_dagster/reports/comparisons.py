@@ -150,6 +150,6 @@ def rejudging_page(done: Rejudging) -> Page:
         )
     line = f"Filled in {counted(done.missing, 'score')}, and refreshed {counted(len(done.scorecards), 'scorecard')}."
     rates = [(one.evaluation, percent(one.verdict.pass_rate), one.status) for one in done.scorecards if one.verdict]
-    aside = "These are not the suite's judges, so no decision has moved. Read them with `everdict scorecard --judge`."
+    aside = "These are not the suite's judges, so they move no decision. Read them with `everdict scorecard --judge`."
     lines = [line] if done.by_suites_judges else [line, aside]
     return Page("", lines, [Table("", ("Evaluation", "Pass rate", "Status"), rates, (1,))])

@@ -16,7 +16,7 @@ from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import Evaluation, run_id_prefix
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import REPLY_KEY, Exchange, Execution, JudgeRef
+from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.store import parquet, sql, tables
@@ -203,7 +203,7 @@ class Store:
             own = f"judge_digest = {sql.literal(judge.digest)} AND settled AND shown_key IS NOT NULL"
             executions = f"""SELECT {tables.REUSED_COLUMNS} FROM {stored} WHERE {own}
                 QUALIFY 1 = row_number() OVER (PARTITION BY shown_key ORDER BY measured DESC, created_at)"""
-            replies = f"""SELECT arg_min(exchange, created_at) FROM (
+            replies = f"""SELECT arg_min(exchange, (exchange.content_type = '{UNREADABLE}', created_at)) FROM (
                     SELECT unnest(exchanges) AS exchange, created_at FROM {stored}
                     WHERE judge_id = {sql.literal(judge.id)} AND NOT ({own})
                 ) WHERE starts_with(exchange.key, '{REPLY_KEY}') GROUP BY exchange.key"""

@@ -140,7 +140,7 @@ class Worker:
         return self.id not in _unended(self._work.log.table())
 
     def account(self, name: str, limit: BudgetSpec, stored: Callable[[], Usage] | None) -> "Account":
-        """Whoever draws first while no other does opens it anew at `stored`, the cost of the stored results."""
+        """Whoever draws first while no other does raises it to `stored`, the cost of the stored results."""
         self._accounts.append(account := Account(self._work, self.id, name, limit, stored))
         return account
 
@@ -166,7 +166,12 @@ class Account:
                 and not any(row["worker"] in drawn for row in self.work.workers(table)[0])
             ):
                 cost = self.stored()
-                opening = [self._row(cost.known_usd, cost.tokens) | {"event": "open", "worker": ""}]
+                # A killed worker's last calls are in no result, so what it drew stays spent.
+                so_far = [sum(row[unit] for row in drawn.values()) for unit in ("usd", "tokens")]
+                opening = [
+                    self._row(max(cost.known_usd, so_far[0]), max(cost.tokens, so_far[1]))
+                    | {"event": "open", "worker": ""}
+                ]
                 drawn = {"": opening[0]}
             others = [row for worker, row in drawn.items() if worker != self.worker]
             usd = _allowance(self.limit.usd, sum(row["usd"] for row in others), spent.known_usd)

@@ -116,6 +116,7 @@ def test_a_paid_failure_that_repeats_waits_for_fresh_and_an_outage_does_not(fold
     folder.suite(model_judge())
     for name in "eeef":
         card = folder.imported(outputs(3), name)
+    folder.suite(model_judge(version="2", passThreshold=0.9)).imported(outputs(3))
     assert sum(number(call) == 0 for call in provider.calls) == 2
     assert (card.verdict.undecided, card.pending, "--fresh" in card.problems[0].detail) == (2, 1, True)
     assert folder.rows("FROM baselines") == []
@@ -220,3 +221,19 @@ def test_of_a_promotion_and_a_prune_one_loses_cleanly(folder, monkeypatch):
     with pytest.raises(InputError, match="'b' was pruned"):
         promotions[0].result()
     assert [one.evaluation for one in project.evaluations() if one.is_baseline] == ["a"]
+
+
+def test_a_judging_agent_that_raised_is_tried_again(folder):
+    source = """
+        import os
+        from everdict_dagster import record_usage
+        def answer(case):
+            record_usage("m", 1, 1, usd=1)
+            if not os.path.exists(__file__ + ".back"):
+                raise ConnectionError
+            return {"score": 1, "reason": "fine"}
+    """
+    folder.agent(source, numbered_cases(1)).suite({"id": "q", "kind": "harness", "harness": "agent", "rubric": "Good?"})
+    assert folder.imported(outputs(1)).pending == 1
+    folder.write("agent.py.back", "")
+    assert folder.imported(outputs(1)).verdict.passed == 1

@@ -13,6 +13,7 @@ from everdict_dagster.records.specs.harnesses import HarnessSpec
 from everdict_dagster.records.specs.judges import JudgeSpec
 from everdict_dagster.store.registry import Entry
 from tests.support.dagster_runs import materialize, shown, tick
+from tests.support.provider import PASS, Status
 from tests.support.samples import ECHO, MATCH, builtin, code_judge, metric, model_judge, numbered_cases
 
 PAID = "def answer(case):\n    open(__file__ + '.paid', 'w')\n    return case.task"
@@ -73,14 +74,17 @@ def test_a_mistake_is_refused_alike_everywhere_before_any_call(folder, provider,
 @pytest.mark.parametrize(
     ("gate", "told"),
     [
-        ({"metrics": ["match"]}, "'match' among its `metrics`.*'judge:match'"),
+        ({"metrics": ["judge:matc"]}, "among its `metrics`.*Did you mean .judge:match"),
         ({"floors": {"verdcit": 0.5}}, "'verdcit' among its `floors`.*'verdict'"),
+        ({"floors": {"judge:q:tnoe": 0.5}}, "'judge:q:tnoe' among its `floors`.*'judge:q:tone'"),
+        ({"metrics": ["jduge:match"]}, "'jduge:match' among its `metrics`"),
         ({"critical": ["c01"]}, "`critical` case 'c01'"),
     ],
 )
-def test_a_gate_that_could_only_block_is_refused_before_the_agent_runs(folder, gate, told):
+def test_a_gate_that_could_only_block_is_refused_before_the_agent_runs(folder, provider, gate, told):
+    toned = model_judge(criteria=[{"id": "tone", "description": "Kind"}])
     with pytest.raises(InputError, match=told):
-        folder.agent(PAID, numbered_cases(2)).suite(MATCH, gate=gate).open().evaluate("s")
+        folder.agent(PAID, GRADED).suite(MATCH, toned, gate=gate).open().evaluate("s")
     assert not folder.has_store
 
 
@@ -119,7 +123,7 @@ def assert_still_blocked(folder):
 
 
 def test_trying_another_version_moves_no_decision(blocked):
-    assert "no decision has moved" in blocked.cli("rejudge", "s", "--judge", "match@2.0.0").out
+    assert "move no decision" in blocked.cli("rejudge", "s", "--judge", "match@2.0.0").out
     assert_still_blocked(blocked)
 
 
@@ -182,3 +186,12 @@ def test_an_at_sign_names_a_harness_only_where_it_can(folder, instance):
     for slip in ("agnet@1.0.0", "agent@1.0.1"):
         with pytest.raises(InputError, match="Did you mean"):
             project.evaluate("s", name=slip)
+
+
+def test_scores_that_the_suites_judges_fill_in_beside_another_show_everywhere(folder, provider):
+    provider.reply = Status(500)
+    folder.suite(model_judge(), MATCH).config["suites"][0]["judges"] = ["q"]
+    assert folder.configure().imported([{"output": "x"}]).verdict.undecided == 1
+    provider.reply = PASS
+    folder.cli("rejudge", "s", "--judge", "match")
+    assert [(one["status"], one["verdict"]["passed"]) for one in folder.json("list")] == [("complete", 1)]

@@ -8,6 +8,10 @@ SECRETS = {
     "SEARCH_API_KEY": ("tvly-Zq81kXw04Ppd", "tvly-Zq81kXw04Ppd"),
     "DATABASE_URL": ("postgresql://app:Xk9%40vTqLm2@db/shop", "Xk9@vTqLm2"),
     "PGPASSWORD": ('Qw"7zLp\\4nVx', 'Qw"7zLp\\4nVx'),
+    "GIT_URL": ("https://ghp_Zq81kXw04PpdRr57@example.com/r.git", "ghp_Zq81kXw04PpdRr57"),
+    "APP_PASSWORD": ("Zq81 kXw0&4Ppd", "Zq81+kXw0%264Ppd"),
+    "GOOGLE_CREDENTIALS": ('{"type": "service_account", "private_key": "Zq81kXw0\\n4PpdRr57"}', "Zq81kXw0\n4PpdRr57"),
+    "API_KEYS": ("Hh27xQm0Lp9Z,Zq81kXw04Ppd", "Zq81kXw04Ppd"),
     "QUEUE": ("Endpoint=sb://q;SharedAccessKey=Jd82hQnZ0w;Entity=a", "Jd82hQnZ0w"),
 }
 
@@ -69,6 +73,7 @@ def test_ordinary_words_and_settings_stay(folder, monkeypatch, tmp_path):
     settings = {
         "POSTGRES_PASSWORD": "postgres",
         "SORT_KEY": "created_at",
+        "S3_OBJECT_KEY": "reports/2024.csv",
         "MAX_TOKENS": "4096",
         "TOKEN_URL": "https://example.com/oauth2",
         "GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path),

@@ -6,7 +6,8 @@ import time
 import pytest
 
 from tests.support.processes import wait_until
-from tests.support.samples import MATCH, SLOW_AGENT, model_judge, numbered_cases
+from tests.support.provider import PASS
+from tests.support.samples import MATCH, SLOW_AGENT, model_judge, numbered_cases, outputs
 
 EVAL = ("eval", "s", "--name", "e")
 
@@ -60,3 +61,13 @@ def test_a_second_interruption_ends_a_process_whose_agent_holds_the_interpreter(
     finally:
         process.kill()
         process.communicate()
+
+
+def test_what_a_killed_process_spent_stays_spent(folder, provider):
+    folder.suite(model_judge(), concurrency=1, budget={"usd": 0.04}).write("runs.jsonl", outputs(50))
+    command = ("import", "s", "runs.jsonl", "--name", "e")
+    provider.reply = lambda call: (len(provider.calls) == 15 and first.kill()) or PASS
+    first = folder.start(*command)
+    first.communicate()
+    folder.cli(*command, status=3)
+    assert 20 <= len(provider.calls) <= 21

@@ -159,4 +159,5 @@ def _prompted(
     ref = _ref(spec, resolved)
     judge = PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.pass_threshold, model=model)
     judge.template = prompter.template
+    judge.parts = [*(criterion.id for criterion in prompter.criteria), "milestone:*"]
     return judge

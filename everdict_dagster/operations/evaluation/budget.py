@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from everdict_dagster.operations.evaluation.plan import Plan
-from everdict_dagster.providers.budget import Budget
+from everdict_dagster.providers.budget import UNPRICED, Budget
 from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.errors import SetupError, StoppedError
 from everdict_dagster.records.data.evaluations import Evaluation
@@ -29,6 +29,8 @@ class OverBudgetError(StoppedError):
         remedy = "raise the suite's `budget`, and the same command resumes it"
         if plan.backfill:
             remedy = "another backfill, with a budget of its own, goes on from there"
+        if reason == UNPRICED:
+            remedy = "give the call a price, as with `record_usage(..., usd=)`, or budget in `tokens`"
         super().__init__(f"{reason}, so {which} stopped early. What was finished is stored: {remedy}.")
         self.evaluations = set(refusals)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 from everdict_dagster.judges.graders import GradersJudge
 from everdict_dagster.judges.protocol import Judge
@@ -100,7 +101,7 @@ class Plan:
     def check_new(self, header: Evaluation, case_ids: Collection[str] | None = None) -> None:
         """A gate that names what cannot be there would block whatever the agent did."""
         self._check_header(header)
-        _check_gated_metrics(self.suite, self.refs_of(header))
+        _check_gated_metrics(self, self.refs_of(header))
         if case_ids is not None and self.suite.gate:
             _check_critical(self, header, [case for case in self.suite.gate.critical if case not in case_ids], case_ids)
 
@@ -112,10 +113,20 @@ class Plan:
                 self._prepared.append(judge)
 
     def finish(self, evaluation: Evaluation) -> Scorecard:
+        if not self.by_own_judges:
+            self._refresh_own(evaluation)
         judges = self.refs_of(evaluation)
         return finish_scorecard(
             self.context, self.suite, evaluation, judges, baseline=self.baseline, own=self.by_own_judges
         )
+
+    def _refresh_own(self, evaluation: Evaluation) -> None:
+        """Beside the others, the suite's own judges may have filled in scores that they lacked."""
+        if (own := self.context.store.scorecard(self.suite.id, evaluation.name)) and own.pending:
+            with self.context.store.read(evaluation, own.judges) as reader:
+                pending = reader.pending()
+            if pending != own.pending:
+                finish_scorecard(self.context, self.suite, evaluation, own.judges, baseline=None, own=True)
 
 
 def make_plan(
@@ -173,14 +184,19 @@ def _check_voters(suite: SuiteSpec, judges: Sequence[JudgeRef]) -> None:
             raise InputError(f"The `verdict` of the suite {suite.id!r} names {name!r}, which gives no pass or fail.")
 
 
-def _check_gated_metrics(suite: SuiteSpec, judges: Sequence[JudgeRef]) -> None:
-    if suite.gate is None or any(judge.is_graders for judge in judges):  # a grader's script may print any metric
+def _check_gated_metrics(plan: Plan, judges: Sequence[JudgeRef]) -> None:
+    if (suite := plan.suite).gate is None:
         return
-    metrics = [*MEASURES, *(judge.metric for judge in judges)]
+    parts = [f"{judge.ref.metric}:{part}" for judge in plan.judges for part in judge.parts]
+    metrics = [*MEASURES, *(judge.metric for judge in judges), *(part for part in parts if not part.endswith("*"))]
     floors = ["verdict", *metrics, *(judge.id for judge in judges)]
+    beginnings = tuple(part.removesuffix("*") for part in parts if part.endswith("*"))
+    has_graders = any(judge.is_graders for judge in judges)
     for key, named, known in (("metrics", suite.gate.metrics, metrics), ("floors", suite.gate.floors, floors)):
         for name in named:
-            if name not in known and not name.startswith(tuple(f"{metric}:" for metric in metrics)):
+            # A grader may print any metric, so beside one only a near miss is sure to be a slip.
+            may_be_a_graders = has_graders and not get_close_matches(name, known, cutoff=0.85)
+            if not (name in known or name.startswith(beginnings) or may_be_a_graders):
                 raise InputError(
                     f"The gate of the suite {suite.id!r} has {name!r} among its `{key}`, and nothing measures that."
                     + suggest(name, known)

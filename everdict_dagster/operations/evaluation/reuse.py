@@ -9,7 +9,7 @@ from everdict_dagster.operations.results import baselines
 from everdict_dagster.records.base.json import dump, fingerprint
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.reasoning import as_judged
-from everdict_dagster.records.data.scores import REPLY_KEY, Exchange, Execution, JudgeRef, Score
+from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef, Score
 
 RECENT_EVALUATIONS = 10
 
@@ -32,7 +32,9 @@ class Verdicts:
         measured = execution.measured
         self.has_measured = self.has_measured or (measured and execution.model is not None)
         for exchange in execution.exchanges:
-            if measured or exchange.key.startswith(REPLY_KEY):
+            if exchange.content_type == UNREADABLE:
+                self.exchanges.setdefault(exchange.key, exchange)
+            elif measured or exchange.key.startswith(REPLY_KEY):
                 self.exchanges[exchange.key] = exchange
 
     def find(self, key: str) -> Execution | None:

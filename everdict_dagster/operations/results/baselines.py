@@ -55,6 +55,8 @@ def find(
     may_be_file = not (context.store.find(suite.id, name) or (chosen and context.caller))
     if may_be_file and (name.endswith(".json") or os.path.isfile(name)):
         return _read_file(Path(name) if chosen else context.folder / name)
+    if name in context.store.pruned(suite.id):
+        raise InputError(f"The baseline {name!r} was pruned. Choose another: no run or score is lost by that.")
     return _whole(context.store.evaluation(suite.id, name))
 
 

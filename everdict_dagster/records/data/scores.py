@@ -26,6 +26,8 @@ fall by more than `maxDrop` blocks. `coverage`: both; every case has it, so a ca
 RECORDED, GRADERS = "recorded", "graders"
 REPLY_KEY = "reply-"
 """Starts the key of an exchange that any version of the judge can use: it names the question and who was asked."""
+UNREADABLE = "unreadable"
+"""The content type of an exchange that holds, in place of the reply, what was wrong with it."""
 
 
 def judged_items_roles(overall: str) -> dict[str, Role]:
@@ -154,6 +156,8 @@ class Execution:
     trace: list[Event] | None = None
     """A judging agent's own."""
     exchanges: list[Exchange] = field(default_factory=list)
+    unreadable: list[Exchange] = field(default_factory=list)
+    """They join `exchanges` if it is given up, so that no other version of the judge asks again either."""
     shown_key: str | None = None
     own_vote: Vote | None = None
     """For a judge that has no one overall metric."""
@@ -179,7 +183,8 @@ class Execution:
     @property
     def is_paid_failure(self) -> bool:
         """It got replies and could make nothing of them. An outage is none."""
-        was_answered = self.usage.calls > 0 or bool(self.trace and self.raw)  # an agent may not tell its calls
+        # A judging agent may not tell its calls, and one that raised may have met an outage.
+        was_answered = self.usage.calls > 0 if self.trace is None else bool(self.raw)
         return was_answered and self.retryable and not self.tried_enough
 
     @property
@@ -188,6 +193,7 @@ class Execution:
         return self.tried_enough or (self.skipped and self.scores[0].reason == "unsupported")
 
     def give_up(self) -> None:
+        self.exchanges += self.unreadable
         for score in self.scores:
             if score.retryable:
                 score.retryable = False

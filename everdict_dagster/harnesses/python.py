@@ -7,7 +7,7 @@ import inspect
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
@@ -41,22 +41,23 @@ def source_digest(spec: PythonHarnessSpec, folder: Path) -> str:
 
 
 class PythonHarness:
-    def __init__(self, spec: PythonHarnessSpec, folder: Path) -> None:
-        self._spec, self._folder = spec, folder
+    def __init__(self, spec: PythonHarnessSpec, folder: Path, params: Mapping[str, Any] | None = None) -> None:
+        self._spec, self._folder, self._params = spec, folder, dict(params or {})
         self._watchdog: asyncio.Task[None] | None = None
         self._blocked_seconds = 0.0
         self._started = 0
 
     def prepare(self) -> None:
         try:
-            inspect.signature(self._agent).bind(None)
+            inspect.signature(self._agent).bind(None, **self._params)
         except (TypeError, ValueError) as cause:
+            further = f", and its params ({', '.join(self._params)})" if self._params else ""
             raise InputError(
-                f"The entrypoint of {self._spec.reference} must take one argument, the case: {cause}."
+                f"The entrypoint of {self._spec.reference} must take one argument, the case{further}: {cause}."
             ) from cause
 
     @functools.cached_property
-    def _agent(self) -> Callable[[Case], Any]:
+    def _agent(self) -> Callable[..., Any]:
         otel.listen()  # first, since the agent may make its tracer provider as it is imported
         if not isinstance(self._spec.entrypoint, str):
             return self._spec.entrypoint
@@ -104,7 +105,8 @@ class PythonHarness:
         return run
 
     async def _call(self, case: Case) -> object:
-        result = self._agent(case) if inspect.iscoroutinefunction(self._agent) else await _in_thread(self._agent, case)
+        agent = functools.partial(self._agent, **self._params)
+        result = agent(case) if inspect.iscoroutinefunction(agent) else await _in_thread(agent, case)
         return await result if inspect.isawaitable(result) else result
 
     async def _notice_blocking(self, since: float) -> None:

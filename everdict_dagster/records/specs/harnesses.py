@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import Field, field_serializer, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Label, Seconds, Text
 from everdict_dagster.records.base.templates import template_of
 from everdict_dagster.records.base.versioned import Versioned
@@ -16,6 +17,8 @@ from everdict_dagster.records.specs.models import ModelBinding, Provider
 
 class HarnessBase(Versioned):
     subject: Literal["agent", "flow"] = "agent"
+    params: dict[str, Json] = Field(default_factory=dict)
+    """Settings of the agent, which are part of its version."""
 
     @property
     def secrets(self) -> list[str]:

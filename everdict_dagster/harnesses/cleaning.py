@@ -11,8 +11,9 @@ from everdict_dagster.harnesses import sources
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import dump
-from everdict_dagster.records.data.redaction import redacted, texts_of
+from everdict_dagster.records.data.redaction import SECRETS_REMOVED, redacted, texts_of
 from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.traces import of_kind
 
 _one_at_a_time = threading.Lock()  # a project's hook need not be safe for threads
 
@@ -29,7 +30,13 @@ class Cleaner:
         self.text("")
 
     def run(self, run: Run) -> Run:
-        return redacted(run, self.text) if self.has_hook or self._needs_scrubbing(run) else run
+        if not (self.has_hook or self._needs_scrubbing(run)):
+            return run
+        cleaned = redacted(run, self.text)
+        parts = {"answer": run.answer or "", "calls": repr(of_kind(run.trace, "tool_call"))}
+        if changed := [name for name, text in parts.items() if self.scrub(text) != text]:
+            cleaned.evidence = (cleaned.evidence or {}) | {SECRETS_REMOVED: changed}
+        return cleaned
 
     def imported(self, run: Run) -> Run:
         """Text from a file has been decoded, so only secrets and the hook are left to see to."""

@@ -12,7 +12,7 @@ from everdict_dagster.judges.answers.structures import json_in, literal
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.records.base.json import Json, canonical, dump
 from everdict_dagster.records.data import builtins
-from everdict_dagster.records.data.redaction import EXPECTED_REDACTED
+from everdict_dagster.records.data.redaction import EXPECTED_REDACTED, SECRETS_REMOVED
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Event, Usage, of_kind
 
@@ -34,6 +34,14 @@ def _answer(run: Run) -> str:
     return answer
 
 
+def _require_whole(run: Run, part: str) -> None:
+    """What a check did not find may have been in the text that was removed."""
+    if part in (run.evidence or {}).get(SECRETS_REMOVED, ()):
+        raise CannotJudgeError(
+            "missing_evidence", f"The agent's {part} held a secret, which was removed, so this check cannot tell."
+        )
+
+
 def answer_match(config: builtins.AnswerMatch) -> Check:
     def check(run: Run) -> Finding:
         finding = compare(run)
@@ -50,6 +58,8 @@ def answer_match(config: builtins.AnswerMatch) -> Check:
         found = match(expected, answer, run.case, config)
         if found.passed:
             return _verdict(True, "")
+        if config.expect is not None:  # a case's own was scrubbed alike
+            _require_whole(run, "answer")
         return _verdict(False, f"Expected {_brief(expected)}; the answer is {_brief(found.read)}.")
 
     return check
@@ -57,7 +67,14 @@ def answer_match(config: builtins.AnswerMatch) -> Check:
 
 def regex(config: builtins.Regex) -> Check:
     why_not = f"The answer {'matches' if config.absent else 'does not match'} {config.pattern}"
-    return lambda run: _verdict((patterns.search(config.pattern, _answer(run)) is None) == config.absent, why_not)
+
+    def check(run: Run) -> Finding:
+        is_absent = patterns.search(config.pattern, _answer(run)) is None
+        if is_absent:
+            _require_whole(run, "answer")
+        return _verdict(is_absent == config.absent, why_not)
+
+    return check
 
 
 def json_schema(config: builtins.JsonSchema) -> Check:
@@ -79,6 +96,8 @@ def json_schema(config: builtins.JsonSchema) -> Check:
             problem = jsonschema.exceptions.best_match(validator.iter_errors(value))
         except referencing.exceptions.Unresolvable as cause:
             raise CannotJudgeError("unsupported", f"The schema refers to one that it does not hold: {cause}") from cause
+        if problem:
+            _require_whole(run, "answer")
         return _verdict(problem is None, f"{problem.json_path}: {problem.message[:300]}" if problem else "")
 
     return check
@@ -116,11 +135,9 @@ def tool_calls(config: builtins.ToolCalls) -> Check:
             return _verdict(True, "")
         if not expected and (config.expect is None or not config.forbid):
             return _verdict(not calls, f"Expected no call. Made: {made[:500]}.")
-        if config.mode == "any_order":
-            found = _all_matched(expected, calls)
-        else:
-            remaining = iter(calls)
-            found = all(any(_is_call(wanted, call) for call in remaining) for wanted in expected)
+        found = (_all_matched if config.mode == "any_order" else _in_order)(expected, calls)
+        if not found and any(call.args for call in expected):
+            _require_whole(run, "calls")
         wanted = ", ".join(call.name + (dump(call.args) if call.args else "") for call in expected) or "none"
         passed = found and (config.mode != "exact" or len(calls) == len(expected))
         return _verdict(passed, f"Expected calls: {wanted}. Made: {made[:500]}.")
@@ -133,6 +150,11 @@ def _is_call(wanted: builtins.ExpectedCall, call: Event) -> bool:
     return call["name"] == wanted.name and all(
         key in args and canonical(args[key]) == canonical(value) for key, value in wanted.args.items()
     )
+
+
+def _in_order(expected: list[builtins.ExpectedCall], calls: list[Event]) -> bool:
+    remaining = iter(calls)
+    return all(any(_is_call(wanted, call) for call in remaining) for wanted in expected)
 
 
 def _all_matched(expected: list[builtins.ExpectedCall], calls: list[Event]) -> bool:

@@ -1,6 +1,6 @@
 """A JSON Schema validator that fetches nothing, and whose patterns have a deadline."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jsonschema
@@ -9,22 +9,40 @@ import referencing
 from everdict_dagster.judges import patterns
 from everdict_dagster.records.base.json import Json
 
+_ABOUT_THE_REST = ("additionalProperties", "unevaluatedProperties")
+
 
 def validator_of(schema: dict[str, Json]) -> Any:
     usual = jsonschema.validators.validator_for(schema)
 
-    def additional_properties(validator: Any, allowed: Json, instance: Json, parent: Json) -> Any:
-        names = instance if isinstance(instance, dict) else ()
-        patterned = [
-            name for name in names for one in parent.get("patternProperties", ()) if patterns.search(one, name)
-        ]
-        declared = {"properties": dict.fromkeys([*parent.get("properties", ()), *patterned], True)}
-        return usual.VALIDATORS["additionalProperties"](validator, allowed, instance, declared)
+    def beside_patterns(keyword: str) -> Callable[..., Any]:
+        """The usual rule would match `patternProperties` itself, with no deadline."""
 
-    own = {"pattern": _pattern, "patternProperties": _pattern_properties, "additionalProperties": additional_properties}
-    # A reference to a schema that names its draft would go back to that draft's usual validator.
-    unnamed = {key: value for key, value in schema.items() if key != "$schema"}
-    return jsonschema.validators.extend(usual, own)(unnamed, registry=referencing.Registry())
+        def validate(validator: Any, allowed: Json, instance: Json, parent: Json) -> Any:
+            rest = dict(parent)
+            names, expressions = instance if isinstance(instance, dict) else (), rest.pop("patternProperties", ())
+            patterned = {name: True for name in names for one in expressions if patterns.search(one, name)}
+            rest["properties"] = patterned | rest.get("properties", {})
+            return usual.VALIDATORS[keyword](validator, allowed, instance, rest)
+
+        return validate
+
+    own = {keyword: beside_patterns(keyword) for keyword in _ABOUT_THE_REST if keyword in usual.VALIDATORS}
+    own |= {"pattern": _pattern, "patternProperties": _pattern_properties}
+    return jsonschema.validators.extend(usual, own)(_unnamed(schema), registry=referencing.Registry())
+
+
+def _unnamed(schema: Json) -> Json:
+    """A schema that names its draft would go back to that draft's usual validator."""
+    if isinstance(schema, list):
+        return list(map(_unnamed, schema))
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: value if key in ("const", "enum") else _unnamed(value)
+        for key, value in schema.items()
+        if not (key == "$schema" and isinstance(value, str))
+    }
 
 
 def _pattern(validator: Any, pattern: str, instance: Json, parent: Json) -> Iterator[Any]:

@@ -48,9 +48,9 @@ class Model:
         self.pace = Pace()
         self.has_measured = False
         """Set if the store shows that this very set-up has worked."""
-        self._probe: asyncio.Future[bool] | None = None
+        self._probe: asyncio.Future[Response] | None = None
         self._refused_additions: set[str] = set()
-        self._failures = 0
+        self._failures = self._refusals = 0  # since the last answer
         self._has_answered = False
         self._last_failure: ModelError | None = None
         self._stopped: ModelError | None = None
@@ -170,7 +170,7 @@ class Model:
             current_budget().charge(cost)
         if failure:
             return failure
-        self._failures, self._has_answered = 0, True
+        self._failures, self._refusals, self._has_answered = 0, 0, True
         self.pace.succeeded()
         if sign := failures.lost_prompt(body, response, cost.input_tokens):
             raise ModelError(
@@ -182,18 +182,24 @@ class Model:
 
     async def _is_about_content(self, call: Call, refused: Response, usage: Usage) -> bool:
         """Whether only this request was refused. Its words seldom tell, so one harmless request is sent to see."""
+        can_probe = call.route == self.dialect.route
+        if refused.status == 500 and can_probe and self._failures + 1 >= FAILURES_THAT_STOP:
+            return (await self._probed(call, usage)).status < 300
         if refused.status not in _MAY_BE_ABOUT_CONTENT or "insufficient_quota" in refused.text:
             return False
-        if self._has_answered or call.route != self.dialect.route:
+        self._refusals += 1
+        is_a_series = self._refusals >= FAILURES_THAT_STOP  # as when the credit has run out
+        is_likely = refused.status != 403 and (self.has_measured or _ABOUT_ONE_REQUEST.search(refused.text))
+        if not can_probe or (not is_a_series and (self._has_answered or is_likely)):
             return True
-        if refused.status != 403 and (self.has_measured or _ABOUT_ONE_REQUEST.search(refused.text)):
-            return True
-        self._probe = self._probe or asyncio.ensure_future(self._takes_probe(call, usage))
-        return await asyncio.shield(self._probe) or self._has_answered
+        probe = await self._probed(call, usage)
+        return probe.status < 300 or is_passing(probe.status, probe.text) or (self._has_answered and not is_a_series)
 
-    async def _takes_probe(self, call: Call, usage: Usage) -> bool:
-        response = await self._post(call, call.body | {"messages": _PROBE}, usage)
-        return response.status < 300 or is_passing(response.status, response.text)
+    async def _probed(self, call: Call, usage: Usage) -> Response:
+        """Calls that fail at the same time share one probe."""
+        if self._probe is None or self._probe.done():
+            self._probe = asyncio.ensure_future(self._post(call, call.body | {"messages": _PROBE}, usage))
+        return await asyncio.shield(self._probe)
 
     def _give_up(self, call: Call, response: Response, about_content: bool) -> ModelError:
         status = 402 if "insufficient_quota" in response.text else response.status

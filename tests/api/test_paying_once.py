@@ -135,6 +135,22 @@ def test_adjacent_cases_that_are_refused_for_their_content_do_not_stop_the_rest(
         assert (card.verdict.passed, card.verdict.undecided) == (80, 20)
 
 
+def test_adjacent_cases_that_crash_the_server_do_not_stop_the_rest(folder, provider):
+    crash = Status(500, headers={"x-should-retry": "false"})
+    provider.reply = lambda call: crash if number(call) in range(20) else PASS
+    card = folder.suite(model_judge(), concurrency=4).imported(outputs(40))
+    assert (card.verdict.passed, card.verdict.undecided) == (20, 20)
+
+
+@pytest.mark.parametrize("code", [400, 403])
+def test_credit_that_runs_out_midway_is_a_fault_of_the_set_up(folder, provider, code):
+    provider.reply = lambda call: PASS if len(provider.calls) <= 10 else Status(code, "Your credit balance is too low")
+    folder.suite(model_judge(), concurrency=1).write("runs.jsonl", outputs(100))
+    result = folder.cli("import", "s", "runs.jsonl", status=2)
+    assert "credit balance" in result.err
+    assert len(provider.calls) < 20
+
+
 def test_graders_are_reused_retried_and_follow_the_suites_model(folder, provider):
     graders = [{"id": "judge", "config": {"rubric": "Good?"}}, {"id": "latency"}, {"id": "answer-match"}]
     folder.agent(ECHO, [case | {"graders": graders} for case in numbered_cases(4)])
@@ -168,6 +184,7 @@ def test_a_reply_that_trickles_in_has_a_deadline(folder, provider):
     assert ("not complete after 0.3 s" in card.problems[0].detail, len(provider.calls)) == (True, 2)
 
 
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 ENDLESS = "^(a|a)*$"
 
 
@@ -177,6 +194,8 @@ ENDLESS = "^(a|a)*$"
         builtin("regex", pattern=ENDLESS),
         builtin("json-schema", schema={"properties": {"text": {"pattern": ENDLESS}}}),
         builtin("json-schema", schema={"additionalProperties": False, "patternProperties": {ENDLESS: {}}}),
+        builtin("json-schema", schema={"unevaluatedProperties": False, "patternProperties": {ENDLESS: {}}}),
+        builtin("json-schema", schema={"propertyNames": {"$schema": DRAFT_7, "pattern": ENDLESS}}),
     ],
 )
 def test_a_pattern_has_a_deadline(folder, judge, monkeypatch):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.samples import MATCH, numbered_cases
+from tests.support.samples import MATCH, builtin, numbered_cases
 
 SECRETS = {
     "SEARCH_API_KEY": ("tvly-Zq81kXw04Ppd", "tvly-Zq81kXw04Ppd"),
@@ -100,3 +100,26 @@ def test_half_a_surrogate_pair_costs_no_run(folder):
     card = folder.agent(source, numbered_cases(2)).suite(MATCH).open().evaluate("s")
     assert (card.verdict.passed, card.verdict.failed) == (1, 1)
     assert folder.rows("SELECT DISTINCT name FROM events WHERE kind = 'tool_call'") == [("bad?",)]
+
+
+@pytest.mark.parametrize(
+    "judge",
+    [
+        builtin("regex", pattern=r"tvly-\w+", absent=True),
+        builtin("regex", pattern=r"tvly-\w+"),
+        builtin("json-schema", schema={"properties": {"key": {"pattern": "^tvly-"}}}),
+        builtin("tool-calls", expect=[{"name": "search", "args": {"key": "tvly-Zq81kXw04Ppd"}}]),
+    ],
+)
+def test_removing_one_decides_no_check(folder, monkeypatch, judge):
+    monkeypatch.setenv("SEARCH_API_KEY", "tvly-Zq81kXw04Ppd")
+    agent = """
+        import os
+        from everdict_dagster import record_tool_call
+        def answer(case):
+            record_tool_call("search", {"key": os.environ["SEARCH_API_KEY"]}, "found")
+            return {"key": os.environ["SEARCH_API_KEY"]}
+    """
+    card = folder.agent(agent, numbered_cases(1)).suite(judge).open().evaluate("s")
+    assert card.verdict.undecided == 1
+    assert "held a secret" in card.problems[0].detail

@@ -73,7 +73,8 @@ def reference_result(expected: str) -> str:
 
 
 def _last_line(text: str) -> list[Mark]:
-    found = _LAST_LINE.fullmatch(text.rstrip().rpartition("\n")[2].strip())
+    line = text.rstrip().rpartition("\n")[2].strip()
+    found = ("####" in line or line.startswith("A:")) and _LAST_LINE.fullmatch(line)
     return [Mark(found[found.lastindex or 0], True)] if found else []
 
 

@@ -136,7 +136,7 @@ def _is_part_of_formula(expected: str, answer: str) -> bool:
 
 def _has_words(expected: str, answer: str, mark: Mark | None) -> bool:
     phrase = bare(untypeset(expected))
-    if has_phrase(folded(answer), phrase) and marks(expected):  # it is itself a statement of an answer
+    if marks(expected) and has_phrase(folded(answer), phrase):  # it is itself a statement of an answer
         return True
     said = untypeset(mark.result if mark else answer)
     if re.fullmatch(r"[-\d., ]+,[-\d., ]+", phrase) and bare(said).replace(", ", ",") == phrase.replace(", ", ","):

@@ -40,7 +40,9 @@ def unemphasised(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    return " ".join(unemphasised(text).casefold().split())
+    text = unemphasised(text).casefold()
+    has_other_spacing = "  " in text or not text.isprintable()  # splitting into words is the slow part
+    return " ".join(text.split()) if has_other_spacing else text.strip()
 
 
 def bare(text: str) -> str:

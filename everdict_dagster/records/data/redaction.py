@@ -9,6 +9,8 @@ from everdict_dagster.records.data.runs import Run
 
 EXPECTED_REDACTED = "expectedRedacted"
 """In a run's evidence: answers that differed may now look alike."""
+SECRETS_REMOVED = "secretsRemoved"
+"""In a run's evidence: which of "answer" and "calls" held a secret, and so are not quite what the agent gave."""
 _STRUCTURE = frozenset({"kind", "role", "stream", "id", "stopped", "screenshot"})
 _CASE_TEXTS = ("task", "input", "choices", "expected", "metadata", "tags")
 

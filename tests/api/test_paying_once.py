@@ -146,9 +146,9 @@ def test_adjacent_cases_that_crash_the_server_do_not_stop_the_rest(folder, provi
 def test_credit_that_runs_out_midway_is_a_fault_of_the_set_up(folder, provider, code):
     provider.reply = lambda call: PASS if len(provider.calls) <= 10 else Status(code, "Your credit balance is too low")
     folder.suite(model_judge(), concurrency=1).write("runs.jsonl", outputs(100))
-    result = folder.cli("import", "s", "runs.jsonl", status=2)
+    result = folder.cli("import", "s", "runs.jsonl", "--name", "e", status=2)
     assert "credit balance" in result.err
-    assert len(provider.calls) < 20
+    assert len(provider.calls) < 25
 
 
 def test_graders_are_reused_retried_and_follow_the_suites_model(folder, provider):

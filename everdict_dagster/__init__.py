@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     )
     from everdict_dagster.harnesses.recording import record_tool_call, record_usage, tool
     from everdict_dagster.project import Project, load_project
-    from everdict_dagster.records.base.errors import EverdictError
+    from everdict_dagster.records.base.errors import EverdictError, OutageError
     from everdict_dagster.records.data.cases import Case
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "EverdictComponent",
     "EverdictError",
     "JudgeResource",
+    "OutageError",
     "Project",
     "StoreResource",
     "build_definitions",
@@ -37,6 +38,7 @@ _HOMES = {
     "EverdictComponent": "dagster_defs",
     "EverdictError": "records.base.errors",
     "JudgeResource": "dagster_defs",
+    "OutageError": "records.base.errors",
     "Project": "project",
     "StoreResource": "dagster_defs",
     "build_definitions": "dagster_defs",

@@ -1,4 +1,4 @@
-"""The `python` harness: a function of the user's, called in this process."""
+"""The `python` harness: a function of the user's, called in this process, which may be a worker."""
 
 import asyncio
 import contextvars
@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from everdict_dagster.harnesses import otel, recording, results, sources
+from everdict_dagster.harnesses import opened, otel, outages, recording, results, sources
 from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.harnesses.replay import Replay
 from everdict_dagster.records.base.errors import InputError
@@ -26,9 +26,18 @@ from everdict_dagster.records.specs.harnesses import PythonHarnessSpec
 
 _TICK_SECONDS = 0.05
 _BLOCKED = (
-    "The run did not finish in {:g} s, but for much of that time a blocking call in the `async def` agent held up "
+    "The run did not finish in {:g} s, but for part of that time a blocking call in the `async def` agent held up "
     "every case. Make the agent a plain `def`, or await the call."
 )
+BLOCKED_ITSELF = (
+    "The agent did not finish in {:g} s, and could not be interrupted: it made a blocking call in `async def`, "
+    "or its C code held the interpreter."
+)
+
+
+def was_starved(run: Run) -> bool:
+    """It timed out beside other runs, any of which may have been the one that blocked."""
+    return run.status == "infra_failed" and run.retry_after is None
 
 
 def source_digest(spec: PythonHarnessSpec, folder: Path) -> str:
@@ -45,9 +54,11 @@ class PythonHarness:
         self._spec, self._folder, self._params = spec, folder, dict(params or {})
         self._watchdog: asyncio.Task[None] | None = None
         self._blocked_seconds = 0.0
-        self._started = 0
+        self._started = self._in_flight = 0
+        self.watcher = opened.Watcher(folder)
 
     def prepare(self) -> None:
+        watching = opened.current.set(self.watcher)
         try:
             inspect.signature(self._agent).bind(None, **self._params)
         except (TypeError, ValueError) as cause:
@@ -55,9 +66,12 @@ class PythonHarness:
             raise InputError(
                 f"The entrypoint of {self._spec.reference} must take one argument, the case{further}: {cause}."
             ) from cause
+        finally:
+            opened.current.reset(watching)
 
     @functools.cached_property
     def _agent(self) -> Callable[..., Any]:
+        opened.listen()
         otel.listen()  # first, since the agent may make its tracer provider as it is imported
         if not isinstance(self._spec.entrypoint, str):
             return self._spec.entrypoint
@@ -65,7 +79,8 @@ class PythonHarness:
 
     async def run(self, case: Case) -> Run:
         recorder = recording.Recorder(Replay(case.judged) if case.judged else None)
-        token = recording.current.set(recorder)
+        token, watching = recording.current.set(recorder), opened.current.set(self.watcher)
+        outage = None
         run = Run(case, opening(case))
         limit = asyncio.timeout(seconds := case.timeout_sec or self._spec.timeout_sec)
         closing: list[Event] = []
@@ -73,6 +88,7 @@ class PythonHarness:
         if self._watchdog is None and inspect.iscoroutinefunction(self._agent):
             self._watchdog = asyncio.create_task(self._notice_blocking(time.monotonic()))
         blocked_before, self._started = self._blocked_seconds, self._started + 1
+        number, had_company, self._in_flight = self._started, self._in_flight > 0, self._in_flight + 1
         try:
             try:
                 async with limit:
@@ -88,15 +104,26 @@ class PythonHarness:
             if isinstance(failure, asyncio.CancelledError) and asyncio.current_task().cancelling():  # type: ignore[union-attr]
                 raise
             run.error = None if limit.expired() else _describe(failure)
+            outage = None if limit.expired() else outages.outage_behind(failure)
         finally:
+            self._in_flight -= 1
+            had_company = had_company or self._started > number
+            opened.current.reset(watching)
             recording.current.reset(token)
             if recorder.replay and not limit.expired():  # an abandoned thread may still call a tool
                 recorder.replay.ended = True
+        if outage:
+            run.status, run.retry_after, run.output = "infra_failed", outage.retry_after, None
+            run.error = f"An outage, which is not the agent's failure. {run.error}"
+            closing = [traces.error(run.error, recorder.elapsed_ms)]
         if not closing and not run.error:
             await asyncio.sleep(_TICK_SECONDS)  # for the watchdog to catch up
-            if self._started > 1 and self._blocked_seconds - blocked_before > seconds / 2:
+            blocked = self._blocked_seconds - blocked_before
+            if had_company and blocked > seconds / 10:
                 run.status, run.error = "infra_failed", _BLOCKED.format(seconds)
                 closing = [traces.error(run.error, recorder.elapsed_ms)]
+            elif blocked > seconds / 2:
+                run.error = BLOCKED_ITSELF.format(seconds)
         if not closing:
             run.status, run.error = "failed", run.error or f"The agent did not finish in {seconds:g} s."
             closing = [traces.error(run.error, recorder.elapsed_ms)]

@@ -80,10 +80,13 @@ def import_current(module: str, folder: Path) -> ModuleType:
     if any(_is_stale(name, *now) for name, now in files.items()):
         for name in files.keys() - {"__main__"}:
             sys.modules.pop(name, None)
-    for file, _ in (now for name, now in files.items() if _imported.get(name, now) != now):
+    for name, (file, content) in files.items():
         # Bytecode is taken as current if the size and the second of the edit match.
         with suppress(OSError):
-            Path(importlib.util.cache_from_source(str(file))).unlink()
+            bytecode = Path(importlib.util.cache_from_source(str(file)))
+            was_edited = _imported.get(name, (file, content)) != (file, content)
+            if was_edited or bytecode.stat().st_mtime_ns <= file.stat().st_mtime_ns:
+                bytecode.unlink()
     importlib.invalidate_caches()
     _imported.update(files)
     return importlib.import_module(module)

@@ -91,7 +91,7 @@ class Transport:
             reply.status,
             self._scrub(text),
             reply.headers.get("content-type", ""),
-            _retry_after(reply.headers),
+            retry_after(reply.headers),
             {"true": True, "false": False}.get(reply.headers.get("x-should-retry", "")),
         )
 
@@ -136,7 +136,7 @@ def _certificates() -> ssl.SSLContext:
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):

@@ -38,6 +38,7 @@ _SUITE_LOGS = {
     "work": tables.WORK,
     "baselines": tables.BASELINES,
     "samples": tables.SAMPLES,
+    "opened_files": tables.OPENED_FILES,
 }
 
 

@@ -46,6 +46,7 @@ BASELINES = _log(suite=TEXT, evaluation=TEXT, promoted=FLAG)
 SCORECARDS = _log(suite=TEXT, evaluation=TEXT, voter_digests=TEXTS, scorecard=TEXT)
 WORK = _log(event=TEXT, worker=TEXT, owner=TEXT, at=NUMBER, claims=TEXTS, account=TEXT, usd=NUMBER, tokens=INTEGER)
 SAMPLES = _log(suite=TEXT, evaluation=TEXT, run_id=TEXT)
+OPENED_FILES = _log(suite=TEXT, evaluation=TEXT, path=TEXT, fingerprint=TEXT)
 JUDGE_CLASSES = _log(id=TEXT, name=TEXT, weight=NUMBER, description=TEXT, suite=TEXT, harness_id=TEXT, retired=FLAG)
 JUDGMENTS = _log(
     id=TEXT,

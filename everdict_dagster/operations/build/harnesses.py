@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
 from everdict_dagster.harnesses import python, sources
 from everdict_dagster.harnesses.command import CommandHarness, why_not_runnable
 from everdict_dagster.harnesses.guarded import GuardedHarness
+from everdict_dagster.harnesses.isolated import IsolatedHarness, can_isolate
 from everdict_dagster.harnesses.model import ModelHarness
+from everdict_dagster.harnesses.opened import Opened
+from everdict_dagster.harnesses.paced import PacedHarness
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.context import Context
@@ -34,6 +37,8 @@ class _Built:
     model: Model | None = None
     source_digest: str | None = None
     why_not_runnable: Callable[[Case], str | None] | None = None
+    start: Callable[[], object] = lambda: None
+    opened: list[Opened] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,12 @@ class HarnessKind:
 
 
 def _python(context: Context, spec: PythonHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
-    return _Built(python.PythonHarness(spec, context.folder), source_digest=python.source_digest(spec, context.folder))
+    if can_isolate(spec):
+        apart = IsolatedHarness(spec, context.folder, spec.params)
+        return _Built(PacedHarness(apart), source_digest=apart.source_digest, start=apart.start, opened=apart.opened)
+    here = python.PythonHarness(spec, context.folder, spec.params)
+    source_digest = python.source_digest(spec, context.folder)
+    return _Built(PacedHarness(here), source_digest=source_digest, opened=here.watcher.seen)
 
 
 def _command(context: Context, spec: CommandHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
@@ -80,6 +90,10 @@ class Agent:
     entries: list[Entry]
     """The versions to register when it is used."""
     why_not_runnable: Callable[[Case], str | None] | None = None
+    start: Callable[[], object] = lambda: None
+    """Lets it begin to get ready in the background, once it is known that it will be used."""
+    opened: list[Opened] = field(default_factory=list)
+    """The project files that it has opened so far."""
 
 
 def build_agent(context: Context, reference: str, *, runtime: str | None = None) -> Agent:
@@ -115,6 +129,8 @@ def build_agent(context: Context, reference: str, *, runtime: str | None = None)
         built.model,
         resolved.entries,
         built.why_not_runnable,
+        built.start,
+        built.opened,
     )
 
 

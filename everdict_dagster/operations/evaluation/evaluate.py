@@ -1,5 +1,6 @@
 """`everdict eval`: a harness over a suite's dataset, to its scorecard."""
 
+import logging
 from dataclasses import replace
 
 from everdict_dagster.harnesses.protocol import opening
@@ -34,6 +35,7 @@ def evaluate(
     baseline: str | None,
 ) -> Scorecard:
     agent = build_agent(context, harness or default_harness(context, suite, name))
+    agent.start()
     plan = make_plan(context, suite, evaluations=[name], agent=agent, baseline=baseline, fresh=fresh)
     plan.prepare(plan.judges)
     return complete(plan, begin_evaluation(plan, name=name, subset=subset))
@@ -41,7 +43,8 @@ def evaluate(
 
 def complete(plan: Plan, evaluation: Evaluation) -> Scorecard:
     """All that it lacks, and then its scorecard."""
-    fill(plan, [evaluation], plan.judges_of(evaluation))
+    if not fill(plan, [evaluation], plan.judges_of(evaluation)) and plan.agent:
+        logging.getLogger(__name__).info("%s was resumed: it was complete, so nothing ran.", evaluation.name)
     raise_refusals([plan.agent.model] if plan.agent else [])
     score_recorded_outputs(plan, evaluation)
     scorecard = finish(plan, evaluation)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import TypeVar
 
 from everdict_dagster.judges.protocol import Judge
@@ -12,6 +13,7 @@ from everdict_dagster.operations.evaluation import loop
 from everdict_dagster.operations.evaluation.budget import OverBudgetError, budgets_of
 from everdict_dagster.operations.evaluation.gaps import Gaps, find_gaps
 from everdict_dagster.operations.evaluation.judge import Judging
+from everdict_dagster.operations.evaluation.opened_files import OpenedFiles
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.operations.evaluation.reuse import earlier_verdicts
 from everdict_dagster.providers.budget import Budget, spend_from
@@ -36,9 +38,9 @@ def fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge],
     It waits for any other process that is doing the same work. Whatever stops it, what was finished is stored.
     """
     store, suite = plan.context.store, plan.suite.id
-    count, failure = 0, None
+    filled, failure = 0, None
     try:
-        count = _claim_and_fill(plan, evaluations, judges, shard)
+        filled = _claim_and_fill(plan, evaluations, judges, shard)
     except StoreError as cause:
         failure = cause
     pruned = store.pruned(suite)
@@ -51,7 +53,7 @@ def fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge],
             return fill(plan, left, judges, shard)
     if failure:
         raise failure
-    return count
+    return filled
 
 
 def _claim_and_fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge], shard: Shard) -> int:
@@ -96,6 +98,7 @@ class _Pipeline:
     def __init__(self, plan: Plan, worker: Worker, gaps: list[Gaps]) -> None:
         self.plan, self.worker, self.gaps = plan, worker, gaps
         self.jobs = list(map(_Job, gaps, budgets_of(plan, worker, [found.evaluation for found in gaps])))
+        self.opened = {found.evaluation.name: OpenedFiles(plan.context, found.evaluation) for found in gaps}
         self.trials = sum(len(found.trials) for found in gaps)
         self.writer = Writer(plan.context.store.runs, plan.context.store.scores)
         self.stages: dict[Judge, loop.Stage[_Judged]] = {}
@@ -116,6 +119,8 @@ class _Pipeline:
             self.writer,
         ):
             loop.wait_for(self._flow())
+        for opened in self.opened.values():
+            opened.warn_if_mixed()
         if self.failure:
             raise self.failure
         if refusals := {job.gaps.evaluation.name: job.budget.refusal or "" for job in self.jobs if job.lacks_budget}:
@@ -207,15 +212,17 @@ class _Pipeline:
         agent, evaluation = self.plan.agent, job.gaps.evaluation
         assert agent is not None
         spend_from(job.budget)
-        for is_last_try in (agent.kind.retries_itself, True):
+        for tries in count(1):
             if not await job.budget.admit():
                 job.lacks_budget = True
                 return
             run = await agent.harness.run(case)
+            if run.status != "infra_failed":
+                await self.opened[evaluation.name].keep(agent.opened)
             run.position, run.trial, run.id = position, trial, evaluation.run_id(run.id)
             row = tables.run_row(evaluation, run)
             self.writer.add(self.plan.context.store.runs, (evaluation.suite, evaluation.name), row)
-            is_done = is_last_try or run.status != "infra_failed"
+            is_done = run.status != "infra_failed" or agent.kind.retries_itself or tries >= run.most_tries
             # Judges get the run as it is stored, and so the same now as on any later day.
             await self._hand_on(
                 job, tables.run_of(row, case if run.case is case else None), list(job.gaps.unjudged), counts=is_done

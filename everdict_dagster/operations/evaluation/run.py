@@ -3,6 +3,7 @@
 from everdict_dagster.judges.slots import check_graders
 from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation.opened_files import OpenedFiles
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.data.evaluations import Evaluation, Subset, now
 from everdict_dagster.records.data.runs import Run, new_id
@@ -31,7 +32,8 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
             started_by=None if name else owners.this_process(),
         )
         header = header if name else _abandoned(plan.context, header) or header
-        store.check_resumes(header)
+        if store.check_resumes(header):
+            OpenedFiles(plan.context, header).check_unchanged()
         store.registry.check([dataset.entry])
         plan.check_new(header, dataset.tags)
         plan.check_slots(Run(case, []) for case in dataset.cases(plan.context, suite.dataset or ""))
@@ -52,6 +54,7 @@ def _abandoned(context: Context, header: Evaluation) -> Evaluation | None:
             and not earlier.differences(header)
             and (earlier.started_by == header.started_by or owners.is_gone(earlier.started_by))
             and context.store.scorecard(earlier.suite, earlier.name) is None
+            and not OpenedFiles(context, earlier).changed()
         ):
             return earlier
     return None

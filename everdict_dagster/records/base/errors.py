@@ -39,6 +39,14 @@ class NoRoomError(StoreError, StoppedError):
     """The store's disk is full."""
 
 
+class OutageError(EverdictError):
+    """For an agent to raise when something that it depends on is down. Its run is undecided, and is tried again."""
+
+    def __init__(self, message: str = "", retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = None if retry_after is None else float(retry_after)
+
+
 class EverdictWarning(UserWarning):
     """Something in the input was passed over."""
 

@@ -39,6 +39,10 @@ class Run:
     trial: int = 0
     has_fixed_task: bool = True
     """False if the task was read off a recorded conversation, whose opening may differ from run to run."""
+    retry_after: float | None = None
+    """Set if an outage ended it: the seconds that the provider asked for, or 0. Not stored."""
+    most_tries: int = 2
+    """How often in all to try it now, if it is `infra_failed`. Not stored."""
     id: str = field(default_factory=new_id)
 
     @property

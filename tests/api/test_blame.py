@@ -44,11 +44,7 @@ def test_an_outage_that_lasts_fails_nothing_and_is_resumed(folder):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "told"),
-    [
-        ("os._exit(0)", "exited with status 0"),
-        ("ctypes.string_at(0)", "SIGSEGV"),
-        ("time.sleep(600)", "blocking call"),
-    ],
+    [("os._exit(0)", "exited with status 0"), ("ctypes.string_at(0)", "SIGSEGV"), ("time.sleep(600)", "blocking call")],
 )
 def test_a_run_that_brings_its_process_down_costs_only_itself(folder, fault, told):
     source = f"""

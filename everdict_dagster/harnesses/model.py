@@ -2,7 +2,7 @@
 
 import time
 
-from everdict_dagster.harnesses.protocol import opening
+from everdict_dagster.harnesses.protocol import opening, unplaced
 from everdict_dagster.providers.failures import ModelError
 from everdict_dagster.providers.model import Model
 from everdict_dagster.providers.protocols import Request
@@ -53,11 +53,7 @@ class ModelHarness:
         template = template_of(self._spec.prompt)
         columns = case.columns(template.column_keys)
         parts = [template.fill(_slots(case), columns)]
-        inner = map(column_key, case.input) if isinstance(case.input, dict) else ()
-        if "input" not in template.names and columns.keys().isdisjoint(inner) and case.input not in columns.values():
-            parts.append(case.further_input)
-        if "choices" not in template.names and not (case.choices and set(case.choices) <= set(columns.values())):
-            parts.append(case.lettered_choices)
+        parts += unplaced(case, template.names, columns)
         return "\n\n".join(filter(None, parts))
 
     async def run(self, case: Case) -> Run:

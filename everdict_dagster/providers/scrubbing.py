@@ -83,7 +83,7 @@ class Scrubber:
         for name, value in environment.items():
             value = value.strip().encode(errors="replace").decode()
             if name in self._named and value:
-                yield value, f"[{name}]"
+                yield value.removeprefix("Bearer "), f"[{name}]"
             elif (name in self._keys and len(value) >= _SHORTEST_KEY) or _looks_secret(name, value):
                 yield value.removeprefix("Bearer "), MARK
             for password in _URL_PASSWORD.findall(value):

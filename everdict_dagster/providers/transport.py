@@ -71,21 +71,24 @@ class Transport:
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
         )
 
-    async def post(self, route: str, content: bytes, headers: Mapping[str, str]) -> Response:
+    async def post(
+        self, route: str, content: bytes, headers: Mapping[str, str], timeout_sec: float | None = None
+    ) -> Response:
         """A failure is a response too. Its text holds no key."""
         import aiohttp
 
         url, sent = self._base_url + route, {**self._headers, **headers}
+        seconds = timeout_sec or self._timeout_sec
         try:
             # A redirect would carry the key to another host.
             async with (
-                asyncio.timeout(self._timeout_sec),
+                asyncio.timeout(seconds),
                 self._session.post(url, data=content, headers=sent, allow_redirects=False) as reply,
             ):
                 text = await reply.text(errors="replace")
         except (aiohttp.ClientError, OSError, ValueError) as failure:
             if isinstance(failure, TimeoutError) and not isinstance(failure, aiohttp.ClientError):
-                return Response(LATE, f"the reply was not complete after {self._timeout_sec:g} s (`timeoutSec`)")
+                return Response(LATE, f"the reply was not complete after {seconds:g} s (`timeoutSec`)")
             return Response(NO_ANSWER, self._scrub(f"{type(failure).__name__}: {failure}"))
         return Response(
             reply.status,

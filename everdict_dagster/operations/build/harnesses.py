@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any
 
 from everdict_dagster.harnesses import python, sources
 from everdict_dagster.harnesses.command import CommandHarness, why_not_runnable
 from everdict_dagster.harnesses.guarded import GuardedHarness
+from everdict_dagster.harnesses.http import HttpHarness
 from everdict_dagster.harnesses.isolated import IsolatedHarness, can_isolate
 from everdict_dagster.harnesses.model import ModelHarness
 from everdict_dagster.harnesses.opened import Opened
 from everdict_dagster.harnesses.paced import PacedHarness
+from everdict_dagster.harnesses.pointers import PointedHarness
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.context import Context
@@ -24,7 +26,7 @@ from everdict_dagster.records.base.versioned import Versioned
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import HarnessRef
 from everdict_dagster.records.specs.commands import CommandHarnessSpec
-from everdict_dagster.records.specs.harnesses import ModelHarnessSpec, PythonHarnessSpec
+from everdict_dagster.records.specs.harnesses import HttpHarnessSpec, ModelHarnessSpec, PythonHarnessSpec
 from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.store.registry import Entry
 
@@ -39,6 +41,7 @@ class _Built:
     why_not_runnable: Callable[[Case], str | None] | None = None
     start: Callable[[], object] = lambda: None
     opened: list[Opened] = field(default_factory=list)
+    service: HttpHarness | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class HarnessKind:
     """The project's files make it what it is, so its evaluations freeze the git revision."""
     in_box: bool = False
     retries_itself: bool = False
+    reads_pointers: bool = False
 
 
 def _python(context: Context, spec: PythonHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
@@ -74,10 +78,24 @@ def _model(context: Context, spec: ModelHarnessSpec, resolved: Resolved, runtime
     return _Built(harness, model, why_not_runnable=harness.why_not_runnable)
 
 
+def _http(context: Context, spec: HttpHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
+    harness = HttpHarness(spec, context.scrub)
+    return _Built(harness, why_not_runnable=harness.why_not_runnable, service=harness)
+
+
+def _with_pointers(context: Context, spec: Any, resolved: Resolved, runtime: str | None) -> _Built:
+    kind = HARNESS_KINDS[spec.kind]
+    if kind.reads_pointers or not spec.has_pointers:
+        return kind.build(context, spec, resolved, runtime)
+    built = kind.build(context, spec.replace(subject="flow"), resolved, runtime)
+    return replace(built, harness=PointedHarness(built.harness, spec, spec.subject))
+
+
 HARNESS_KINDS = {
     "python": HarnessKind(PythonHarnessSpec, _python),
     "command": HarnessKind(CommandHarnessSpec, _command, in_box=True),
     "model": HarnessKind(ModelHarnessSpec, _model, has_source=False, retries_itself=True),
+    "http": HarnessKind(HttpHarnessSpec, _http, has_source=False, reads_pointers=True),
 }
 
 
@@ -94,6 +112,12 @@ class Agent:
     """Lets it begin to get ready in the background, once it is known that it will be used."""
     opened: list[Opened] = field(default_factory=list)
     """The project files that it has opened so far."""
+    service: HttpHarness | None = None
+
+    @property
+    def refusers(self) -> list[Model | HttpHarness | None]:
+        """Those that may turn its set-up down."""
+        return [self.model, self.service]
 
 
 def build_agent(context: Context, reference: str, *, runtime: str | None = None) -> Agent:
@@ -107,7 +131,7 @@ def build_agent(context: Context, reference: str, *, runtime: str | None = None)
 
     spec, resolved = context.resolve("harness", reference), Resolved()
     kind = HARNESS_KINDS[spec.kind]
-    built = kind.build(context, spec, resolved, runtime)
+    built = _with_pointers(context, spec, resolved, runtime)
     # Committing a larger budget or a mended judge must not throw paid runs away.
     apart = {"everdict.yaml", *(judge.source_file for judge in context.config.judges if judge.source_file)}
     revision, tree = sources.git_state(context.folder, apart) if kind.has_source else (None, None)
@@ -131,6 +155,7 @@ def build_agent(context: Context, reference: str, *, runtime: str | None = None)
         built.why_not_runnable,
         built.start,
         built.opened,
+        service=built.service,
     )
 
 

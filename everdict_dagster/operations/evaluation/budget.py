@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from everdict_dagster.harnesses.http import HttpHarness
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.providers.budget import UNPRICED, Budget
 from everdict_dagster.providers.model import Model
@@ -49,7 +50,7 @@ def budgets_of(plan: Plan, worker: Worker, evaluations: Sequence[Evaluation]) ->
     return [drawing_on(evaluation.name, evaluation) for evaluation in evaluations]
 
 
-def raise_refusals(models: Iterable[Model | None], scorecard: Scorecard | None = None) -> None:
+def raise_refusals(models: Iterable[Model | HttpHarness | None], scorecard: Scorecard | None = None) -> None:
     for model in models:
         if model and model.refusal:
             raise RefusedError(model.refusal, scorecard)

@@ -45,7 +45,7 @@ def complete(plan: Plan, evaluation: Evaluation) -> Scorecard:
     """All that it lacks, and then its scorecard."""
     if not fill(plan, [evaluation], plan.judges_of(evaluation)) and plan.agent:
         logging.getLogger(__name__).info("%s was resumed: it was complete, so nothing ran.", evaluation.name)
-    raise_refusals([plan.agent.model] if plan.agent else [])
+    raise_refusals(plan.agent.refusers if plan.agent else [])
     score_recorded_outputs(plan, evaluation)
     scorecard = finish(plan, evaluation)
     raise_refusals((judge.model for judge in plan.every_judge), scorecard)

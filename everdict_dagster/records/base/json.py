@@ -95,6 +95,14 @@ def value_at(document: Json, pointer: JsonPointer) -> Json:
     return document
 
 
+def is_pointer(text: str) -> bool:
+    try:
+        JsonPointer(text)
+    except JsonPointerException:
+        return False
+    return True
+
+
 def resolve(document: Json, pointer: str) -> Json:
     try:
         return value_at(document, JsonPointer(pointer))

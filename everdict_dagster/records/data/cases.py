@@ -108,10 +108,13 @@ class Case(Spec):
 
     def columns(self, keys: Collection[str]) -> dict[str, str]:
         """Those of these columns that it has, as text and by `column_key`. The expected answer is not among them."""
+        return {key: "" if value is None else as_text(value) for key, value in self.column_values(keys).items()}
+
+    def column_values(self, keys: Collection[str]) -> dict[str, Json]:
         given = self.input if isinstance(self.input, dict) else {}
         own = dict.fromkeys(TASK_COLUMNS, self.task) | {"id": self.id, "case_id": self.id, "tags": ", ".join(self.tags)}
         return {
-            key: "" if value is None else as_text(value)
+            key: value
             for name, value in (*own.items(), *given.items(), *self.metadata.items())
             if (key := column_key(name)) in keys
         }

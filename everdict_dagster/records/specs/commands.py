@@ -12,6 +12,7 @@ from everdict_dagster.records.base.versioned import Versioned
 from everdict_dagster.records.data.cases import DEFAULT_TIMEOUT_SEC
 from everdict_dagster.records.data.environments import Resources
 from everdict_dagster.records.specs.models import SecretName, VariableName
+from everdict_dagster.records.specs.pointers import ReplyPointers
 
 SLOT = re.compile(r"\{\{([A-Za-z_][\w-]*)\}\}")
 TASK_VARIABLE = "EVERDICT_TASK"
@@ -30,7 +31,7 @@ class TraceSource(Spec):
     endpoint: str | None = None
 
 
-class CommandHarnessSpec(Versioned):
+class CommandHarnessSpec(ReplyPointers, Versioned):
     kind: Literal["command"]
     subject: Literal["agent", "flow"] = "agent"
     command: Label

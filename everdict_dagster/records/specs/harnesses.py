@@ -13,9 +13,11 @@ from everdict_dagster.records.base.versioned import Versioned
 from everdict_dagster.records.data.cases import DEFAULT_TIMEOUT_SEC
 from everdict_dagster.records.specs.commands import CommandHarnessSpec
 from everdict_dagster.records.specs.models import ModelBinding, Provider
+from everdict_dagster.records.specs.pointers import ReplyPointers, StreamSpec
+from everdict_dagster.records.specs.requests import Body, Headers, Query, Url, leaves, secret_of
 
 
-class HarnessBase(Versioned):
+class HarnessBase(ReplyPointers, Versioned):
     subject: Literal["agent", "flow"] = "agent"
     params: dict[str, Json] = Field(default_factory=dict)
     """Settings of the agent, which are part of its version."""
@@ -65,6 +67,20 @@ class ModelHarnessSpec(HarnessBase):
         return prompt
 
 
+class HttpHarnessSpec(HarnessBase):
+    kind: Literal["http"]
+    url: Url
+    headers: Headers = Field(default_factory=dict)
+    query: Query = Field(default_factory=dict)
+    body: Body = Field(default_factory=lambda: {"messages": "{messages}"})
+    stream: StreamSpec = StreamSpec()
+    timeout_sec: Seconds = DEFAULT_TIMEOUT_SEC
+
+    @property
+    def secrets(self) -> list[str]:
+        return list(filter(None, map(secret_of, leaves([self.headers, self.query, self.body]))))
+
+
 HarnessSpec: TypeAlias = Annotated[
-    PythonHarnessSpec | ModelHarnessSpec | CommandHarnessSpec, Field(discriminator="kind")
+    PythonHarnessSpec | ModelHarnessSpec | CommandHarnessSpec | HttpHarnessSpec, Field(discriminator="kind")
 ]

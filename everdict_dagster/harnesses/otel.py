@@ -9,58 +9,24 @@ import importlib
 import sys
 import time
 import warnings
-from collections import Counter
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any
 from weakref import WeakValueDictionary
 
-from everdict_dagster.harnesses import recording
-from everdict_dagster.importers.traces.span_events import events_of
-from everdict_dagster.importers.traces.spans import MALFORMED, Span, SpanEvent, Tree
-from everdict_dagster.records.base.errors import EverdictWarning
-from everdict_dagster.records.base.json import Json, plain
-from everdict_dagster.records.data import traces
-from everdict_dagster.records.data.traces import Event
-from everdict_dagster.records.specs.trace_mapping import TraceMapping
+import wrapt
 
-_recorder_of_span: WeakValueDictionary[int, recording.Recorder] = WeakValueDictionary()
+from everdict_dagster.harnesses.recorder import Recorder, current
+from everdict_dagster.importers.traces.spans import Span, SpanEvent
+from everdict_dagster.records.base.errors import EverdictWarning
+from everdict_dagster.records.base.json import plain
+
+_recorder_of_span: WeakValueDictionary[int, Recorder] = WeakValueDictionary()
 
 
 @functools.cache
 def listen() -> None:
     """From now on, a span that starts during a run is noted by that run's recorder."""
-    hooks = {"opentelemetry.trace": _trace_without_provider, "opentelemetry.sdk.trace": _join_providers}
-    for name in hooks.keys() & sys.modules.keys():
-        hooks.pop(name)(sys.modules[name])
-    if hooks:
-        sys.meta_path.insert(0, _AfterImport(hooks))
-
-
-class _AfterImport:
-    """Calls a module's hook once it is imported, which may be in the middle of a run."""
-
-    def __init__(self, hooks: dict[str, Callable[[Any], None]]) -> None:
-        self._hooks = hooks
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name not in self._hooks:
-            return None
-        others = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, others), None)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_hook(module: ModuleType) -> None:
-                execute(module)
-                if hook := self._hooks.pop(module.__name__, None):
-                    hook(module)
-
-            spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
-        return spec
+    wrapt.register_post_import_hook(_trace_without_provider, "opentelemetry.trace")
+    wrapt.register_post_import_hook(_join_providers, "opentelemetry.sdk.trace")
 
 
 def _join_providers(sdk: Any) -> None:
@@ -81,21 +47,27 @@ def _join_providers(sdk: Any) -> None:
 
 def _note(span: Any, parent_context: object = None) -> None:
     # A pool's thread lacks our context, but may have been handed its parent span.
-    if recorder := recording.current.get() or (span.parent and _recorder_of_span.get(span.parent.span_id)):
+    if recorder := current.get() or (span.parent and _recorder_of_span.get(span.parent.span_id)):
         recorder.spans.append(span)
         _recorder_of_span[span.context.span_id] = recorder
 
 
 def _trace_without_provider(api: Any) -> None:
     """Until a provider is set, tracers record nothing. During a run they get one of ours."""
-    usual = api.ProxyTracer._tracer.fget
 
-    def tracer(proxy: Any) -> Any:
-        found = usual(proxy)
-        unset = isinstance(api.get_tracer_provider(), api.ProxyTracerProvider)
-        return (_own_tracer() or found) if unset and recording.current.get() else found
+    def redirect(method: str) -> None:
+        usual = getattr(api.ProxyTracer, method)
 
-    api.ProxyTracer._tracer = property(tracer)
+        @functools.wraps(usual)
+        def start(proxy: Any, *args: Any, **kwargs: Any) -> Any:
+            if current.get() and isinstance(api.get_tracer_provider(), api.ProxyTracerProvider) and _own_tracer():
+                return getattr(_own_tracer(), method)(*args, **kwargs)
+            return usual(proxy, *args, **kwargs)
+
+        setattr(api.ProxyTracer, method, start)
+
+    redirect("start_span")
+    redirect("start_as_current_span")
 
 
 @functools.cache
@@ -111,17 +83,8 @@ def _own_tracer() -> Any:
     return sdk.TracerProvider(shutdown_on_exit=False, span_limits=limits).get_tracer("everdict")
 
 
-def collect(recorder: recording.Recorder) -> list[Event]:
-    """Add the spans' events to the recorder. The messages are returned instead."""
-    if not recorder.spans:
-        return []
-    try:
-        events = events_of(Tree(map(_span, list(recorder.spans))), TraceMapping(), origin=recorder.started_ns)
-    except MALFORMED as cause:  # which is no failure of the agent's
-        events = [{"t": 0, "kind": "infra", "scope": "service", "message": f"Cannot read the spans: {cause!r}"}]
-    events = _without_recorded(events, recorder.events)
-    recorder.events += [event for event in events if event["kind"] != "message"]
-    return traces.of_kind(events, "message")
+def spans_of(recorder: Recorder) -> list[Span]:
+    return [_span(live) for live in list(recorder.spans)]
 
 
 def _span(live: Any) -> Span:
@@ -137,31 +100,3 @@ def _span(live: Any) -> Span:
         error=plain(live.status.description or "") if failed else None if live.end_time else "It did not end.",
         events=[SpanEvent(event.name, event.timestamp, plain(dict(event.attributes or {}))) for event in live.events],
     )
-
-
-def _without_recorded(events: list[Event], recorded: list[Event]) -> list[Event]:
-    """Leave out the calls that `tool`, `record_tool_call` or `record_usage` has told already."""
-    told = Counter(_identity(event) for event in recorded if event["kind"] in ("tool_call", "llm_call"))
-    doubled_ids, kept = set(), []
-    for event in events:
-        if event["kind"] in ("tool_call", "llm_call") and told[_identity(event)]:
-            told[_identity(event)] -= 1
-            doubled_ids.add(event.get("id"))
-        elif not (event["kind"] == "tool_result" and event["id"] in doubled_ids):
-            kept.append(event)
-    return kept
-
-
-def _identity(call: Event) -> Json:
-    cost = call.get("cost", {})
-    return call.get("name"), cost.get("inputTokens"), cost.get("outputTokens")
-
-
-def not_yet_told(messages: list[Event], opening: list[Event], closing: list[Event]) -> list[Event]:
-    """The spans' messages without those that the harness tells itself: the task and the answer."""
-    for told, direction in ((opening, 1), (closing, -1)):
-        for event in traces.of_kind(told, "message") if messages else []:
-            said = (event["role"], event["text"].strip())
-            same = [other for other in messages[::direction] if (other["role"], other["text"].strip()) == said]
-            messages = [other for other in messages if not same or other is not same[0]]
-    return messages

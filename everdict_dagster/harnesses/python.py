@@ -13,15 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from everdict_dagster.harnesses import opened, otel, outages, recording, results, sources
-from everdict_dagster.harnesses.protocol import opening
+from everdict_dagster.harnesses import opened, outages, recording, results, sources
 from everdict_dagster.harnesses.replay import Replay
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import digest
-from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.harnesses import PythonHarnessSpec
 
 _TICK_SECONDS = 0.05
@@ -72,34 +69,26 @@ class PythonHarness:
     @functools.cached_property
     def _agent(self) -> Callable[..., Any]:
         opened.listen()
-        otel.listen()  # first, since the agent may make its tracer provider as it is imported
+        recording.listen()  # first, since the agent may make its tracer provider as it is imported
         if not isinstance(self._spec.entrypoint, str):
             return self._spec.entrypoint
         return sources.load_function(self._spec.entrypoint, self._folder, f"the entrypoint of {self._spec.reference}")
 
     async def run(self, case: Case) -> Run:
-        recorder = recording.Recorder(Replay(case.judged) if case.judged else None)
-        token, watching = recording.current.set(recorder), opened.current.set(self.watcher)
+        watching = opened.current.set(self.watcher)
         outage = None
-        run = Run(case, opening(case))
+        run = Run(case, [])
         limit = asyncio.timeout(seconds := case.timeout_sec or self._spec.timeout_sec)
-        closing: list[Event] = []
-        spoken: list[Event] = []
         if self._watchdog is None and inspect.iscoroutinefunction(self._agent):
             self._watchdog = asyncio.create_task(self._notice_blocking(time.monotonic()))
         blocked_before, self._started = self._blocked_seconds, self._started + 1
         number, had_company, self._in_flight = self._started, self._in_flight > 0, self._in_flight + 1
         try:
-            try:
+            with recording.observe(Replay(case.judged) if case.judged else None) as recorder:
                 async with limit:
                     result = await self._call(case.model_copy(deep=True))  # a copy, so that trials stay apart
-            finally:
-                run.duration_ms = recorder.elapsed_ms
-                spoken = otel.collect(recorder)
-            if run.duration_ms <= seconds * 1000:  # an agent that blocks the loop cannot be interrupted
-                run.output, closing = results.interpret(
-                    case, result, self._spec.subject, recorder.events, run.duration_ms
-                )
+            if recorder.duration_ms <= seconds * 1000:  # an agent that blocks the loop cannot be interrupted
+                run.output, run.trace, run.evidence = results.outcome_of(case, result, self._spec.subject, recorder)
         except (Exception, SystemExit, asyncio.CancelledError) as failure:
             if isinstance(failure, asyncio.CancelledError) and asyncio.current_task().cancelling():  # type: ignore[union-attr]
                 raise
@@ -109,26 +98,23 @@ class PythonHarness:
             self._in_flight -= 1
             had_company = had_company or self._started > number
             opened.current.reset(watching)
-            recording.current.reset(token)
+            run.duration_ms = recorder.duration_ms
             if recorder.replay and not limit.expired():  # an abandoned thread may still call a tool
                 recorder.replay.ended = True
         if outage:
             run.status, run.retry_after, run.output = "infra_failed", outage.retry_after, None
             run.error = f"An outage, which is not the agent's failure. {run.error}"
-            closing = [traces.error(run.error, recorder.elapsed_ms)]
-        if not closing and not run.error:
+        if not run.trace and not run.error:
             await asyncio.sleep(_TICK_SECONDS)  # for the watchdog to catch up
             blocked = self._blocked_seconds - blocked_before
             if had_company and blocked > seconds / 10:
                 run.status, run.error = "infra_failed", _BLOCKED.format(seconds)
-                closing = [traces.error(run.error, recorder.elapsed_ms)]
             elif blocked > seconds / 2:
                 run.error = BLOCKED_ITSELF.format(seconds)
-        if not closing:
-            run.status, run.error = "failed", run.error or f"The agent did not finish in {seconds:g} s."
-            closing = [traces.error(run.error, recorder.elapsed_ms)]
-        during = [*recorder.events, *otel.not_yet_told(spoken, run.trace, closing)]
-        run.trace += [*sorted(during, key=lambda event: event["t"]), *closing]
+        if not run.trace:
+            run.error = run.error or f"The agent did not finish in {seconds:g} s."
+            run.status = "failed" if run.status == "completed" else run.status
+            run.trace = results.failed_trace(case, run.error, recorder)
         return run
 
     async def _call(self, case: Case) -> object:

@@ -1,57 +1,64 @@
-"""What an agent calls to put its tool calls and model usage in its run's trace.
+"""Observing one call of an agent, and what the agent calls to put tool calls and model usage in its trace itself.
 
-Outside an evaluation these record nothing, so they can stay in production code.
+Outside an evaluation those record nothing, so they can stay in production code.
 """
 
 import functools
 import inspect
-import itertools
-import time
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from types import ModuleType
 from typing import Any, TypeVar, get_args, overload
 from weakref import WeakSet
 
+from everdict_dagster.harnesses import http_clients, merging, otel
+from everdict_dagster.harnesses.recorder import Recorder, current, follow_threads, running
 from everdict_dagster.harnesses.replay import Replay, ToolKind
 from everdict_dagster.providers.prices import list_price
-from everdict_dagster.records.base.json import as_text, plain
+from everdict_dagster.records.base.json import plain
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.traces import Event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _replays: WeakSet[Replay] = WeakSet()
+_tools: WeakSet[Callable[..., Any]] = WeakSet()
 
 
-class Recorder:
-    def __init__(self, replay: Replay | None = None) -> None:
-        self.events: list[Event] = []
-        self.replay = replay
-        if replay:
-            _replays.add(replay)
-        self.spans: list[Any] = []
-        """The OpenTelemetry spans that were started during the run."""
-        self.started_ns = time.time_ns()
-        self._started = time.perf_counter()
-        self._calls = itertools.count(1)
-
-    @property
-    def elapsed_ms(self) -> float:
-        return round((time.perf_counter() - self._started) * 1000, 3)
-
-    def call(self, name: str, args: object) -> str:
-        call_id = f"call-{next(self._calls)}"
-        self.events.append(traces.tool_call(call_id, str(name), plain(args), self.elapsed_ms))
-        return call_id
-
-    def result(self, call_id: str, output: object, *, ok: bool, source: str = "live") -> None:
-        value = plain(output)
-        event = traces.tool_result(call_id, as_text(value), ok=ok, t=self.elapsed_ms)
-        event["json"] = not isinstance(value, str)  # so that a replay gives back the same type
-        self.events.append(event | {"source": source} if self.replay else event)
+def listen() -> None:
+    """Call it before the agent is imported, which may make its tracer provider."""
+    otel.listen()
+    http_clients.listen()
+    follow_threads()
 
 
-current: ContextVar[Recorder | None] = ContextVar("everdict_recorder", default=None)
+@contextmanager
+def observe(replay: Replay | None = None) -> Iterator[Recorder]:
+    """Goes round one call of an agent. The recorder is complete after it, whether the agent returned or raised."""
+    if replay:
+        _replays.add(replay)
+    token = current.set(recorder := Recorder(replay))
+    running.add(recorder)
+    try:
+        yield recorder
+    finally:
+        recorder.duration_ms = recorder.elapsed_ms
+        running.discard(recorder)
+        current.reset(token)
+        merging.merge(recorder)
+
+
+def agent_reports_its_tools() -> bool:
+    """Whether it uses `tool` or `record_tool_call`, so that a run in which neither told of a call made none."""
+    return bool(_tools) or _imports_record_tool_call(len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)
+def _imports_record_tool_call(modules_loaded: int) -> bool:
+    theirs = (module for name, module in list(sys.modules.items()) if not name.startswith("everdict_dagster"))
+    return any(
+        type(module) is ModuleType and vars(module).get("record_tool_call") is record_tool_call for module in theirs
+    )
 
 
 def record_tool_call(name: str, args: object = None, output: object = "", *, ok: bool = True) -> None:
@@ -109,7 +116,8 @@ def tool(function: Any = None, /, *, kind: ToolKind = "write") -> Any:
                 result.append(await function(*args, **kwargs))
         return result[0]
 
-    return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+    _tools.add(wrapper := functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call))
+    return wrapper
 
 
 @contextmanager

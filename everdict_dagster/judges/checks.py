@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from pydantic import TypeAdapter, ValidationError
 
+from everdict_dagster.importers.traces.messages import UNREAD
 from everdict_dagster.judges import patterns
 from everdict_dagster.judges.answers.match import match
 from everdict_dagster.judges.answers.structures import json_in, literal
@@ -13,7 +14,7 @@ from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.records.base.json import Json, canonical, dump
 from everdict_dagster.records.data import builtins
 from everdict_dagster.records.data.redaction import EXPECTED_REDACTED, SECRETS_REMOVED
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import UNOBSERVED, Run
 from everdict_dagster.records.data.traces import Event, Usage, of_kind
 
 Finding: TypeAlias = tuple[float, bool | None, str | None]
@@ -142,7 +143,27 @@ def tool_calls(config: builtins.ToolCalls) -> Check:
         passed = found and (config.mode != "exact" or len(calls) == len(expected))
         return _verdict(passed, f"Expected calls: {wanted}. Made: {made[:500]}.")
 
-    return check
+    return _if_calls_are_known(check)
+
+
+def _if_calls_are_known(check: Check) -> Check:
+    """That no tool call was seen does not show that none was made."""
+
+    def checked(run: Run) -> Finding:
+        if (run.evidence or {}).get(UNOBSERVED):
+            raise CannotJudgeError(
+                "missing_evidence",
+                "Only the agent's answer was seen, so its tool calls are not known. Have it give its messages or a "
+                "trace, or mark its tools with `@tool`.",
+            )
+        finding = check(run)
+        unread = next((span for span in of_kind(run.trace, "span") if span["name"] == UNREAD), None)
+        if unread and finding[1] is not False:
+            what = unread.get("attributes", {}).get("what", "A span")
+            raise CannotJudgeError("missing_evidence", f"Tool calls may be missing from the trace. It has: {what}.")
+        return finding
+
+    return checked
 
 
 def _is_call(wanted: builtins.ExpectedCall, call: Event) -> bool:
@@ -209,7 +230,7 @@ CHECKS: dict[str, Callable[[Any], Check]] = {
     "regex": regex,
     "json-schema": json_schema,
     "tool-calls": tool_calls,
-    "steps": _measure(lambda run: len(of_kind(run.trace, "tool_call"))),
+    "steps": lambda config: _if_calls_are_known(_measure(lambda run: len(of_kind(run.trace, "tool_call")))(config)),
     "cost": _measure(_cost),
     "latency": _measure(_latency),
 }

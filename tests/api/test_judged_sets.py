@@ -166,7 +166,7 @@ def test_golden_labels_as_a_suites_dataset_through_dagster(folder, instance):
 def test_a_replay_refuses_a_change_from_a_thread_that_lacks_its_run(folder):
     project = judged(folder, TOOLS + "def answer(case): return pay(1)", lambda _: {"answer": "yes"}, cases=1)
     folder.write("agent.py.ran", "")
-    body = "from concurrent.futures import ThreadPoolExecutor as Pool\n"
-    card = rescored(folder, project, TOOLS + body + "def answer(case): return Pool().submit(pay, 2).result()")
+    body = "from multiprocessing.pool import ThreadPool\ndef answer(case): return ThreadPool(1).apply(pay, [2])"
+    card = rescored(folder, project, TOOLS + body)
     assert "during a replay" in card.problems[0].detail
     assert (folder.path / "agent.py.ran").read_text() == ""

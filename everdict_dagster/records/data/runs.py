@@ -10,6 +10,8 @@ from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.traces import Event, final_answer
 
 RunStatus: TypeAlias = Literal["completed", "failed", "infra_failed"]
+UNOBSERVED = "unobserved"
+"""In a run's evidence: only its answer was seen, so it may have called any tool."""
 
 
 _random = random.Random()  # our own, since agents seed the shared one; and no system call for each id

@@ -1,0 +1,117 @@
+"""What is noted while one run's agent works, and which run the code that is running belongs to."""
+
+import functools
+import itertools
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from everdict_dagster.harnesses.replay import Replay
+from everdict_dagster.records.base.json import as_text, plain
+from everdict_dagster.records.data import traces
+from everdict_dagster.records.data.traces import Event
+
+
+@dataclass(slots=True)
+class Exchange:
+    """A request that may be to a model, and what came back. It is read only once the run is over."""
+
+    url: str
+    """Without its query, which may hold a key."""
+    request: bytes | str
+    start: int = field(default_factory=time.time_ns)
+    end: int = 0
+    status: int = 0
+    chunks: list[bytes] = field(default_factory=list)
+    dropped: str | None = None
+    """What became of the connection, if it failed."""
+    thread: threading.Thread | None = None
+    """Set if all that ties it to its run is that the run started this thread."""
+
+
+class Recorder:
+    def __init__(self, replay: Replay | None = None) -> None:
+        self.events: list[Event] = []
+        self.replay = replay
+        self.spans: list[Any] = []
+        """The OpenTelemetry spans that were started during the run."""
+        self.exchanges: list[Exchange] = []
+        self.missed_a_call = False
+        """A model was called meanwhile from a thread whose run is not known."""
+        self.provider_outage: str | None = None
+        """Once the run is over: how its last model call failed, if by a 429, a 5xx or a dropped connection."""
+        self.duration_ms = 0.0
+        """Once the run is over: how long the agent took."""
+        self.spoken: list[Event] = []
+        """Once the run is over: the messages that its models were sent and gave."""
+        self.started_ns = time.time_ns()
+        self._started = time.perf_counter()
+        self._calls = itertools.count(1)
+
+    @property
+    def elapsed_ms(self) -> float:
+        return round((time.perf_counter() - self._started) * 1000, 3)
+
+    def call(self, name: str, args: object) -> str:
+        call_id = f"call-{next(self._calls)}"
+        self.events.append(traces.tool_call(call_id, str(name), plain(args), self.elapsed_ms))
+        return call_id
+
+    def result(self, call_id: str, output: object, *, ok: bool, source: str = "live") -> None:
+        value = plain(output)
+        event = traces.tool_result(call_id, as_text(value), ok=ok, t=self.elapsed_ms)
+        event["json"] = not isinstance(value, str)  # so that a replay gives back the same type
+        self.events.append(event | {"source": source} if self.replay else event)
+
+
+current: ContextVar[Recorder | None] = ContextVar("everdict_recorder", default=None)
+running: set[Recorder] = set()
+_started_by: WeakKeyDictionary[threading.Thread, Recorder] = WeakKeyDictionary()
+
+
+def note(exchange: Exchange) -> None:
+    """Give it to its run. If that is not known, every run that it could belong to is told so."""
+    if (recorder := current.get()) is None:
+        exchange.thread = threading.current_thread()
+        recorder = _started_by.get(exchange.thread)
+    if recorder in running and recorder:
+        recorder.exchanges.append(exchange)
+    elif current.get() is None:  # otherwise it is left over from a run that has ended
+        for other in list(running):
+            other.missed_a_call = True
+
+
+@functools.cache
+def follow_threads() -> None:
+    """A thread does not inherit context variables. Work given to a pool belongs to the run that gave it."""
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
+    start = threading.Thread.start
+
+    @functools.wraps(submit)
+    def submit_for_run(pool: ThreadPoolExecutor, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (recorder := current.get()) is None:
+            return submit(pool, function, *args, **kwargs)
+        work = functools.partial(_as_part_of, recorder, function)
+        return _as_part_of(None, submit, pool, work, *args, **kwargs)  # the pool's own threads are no run's
+
+    @functools.wraps(start)
+    def start_for_run(thread: threading.Thread) -> None:
+        if recorder := current.get() or _started_by.get(threading.current_thread()):
+            _started_by[thread] = recorder
+        start(thread)
+
+    ThreadPoolExecutor.submit = submit_for_run  # type: ignore[method-assign,assignment]
+    threading.Thread.start = start_for_run  # type: ignore[method-assign,assignment]
+
+
+def _as_part_of(recorder: Recorder | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    token = current.set(recorder)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        current.reset(token)

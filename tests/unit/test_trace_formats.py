@@ -345,3 +345,12 @@ def test_one_exchange_is_read_without_a_file(api):
     assert exchange_events(request, "Busy", 503)[-1]["message"] == "Busy"
     with pytest.raises(ValueError, match="cut off"):
         exchange_events(request, chunks[:1])
+
+
+def test_two_instrumentations_without_a_response_id_tell_one_call(run_of):
+    sdk = CHAT | tokens(9, 1) | {"input.value": [ASK], "output.value": CALL}
+    framework = sdk | {"gen_ai.request.model": f"{MODEL}-2024-07-18", "metadata": "{}"}
+    run = run_of(otlp(span(1, framework, end=4), span(2, sdk)))
+    assert (told(run), spent(run)) == (TOLD[:2], (1, 9, 1))
+    for other in (sdk, framework | {"gen_ai.request.model": "gpt-4o"}, framework | {"output.value": ANSWER}):
+        assert spent(run_of(otlp(span(1, other, end=4), span(2, sdk)))) == (2, 18, 2)

@@ -1,5 +1,6 @@
 """Which spans tell the same call. Instrumentations nest or run side by side, and agents repeat their calls' tokens."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
@@ -8,11 +9,14 @@ from everdict_dagster.importers.traces.spans import Span, Tree
 from everdict_dagster.records.base.json import Json, dump
 from everdict_dagster.records.data.traces import Event, Usage
 
+_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
+
 
 class Repeats:
     def __init__(self, tree: Tree, readings: dict[Span, Reading]) -> None:
         self._tree, self._readings = tree, readings
         self._twins = self._outer_twins()
+        self._add_twins_without_ids()
 
     def _outer_twins(self) -> dict[Span, list[Span]]:
         """Spans with one id at one time. The id alone proves nothing: some servers give every call the same."""
@@ -24,6 +28,17 @@ class Repeats:
                 twins[span] = [other for other in alike[key] if span not in self._tree.ancestors(other)]
                 alike[key].append(span)
         return twins
+
+    def _add_twins_without_ids(self) -> None:
+        """OpenInference records no response id, and its spans of LangChain and of the SDK under it do not nest."""
+        models = [reading for reading in self._readings.values() if reading.kind == "llm"]
+        running: list[Reading] = []
+        for inner in sorted(models, key=lambda reading: (reading.span.start, -reading.span.end)):
+            running = [outer for outer in running if inner.span.start < outer.span.end]
+            for outer in running:
+                if _tell_one_call(outer, inner) and inner.span not in self._tree.ancestors(outer.span):
+                    self._twins.setdefault(inner.span, []).append(outer.span)
+            running.append(inner)
 
     def _wrappers(self, span: Span) -> Iterator[Span]:
         """The spans that may repeat this one. A model call does not repeat the calls that its tools make."""
@@ -80,6 +95,24 @@ def _identity(reading: Reading) -> Json:
     if reading.kind == "tool" and reading.tool_call_id:
         return reading.tool_call_id, reading.tool_name, dump(reading.tool_args)
     return None
+
+
+def _tell_one_call(outer: Reading, inner: Reading) -> bool:
+    """The same exchange, in spans of two makes. Like calls that run in parallel have spans of one make."""
+    one, two = outer.span, inner.span
+    if one.name == two.name or one.end < two.end or one.attributes.keys() == two.attributes.keys():
+        return False
+    if "responseId" in outer.call and "responseId" in inner.call:
+        return False
+    counts = {_tokens([reading.call]) for reading in (outer, inner)} - {(0, 0)}
+    return len(counts) < 2 and bool(inner.reply) and _exchange(outer) == _exchange(inner)
+
+
+def _exchange(reading: Reading) -> Json:
+    asked = [event["text"] for event in reading.request if event.get("role") == "user"]
+    said = [event for event in reading.reply if event.get("text") or event["kind"] == "tool_call"]
+    replied = [(event.get("text"), event.get("name"), event.get("args")) for event in said]
+    return _DATE.sub("", reading.call["model"]), asked, replied
 
 
 def _tokens(calls: Iterable[Event]) -> tuple[int, int]:

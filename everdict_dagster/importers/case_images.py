@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from everdict_dagster.importers.choices import listed
 from everdict_dagster.importers.columns import is_blank
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data import chat, images
 
@@ -34,7 +34,7 @@ def take_images(place: str, columns: dict[str, Json], folders: Sequence[Path]) -
     found: list[str] = []
     for name, value in list(columns.items()):
         is_named = _IMAGE_COLUMN.fullmatch(column_key(name))
-        value = listed(value) if is_named else value
+        value = structure_in(value) if is_named else value
         items = [_unwrapped(item) for item in (value if isinstance(value, list) else [value])]
         if items and all(isinstance(item, str) and images.DATA_URI.match(item) for item in items):
             found += items
@@ -44,8 +44,23 @@ def take_images(place: str, columns: dict[str, Json], folders: Sequence[Path]) -
     return found
 
 
+def recorded_images(columns: dict[str, Json]) -> tuple[list[str], int]:
+    """A recorded run's images, and how many more it names as files. A file of runs never makes us read another."""
+    urls: list[str] = []
+    files = 0
+    for name, value in columns.items():
+        if _IMAGE_COLUMN.fullmatch(column_key(name)):
+            items = value if isinstance(value := structure_in(value), list) else [value]
+            for item in map(_unwrapped, items):
+                if isinstance(item, str) and item.startswith(images.URL_STARTS):
+                    urls.append(item)
+                else:
+                    files += _names_an_image(item)
+    return urls, files
+
+
 def mapped_images(place: str, value: Json, folders: Sequence[Path]) -> list[str]:
-    items = value if isinstance(value := listed(value), list) else [value]
+    items = value if isinstance(value := structure_in(value), list) else [value]
     return [located(place, _unwrapped(item), folders) for item in items if not is_blank(item)]
 
 

@@ -1,6 +1,5 @@
 """The choices of a multiple-choice row, and which of them its answer means."""
 
-import ast
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -9,12 +8,10 @@ from functools import cached_property
 from everdict_dagster.importers.columns import is_blank
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, as_text, dump
+from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.base.record import scalar_text
 from everdict_dagster.records.data.cases import CHOICE_LETTERS
-from everdict_dagster.records.data.chat import decoded
 
-_QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
-_PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})[\s,]*)+\]")
 _LABEL = re.compile(r"\(?([A-Za-z])[).]?")
 _SEVERAL_LETTERS = re.compile(r"[A-Z]([ ,]*[A-Z]){1,5}")
 _WHOLE_NUMBER = re.compile(r"(\d{1,3})(\.0+)?")
@@ -56,7 +53,7 @@ class Question:
 
 
 def question_of(place: str, given: Json, answer: Json) -> Question:
-    choices, labels, marked = _parts(listed(given))
+    choices, labels, marked = _parts(structure_in(given))
     if len(choices) < 2 or any(isinstance(choice, dict | list) or choice is None for choice in choices):
         raise InputError(
             f"{place}: the choices must be a list of two or more texts, not {as_text(given)[:60]!r}. {_NOT_CHOICES}"
@@ -70,22 +67,11 @@ def question_of(place: str, given: Json, answer: Json) -> Question:
     if marked and is_blank(answer):
         labels = list(CHOICE_LETTERS[: len(texts)])
         return Question(place, texts, labels, [labels[position] for position in marked])
-    several = answer if answer in texts else listed(answer)
+    several = answer if answer in texts else structure_in(answer)
     if isinstance(several, str) and several not in texts and _SEVERAL_LETTERS.fullmatch(several):
         several = re.findall("[A-Z]", several)
     answers = [_text(one).strip() for one in (several if isinstance(several, list) else [answer]) if not is_blank(one)]
     return Question(place, texts, list(map(_text, labels)), answers)
-
-
-def listed(value: Json) -> Json:
-    """A cell's list as JSON, or as Python or NumPy prints one."""
-    value = decoded(value)
-    if isinstance(value, str) and _PRINTED_LIST.fullmatch(value.strip()):
-        try:
-            return [ast.literal_eval(item) for item in re.findall(_QUOTED, value)]
-        except (SyntaxError, ValueError):
-            return value
-    return value
 
 
 def lettered_in(text: str) -> list[str]:

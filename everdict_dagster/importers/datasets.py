@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from everdict_dagster.importers.case_images import mapped_images, split_message, take_images
 from everdict_dagster.importers.choices import AnswerKey, Question, question_of
 from everdict_dagster.importers.columns import Columns, is_blank
+from everdict_dagster.importers.earlier_turns import sendable
 from everdict_dagster.importers.layouts import apply_layouts, single_questions
 from everdict_dagster.importers.tables import Row, read_rows, row_of
 from everdict_dagster.records.base.errors import InputError
@@ -158,7 +159,8 @@ def build_case(row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Ca
     else:
         data.pop("metadata", None)
     try:
-        chat.to_events(data.get("messages", []))
+        if "messages" in data:
+            data["messages"] = sendable(data["messages"])
         return Case.model_validate(data, context={"lenient": row.place})
     except ValidationError as cause:
         raise InputError(f"{row.place}: {first_problem(cause, data)[1]}") from cause

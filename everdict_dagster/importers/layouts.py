@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from everdict_dagster.importers.choices import lettered_in, listed
+from everdict_dagster.importers.choices import lettered_in
 from everdict_dagster.importers.columns import is_blank
 from everdict_dagster.importers.tables import Row, row_of
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data import chat
 from everdict_dagster.records.data.cases import CHOICE_LETTERS, EXPECTED_COLUMNS, TASK_COLUMNS
@@ -88,7 +89,7 @@ def _asked(row: Row, inputs: dict[str, Json]) -> dict[str, Json]:
         found["task"] = task
         if not isinstance(task, str):
             found["input"] = {name: value for name, value in inputs.items() if value is not task} or None
-    if isinstance(choices := listed(inputs.get("choices")), list):
+    if isinstance(choices := structure_in(inputs.get("choices")), list):
         found["choices"] = choices
     return found
 
@@ -112,7 +113,7 @@ def _multiple_choice(fields: dict[str, Json], columns: dict[str, Json]) -> dict[
     if is_blank(choices):
         choices = _named(columns, ("choices", "mc1_targets", "target_scores"))
     if is_blank(choices):
-        choices = _options(listed(_named(columns, ("options", "endings")))) or _one_in_each_column(columns)
+        choices = _options(structure_in(_named(columns, ("options", "endings")))) or _one_in_each_column(columns)
     if is_blank(choices) or choices == []:
         return {"choices": None} if "choices" in fields else {}
     if not fields.keys() & {"task", "input", "messages"} and (stem := _named(columns, ("ctx", "question_stem"))):
@@ -122,6 +123,12 @@ def _multiple_choice(fields: dict[str, Json], columns: dict[str, Json]) -> dict[
     if "task" in fields and "input" not in fields and not is_blank(columns.get("passage")):  # AGIEval
         found["input"] = columns["passage"]
     return found | {"choices": choices}
+
+
+def choices_among(columns: dict[str, Json]) -> Json:
+    """What a row of recorded runs says that the agent chose from, if anything."""
+    by_key = {column_key(name): value for name, value in columns.items()}
+    return _multiple_choice({}, by_key).get("choices")
 
 
 def _options(value: Json) -> Json:

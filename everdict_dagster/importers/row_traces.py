@@ -1,32 +1,11 @@
 """A row's task, messages, tool calls and output as a trace, and its retrieved text."""
 
-import ast
-import re
-import warnings
-
 from everdict_dagster.importers.columns import is_blank
 from everdict_dagster.importers.datasets import cell_text
-from everdict_dagster.records.base.json import Json, as_text, plain
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.traces import Event
-
-_STRING = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
-_NUMPY_STRINGS = re.compile(rf"\[{_STRING}(?:\s+{_STRING})++\]")
-
-
-def structure_in(cell: Json) -> Json:
-    """The list or object that a cell holds as JSON, or as pandas writes Python's and NumPy's. Else the cell itself."""
-    value = chat.decoded(cell)
-    if not isinstance(value, str) or (text := value.strip())[:1] not in ("[", "{"):
-        return value
-    if _NUMPY_STRINGS.fullmatch(text):  # it has no commas, so Python would join the strings into one
-        text = f"[{', '.join(re.findall(_STRING, text))}]"
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of backslashes
-            parsed = ast.literal_eval(text)
-        return plain(parsed, strict=True) if isinstance(parsed, list | dict) else value
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return value
 
 
 def contexts_in(cell: Json) -> list[str] | None:

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from everdict_dagster.importers import row_traces
+from everdict_dagster.importers.case_images import recorded_images
+from everdict_dagster.importers.choices import question_of
 from everdict_dagster.importers.columns import Columns, Source, is_blank
 from everdict_dagster.importers.datasets import build_case, cell_text, check_id, id_text
 from everdict_dagster.importers.exports.rows import ExportedRow
+from everdict_dagster.importers.layouts import choices_among
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.score_columns import (
     SCORE_PREFIX,
@@ -21,6 +24,7 @@ from everdict_dagster.importers.score_columns import (
 from everdict_dagster.importers.tables import Row
 from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.json import ABSENT, Json, as_text
+from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.runs import Run
 
@@ -137,9 +141,24 @@ class RunTable:
             contexts = row_traces.contexts_in(fields["contexts"])
             _keep_column(row, "contexts", others)
         fields["messages"] = None
+        if others:
+            self._add_what_was_shown(row, fields, others)
         evidence = None if contexts is None else {"contexts": contexts}
         case = build_case(row, fields, others)
         return Run(case, trace, output, evidence=evidence, has_fixed_task=has_task or not self._has_ids)
+
+    def _add_what_was_shown(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> None:
+        """The choices and the images, without which a judge cannot tell what was asked."""
+        if (given := choices_among(others)) is not None:
+            try:
+                fields["choices"] = question_of(row.place, given, None).choices
+            except InputError:
+                self._notes["Rows whose choices are not a list of 2 to 26 texts, so that judges see none"] += 1
+        urls, files = recorded_images(others)
+        if urls:
+            fields["images"] = urls
+        if files:
+            self._notes["Images named as files, which judges see only if the suite's dataset has them"] += files
 
     def _calls(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> list[Json] | None:
         if "toolCalls" not in fields:
@@ -195,7 +214,7 @@ def _is_prose(value: Json) -> bool:
 
 def _sole_value(cell: Json) -> Json:
     """LangSmith's `inputs` and `outputs` are objects, most often with one key."""
-    value = row_traces.structure_in(cell)
+    value = structure_in(cell)
     return next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else cell
 
 

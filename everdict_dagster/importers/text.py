@@ -47,4 +47,6 @@ def parse_json(text: str, place: str, *, one_line: bool = False) -> Json:
         problem = str(cause).replace("recursion limit exceeded", "nested deeper than the limit of 200 levels")
         problem = problem.replace("EOF while parsing", "cut off inside")
         problem = problem.replace("line 1 column", "column") if one_line else problem
+        if problem.startswith("trailing characters") and problem.endswith(" column 1") and not one_line:
+            problem += ". If each line is a record, name the file .jsonl"
         raise InputError(f"{place}: cannot read this JSON: {problem}.") from cause

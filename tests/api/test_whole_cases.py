@@ -270,3 +270,53 @@ def test_a_sheet_is_chosen_alike_for_datasets_imports_and_judgments(folder):
     folder.suite().cli("import", "s", "b.xlsx#B", "--name", "e")
     assert folder.rows("SELECT case_id, value FROM scores") == [("c2", 0.456)]
     assert [new.verdict for _, new in read_judgments(folder.path / "b.xlsx#B", "s")] == ["no"]
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        [
+            {"role": "user", "parts": [{"text": "Hue?"}, {"inlineData": {"mimeType": "image/png", "data": ENCODED}}]},
+            {"role": "model", "parts": [{"functionCall": {"id": "1", "name": "look", "args": {}}}]},
+            {"role": "user", "parts": [{"functionResponse": {"id": "1", "name": "look", "response": "red"}}]},
+        ],
+        [
+            {"type": "human", "content": ["Hue?", {"type": "image_url", "image_url": {"url": URI}}]},
+            {"role": "assistant", "content": [{"toolUse": {"toolUseId": "1", "name": "look", "input": {}}}]},
+            {"type": "tool", "tool_call_id": "1", "content": "red"},
+        ],
+    ],
+)
+def test_earlier_turns_of_any_form_reach_a_model_in_its_own(folder, provider, earlier):
+    with_model(folder, provider, [{"task": "Sure?", "messages": earlier}]).cli("eval", "s")
+    call = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    assert provider.calls[0].body["messages"] == [
+        ROWS[0]["input"][0],
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "red"},
+        {"role": "user", "content": "Sure?"},
+    ]
+
+
+def test_media_in_an_earlier_turn_that_cannot_be_sent_is_refused(folder):
+    with pytest.raises(InputError, match="line 1: Message 0 has media"):
+        read(folder, [{"task": "t", "messages": [{"role": "user", "parts": [{"fileData": {"fileUri": "a.pdf"}}]}]}])
+
+
+def test_an_imported_rows_choices_and_image_reach_the_judges(folder, provider):
+    folder.configure(models=[provider.binding("openai")]).suite(model_judge())
+    with pytest.warns(EverdictWarning, match="Images named as files"):
+        folder.imported([{"question": "Fruit?", "choices": FRUIT, "image": [URI, "a.png"], "output": "B"}])
+    assert all(part in str(provider.calls[0].body["messages"]) for part in ("B. pear", URI))
+
+
+def test_an_imported_choice_is_matched_by_letter_or_text_and_never_by_a_guessed_number(folder):
+    pairs = [("pear", "B"), ("B", "pear"), ("A", "pear"), (1, "1")]
+    rows = [{"question": "Fruit?", "options": str(FRUIT), "expected": key, "output": said} for key, said in pairs]
+    folder.suite({"id": "match", "kind": "builtin", "grader": "answer-match"}).imported(rows)
+    assert folder.rows("SELECT passed FROM scores ORDER BY case_id") == [(True,), (True,), (False,), (None,)]
+
+
+def test_lines_of_json_in_a_json_file_are_refused_with_the_remedy(folder):
+    with pytest.raises(InputError, match=r"name the file \.jsonl"):
+        read(folder, [{"task": "a"}, {"task": "b"}], name="d.json")

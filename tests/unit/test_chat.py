@@ -152,3 +152,9 @@ def test_people_with_roles_are_not_a_conversation():
 def test_a_results_name_leaves_the_judges_prompt_as_it_was():
     run = Run(Case(id="1", task="go"), chat.to_events(FORMS["openai"]))
     assert evidence_of(run, ["trace"], [])["trace"].count('"add"') == 1
+
+
+def test_reasoning_beside_the_content_is_kept_and_is_not_the_answer():
+    events = chat.to_events([{"role": "assistant", "content": None, "reasoning_content": "42"}])
+    assert [event["attributes"] for event in traces.of_kind(events, "span")] == [{"text": "42"}]
+    assert not traces.final_answer(events)

@@ -1,6 +1,5 @@
 """Spans that were saved as a DataFrame, in CSV or Parquet."""
 
-import ast
 import csv
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,7 +7,8 @@ from pathlib import Path
 
 from everdict_dagster.importers import tables, text
 from everdict_dagster.records.base.errors import InputError
-from everdict_dagster.records.base.json import Json, load, plain
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.literals import load_literal
 
 FORMATS = (".csv", ".parquet")
 
@@ -39,10 +39,8 @@ def structured(record: dict[str, Json], key: str) -> Json:
     """A list or an object, which a cell holds as JSON or as Python prints it."""
     if not isinstance(value := record.get(key), str):
         return value
-    with suppress(ValueError):
-        return load(value or "null")
     try:
-        return plain(ast.literal_eval(value))
-    except (ValueError, SyntaxError, MemoryError) as cause:
+        return load_literal(value or "null")
+    except ValueError as cause:
         problem = f"`{key}` is neither JSON nor a Python literal: {value[:60]!r}. Export as JSONL or Parquet"
         raise ValueError(problem) from cause

@@ -8,13 +8,14 @@ from everdict_dagster.judges.answers import choices, maths
 from everdict_dagster.judges.answers.marks import Mark, marks, reference_result
 from everdict_dagster.judges.answers.numbers import leading_number, numbers_in, only_number, spelled_in, untypeset
 from everdict_dagster.judges.answers.structures import json_in, literal
-from everdict_dagster.judges.answers.text import bare, folded, has_phrase, normal
+from everdict_dagster.judges.answers.text import bare, folded, has_phrase, normal, unemphasised
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.records.base.json import Json, as_text, canonical
 from everdict_dagster.records.data.builtins import AnswerMatch
 from everdict_dagster.records.data.cases import Case
 
 _ASKS_FOR_A_LIST = re.compile(r"\b(?:json|array|list|sort|all that apply)\b", re.IGNORECASE)
+_OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
 _QUICK_CHARS = 10_000
 
 
@@ -102,6 +103,9 @@ def _match_one(expected: str, answer: str, case: Case, config: AnswerMatch) -> M
         ):
             chosen = choices.picked(answer, marked, options)
             return Match(bool(chosen) and chosen <= wanted, " and ".join(sorted(chosen)) or read)
+        if case.choices and expected.isdecimal() and len(expected) < 3 and int(expected) <= len(case.choices):
+            problem = f"The expected {expected} may count the choices from 0 or from 1. Give its letter or its text."
+            raise CannotJudgeError("missing_evidence", problem)
         if config.mode == "exact":
             return Match(" ".join(expected.casefold().split()) in _spellings(answer, mark), read)
     return Match(_has_value(expected, answer, mark, case, config), read)
@@ -139,6 +143,8 @@ def _has_words(expected: str, answer: str, mark: Mark | None) -> bool:
     if marks(expected) and has_phrase(folded(answer), phrase):  # it is itself a statement of an answer
         return True
     said = untypeset(mark.result if mark else answer)
+    if phrase in _OPPOSITES and re.match(rf"{_OPPOSITES[phrase]} ?(?:[.,;:!—\n]|- )", unemphasised(said).casefold()):
+        return False  # "Yes, there is no doubt" does not say no
     if re.fullmatch(r"[-\d., ]+,[-\d., ]+", phrase) and bare(said).replace(", ", ",") == phrase.replace(", ", ","):
         return True
     within = len(folded(said)) if mark else None

@@ -1,11 +1,11 @@
 """The JSON in an answer, and lists as a table's cell holds them."""
 
-import ast
 import json
 import re
 
 from everdict_dagster.judges import patterns
-from everdict_dagster.records.base.json import ABSENT, Json, load, plain
+from everdict_dagster.records.base.json import ABSENT, Json, load
+from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.data.chat import decoded
 
 _FENCED = re.compile(r"^[ \t]*```(\w*)[ \t\r]*\n(.*?)```[ \t\r]*$", re.DOTALL | re.MULTILINE)
@@ -16,14 +16,7 @@ _MOST_FALSE_STARTS = 100
 
 def literal(text: str) -> Json:
     """An object or a list, in JSON or as pandas writes a list into a CSV file. Any other text comes back as it is."""
-    value = decoded(text)
-    if isinstance(value, str) and value.lstrip().startswith(("['", '["')):
-        try:
-            # NumPy prints no commas, and Python would join the neighbours into one string.
-            return plain(ast.literal_eval(re.sub(r"""(?<=[^\s,\[]['"])\s+(?=['"])""", ", ", value.strip())))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return text
-    return value
+    return structure_in(text) if text.lstrip().startswith(("['", '["')) else decoded(text)
 
 
 def json_in(text: str, *, default: Json = ABSENT) -> Json:

@@ -14,12 +14,13 @@ from everdict_dagster.records.data.chat.messages import (
     to_events,
     unwrapped,
 )
-from everdict_dagster.records.data.chat.parts import UnknownFormError, is_part, result_text, text_of
+from everdict_dagster.records.data.chat.parts import UnknownFormError, is_media, is_part, result_text, text_of
 
 __all__ = [
     "UnknownFormError",
     "decoded",
     "is_conversation",
+    "is_media",
     "is_message",
     "is_part",
     "messages_in",

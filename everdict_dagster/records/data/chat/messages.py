@@ -11,6 +11,7 @@ from everdict_dagster.records.data.chat.parts import (
     UnknownFormError,
     is_part,
     pieces_of,
+    reasoning_event,
     result_event,
     result_text,
     text_of,
@@ -160,11 +161,21 @@ def _message_events(given: Json, report: Report | None, *, is_first: bool) -> It
             if report is None:
                 raise
             report(str(cause))
+    yield from _reasoning_beside(message, pieces)
     pieces = _with_calls(pieces, message)
     if not any(pieces) and role != "tool" and not (message.get("parts") or message.get("content")):
         yield traces.message(role, "")
     for step in _steps(pieces):
         yield from _in_order(step, "user" if role == "tool" else role)
+
+
+def _reasoning_beside(message: Message, pieces: list[Piece]) -> Iterator[Event]:
+    """OpenAI-compatible servers put it in a field of its own, which some clients repeat as a part."""
+    fields = (message.get("additional_kwargs") or {}) | message
+    thought = field(fields, "reasoning_content", "reasoning")
+    is_repeated = any(isinstance(piece, dict) and piece["kind"] == "span" for piece in pieces)
+    if thought and isinstance(thought, str) and role_of(message) == "assistant" and not is_repeated:
+        yield reasoning_event(thought)
 
 
 def _speaker(message: Json) -> str:

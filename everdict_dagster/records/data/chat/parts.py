@@ -34,6 +34,10 @@ def is_part(value: Json) -> bool:
     return isinstance(value, dict) and _reader_of(value) is not None
 
 
+def is_media(value: Json) -> bool:
+    return isinstance(value, dict) and _reader_of(value) is _media
+
+
 def text_of(content: Json) -> str:
     """What a message's content says, without reasoning or tool calls. Media leave a mark such as `[image_url]`.
 
@@ -57,6 +61,10 @@ def result_event(result: Part, output: Json, *, failed: bool = False) -> Event:
     name = name_of(result)
     event = traces.tool_result(id_of(result) or name, result_text(output), ok=not failed)
     return event | {"name": name} if name else event
+
+
+def reasoning_event(text: str) -> Event:
+    return {"t": 0, "kind": "span", "name": "reasoning", "attributes": {"text": text}}
 
 
 def _result_part(part: Json) -> str:
@@ -122,7 +130,7 @@ def _reasoning(part: Part) -> list[Piece]:
     thought = field(part, "reasoningContent", "reasoning_content") or part
     thought = thought.get("reasoningText") or thought
     said = next(filter(None, map(thought.get, ("thinking", "reasoning", "text", "content", "summary"))), "")
-    return [{"t": 0, "kind": "span", "name": "reasoning", "attributes": {"text": result_text(said)}}]
+    return [reasoning_event(result_text(said))]
 
 
 def _call(part: Part) -> list[Piece]:

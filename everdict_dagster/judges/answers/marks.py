@@ -21,6 +21,12 @@ _STATED = re.compile(
     re.IGNORECASE,
 )
 _LEAD_IN = re.compile(r"(?:[\s:]|\*\*(?=[\s:])){0,40}")
+_FILLER = re.compile(
+    r"(?:(?:sure|certainly|of course|well|hmm+|(?:good|great) question"
+    r"|(?:ok(?:ay)?, )?let(?: me|'s) (?:think|see|check))[.,!]+\s+(?=\S)){1,4}",
+    re.IGNORECASE,
+)
+_WORKING = re.compile(r"\W{0,5}(?:let(?:'s| us| me) [a-z]|step 1\b)|1[.)] .*\n(?s:.*?)^ *2[.)] ", re.I | re.MULTILINE)
 _DISPLAY = re.compile(r"\\\[.*?\\\]|\$\$.*?\$\$", re.DOTALL)
 _LONGEST = 2000
 
@@ -55,8 +61,9 @@ def marks(answer: str) -> list[Mark]:
     )  # far quicker than the pattern
     for found in list(_STATED.finditer(answer))[:-20:-1] if may_state else ():
         rest = answer[found.end() : found.end() + _LONGEST]
-        mark = Mark(_LEAD_IN.sub("", rest, count=1))
-        if not mark.text:
+        rest = _LEAD_IN.sub("", rest, count=1)
+        mark = Mark(rest[filler.end() :] if (filler := _FILLER.match(rest)) else rest)
+        if not mark.text or _WORKING.match(mark.text):  # it heads the whole reply, and not its result
             continue
         if found["final"] and found.start() >= box_end and (not box or re.match(r"\W{0,5}(?:\d|[A-Z]\b)", mark.text)):
             final.append(mark)

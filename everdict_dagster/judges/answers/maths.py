@@ -30,6 +30,9 @@ _ALTERNATIVE = re.compile(
 )
 _SUM = re.compile(r"[\w)] ?[+*] ?[\w(]")
 _NO_VALUE = re.compile(r"\b\d{1,2}:\d\d\b|(?:\bnot|n't) [$€£]?\d[\d.,]*")
+_STEP = re.compile(r"\b[Ss]tep \d{1,2}\b(?= ?[:.)])")
+_LIST_NUMBER = re.compile(r"^ *(\d{1,2})[.)] (?=\S)", re.MULTILINE)
+_DECIMAL_COMMA = re.compile(r"(?<![\d,.(\[{])(\d{1,9}),(\d{1,2})(?![.,]?\d)")
 _ORDINAL = re.compile(r"\b\d+(?:st|nd|rd|th)\b")
 _SYMBOLS = str.maketrans({"π": r"\pi ", "∞": r"\infty ", "×": r"\times ", "·": r"\cdot ", "≤": r"\le ", "≥": r"\ge "})
 _MOST_NUMBERS_IN_A_STATEMENT = 6
@@ -68,7 +71,7 @@ def number_matches(
 
 
 def _candidates(said: str, task: str, *, is_marked: bool, last_only: bool, is_all: bool) -> list[Number]:
-    plain = untypeset(unemphasised(said))
+    plain = _DECIMAL_COMMA.sub(r"\1.\2", _without_step_numbers(untypeset(unemphasised(said))))
     plain = plain if last_only else _NO_VALUE.sub(" ", plain)
     result = _RESULT_SIGN.split(plain)[-1]
     found = numbers_in(result) or numbers_in(plain)
@@ -88,6 +91,11 @@ def _candidates(said: str, task: str, *, is_marked: bool, last_only: bool, is_al
     bold = numbers_in(" ; ".join(_BOLD.findall(said)))
     new = bold or [number for number in found if number.written not in given]
     return (new[:1] if is_marked else new) or (found[-1:] if is_marked else found)
+
+
+def _without_step_numbers(text: str) -> str:
+    is_list = _LIST_NUMBER.findall(text)[:2] == ["1", "2"]
+    return _STEP.sub(" ", _LIST_NUMBER.sub("", text) if is_list else text)
 
 
 def _conclusion(answer: str, *, last_only: bool) -> str:

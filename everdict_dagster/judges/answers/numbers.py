@@ -5,14 +5,21 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+# 1,000,000 and India's 10,00,000, 1'000'000 and 1 000 000.
+_GROUPED = (
+    r"\d{1,3}(?:,\d{3}){1,99}|\d{1,2}(?:,\d\d){1,3},\d{3}(?!,\d)|\d{1,3}(?:'\d{3}){1,99}"
+    r"|(?<!\d )[1-9]\d{0,2}(?: \d{3}){1,99}(?![-/]| \d)"
+)
 # A sign counts only where it cannot be a hyphen or a subtraction, as in "3-5" or "COVID-19".
 _NUMBER = re.compile(
     r"(?P<sign>(?<![\w)])-|\b(?:minus|negative) (?<!\d minus ))?(?P<currency>[$€£¥₹] ?)?(?P<inner_sign>(?<=[$€£¥₹])-)?"
     r"(?<![A-Za-z\d^_])(?<!\d\.)(?:(?P<whole>\d{1,9}) (?=\d{1,3}/[1-9]))?"
-    r"(?P<digits>(?:\d{1,3}(?:,\d{3}){1,99}(?!\d)|\d{1,400})(?:\.\d{1,400})?|(?<![\w.])\.\d{1,400})(?!\.?\d)"
+    rf"(?P<digits>(?:{_GROUPED})(?!\d)(?:\.\d{{1,400}})?|"
+    r"\d{1,400}(?:\.\d{1,400})?|(?<![\w.])\.\d{1,400})(?!\.?\d)"
     r"(?P<exponent>[eE][-+]?\d{1,3}(?!\w))?(?:/(?P<denominator>[1-9]\d{0,99})(?![\d/]|[.,]\d))?"
     rf"(?: ?(?P<percent>%|per ?cent\b)| (?P<scale>{'|'.join(_SCALES)})\b)?"
 )
+_UNGROUPED = str.maketrans("", "", ",' ")
 _WORDS = [
     "zero",
     "one",
@@ -108,7 +115,7 @@ def leading_number(text: str) -> tuple[Number, str] | None:
 
 
 def _number(found: re.Match[str]) -> Number:
-    digits = found["digits"].replace(",", "") + (found["exponent"] or "")
+    digits = found["digits"].translate(_UNGROUPED) + (found["exponent"] or "")
     value: Fraction | int = int(digits) if digits.isdecimal() else Fraction(digits)
     if found["denominator"]:
         value = Fraction(value, int(found["denominator"])) + int(found["whole"] or 0)

@@ -354,3 +354,9 @@ def test_two_instrumentations_without_a_response_id_tell_one_call(run_of):
     assert (told(run), spent(run)) == (TOLD[:2], (1, 9, 1))
     for other in (sdk, framework | {"gen_ai.request.model": "gpt-4o"}, framework | {"output.value": ANSWER}):
         assert spent(run_of(otlp(span(1, other, end=4), span(2, sdk)))) == (2, 18, 2)
+
+
+def test_spans_of_an_unknown_convention_are_reported_and_monocles_tools_are_calls(run_of):
+    with pytest.warns(EverdictWarning, match="no known convention"):
+        run = run_of(otlp(span(1, {"span.type": "agentic.tool.invocation", "entity.1.name": "refund"})))
+    assert [call["name"] for call in of_kind(run.trace, "tool_call")] == ["refund"]

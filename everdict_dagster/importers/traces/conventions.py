@@ -201,11 +201,15 @@ class Reading:
         for key in _KIND_KEYS:
             if key in self._values and (kind := _KINDS.get(str(self._values[key]).lower())):
                 return kind
-        if first_of(self._values, *self._mapping.tool_name, *_TOOL_NAME):
+        if first_of(self._values, *self._mapping.tool_name, *_TOOL_NAME) or self._monocle_tool:
             return "tool"
         if operation := self._values.get("ai.operationId"):  # Vercel's AI SDK
             return "llm" if str(operation).endswith((".doGenerate", ".doStream")) else "other"
         return "llm" if "cost" in self.call or first_of(self._values, *self._mapping.model, *_MODEL) else "other"
+
+    @property
+    def _monocle_tool(self) -> Json:
+        return self._values.get("entity.1.name") if self._values.get("span.type") == "agentic.tool.invocation" else None
 
     @property
     def input(self) -> Json:
@@ -264,7 +268,8 @@ class Reading:
 
     @property
     def tool_name(self) -> str:
-        return str(self.value(*self._mapping.tool_name, *_TOOL_NAME) or self.span.name.removeprefix("execute_tool "))
+        named = self.value(*self._mapping.tool_name, *_TOOL_NAME) or self._monocle_tool
+        return str(named or self.span.name.removeprefix("execute_tool "))
 
     @property
     def tool_call_id(self) -> str:

@@ -37,6 +37,8 @@ def recorded_of(place: str, name: str, spans: list[Span], mapping: TraceMapping,
     notes.update(note for reading in timeline.readings.values() for note in reading.notes)
     if {child for span in spans for child in span.child_ids} - {span.id for span in spans}:
         notes["Traces that were exported without some of their child runs, so that calls may be missing"] += 1
+    if run.answer is None and not task and not traces.of_kind(events, "llm_call"):
+        notes["Traces whose spans follow no known convention, so that judges may not see their calls"] += 1
     run.duration_ms = milliseconds(tree.end - tree.start) if tree.start and tree.end else None
     if run.answer is None:
         roots = (reading for span, reading in timeline.readings.items() if tree.parent(span) is None)

@@ -1,11 +1,13 @@
 """The one wrapper round every harness, whether it is under test or a judge: metering, scrubbing and redaction."""
 
 import asyncio
+from collections.abc import Callable
 
 from everdict_dagster.harnesses.cleaning import Cleaner
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.harnesses.recording import fill_list_prices
 from everdict_dagster.providers.budget import Budget, current_budget, spend_from
+from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.runs import Run
@@ -17,6 +19,13 @@ KEPT_ERROR_CHARS = 8000
 class GuardedHarness:
     def __init__(self, harness: Harness, cleaner: Cleaner) -> None:
         self._harness, self._cleaner = harness, cleaner
+
+    @property
+    def scrub(self) -> Scrubber:
+        return self._cleaner.scrub
+
+    def with_inner(self, wrap: Callable[[Harness], Harness]) -> "GuardedHarness":
+        return GuardedHarness(wrap(self._harness), self._cleaner)
 
     def prepare(self) -> None:
         self._cleaner.check()
@@ -36,6 +45,8 @@ class GuardedHarness:
             spend_from(budget)
         fill_list_prices(run.trace)
         budget.charge(Usage.of_trace(run.trace))
+        if run.user_digest:
+            budget.charge(Usage.of_user(run.trace))
         if self._cleaner.has_hook:  # which may be slow
             run = await asyncio.to_thread(self._cleaner.run, run)
         else:

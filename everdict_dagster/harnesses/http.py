@@ -36,6 +36,7 @@ class HttpHarness:
         self._spec, self._template = spec, RequestTemplate(spec)
         self._scrub = scrub.also(named=spec.secrets)
         self._transport = Transport(self._template.origin, {}, spec.timeout_sec, scrub)
+        self.is_told_of_turns = self._template.has_history or self._template.has_conversation_id
         self._pace = Pace()
         self._failures = 0
         self._has_answered = False

@@ -50,8 +50,8 @@ def _lines(card: Scorecard) -> Iterator[str]:
     source = f"{card.harness} on {'a subset of ' if card.subset else ''}{card.dataset}" if card.dataset else "Imported"
     voters = f"Decided by {', '.join(card.voters)}" if card.voters else "No judge gives a pass or fail"
     yield f"{source}: {counted(card.cases, 'case')}, {counted(card.runs, 'run')}. {voters}."
-    for who, spend in (("Agent", card.usage.harness), ("Judges", card.usage.judges)):
-        if spend.calls:
+    for who, spend in (("Agent", card.usage.harness), ("User", card.usage.user), ("Judges", card.usage.judges)):
+        if spend and spend.calls:
             yield f"{who}: {spending(spend)}."
     if card.cut_off:
         yield (

@@ -8,9 +8,10 @@ from typing import Any
 import duckdb
 
 from everdict_dagster.records.base.errors import StoreError
+from everdict_dagster.records.base.json import dump
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import GRADERS, JudgeRef, Score, ScoreRecord
-from everdict_dagster.records.data.traces import CUT_OFF, Usage
+from everdict_dagster.records.data.traces import CUT_OFF, USER_COST, Usage
 from everdict_dagster.records.results.scorecards import JudgeSpend, Problem
 from everdict_dagster.store import sql
 from everdict_dagster.store.results import Key, Results
@@ -170,6 +171,16 @@ class Reader:
     def harness_usage(self) -> Usage:
         """All that was spent, on runs that were replaced too."""
         return self._usage(self.stored_runs, "run_id")
+
+    def user_usage(self) -> Usage:
+        """The simulated user's, which only the traces hold."""
+        if self.evaluation.user is None:
+            return Usage()
+        shape = sql.literal(dump([{USER_COST: dict.fromkeys(_USAGE.split(", "), "BIGINT") | {"known_usd": "DOUBLE"}}]))
+        runs = f"SELECT DISTINCT run_id, from_json(trace, {shape}) AS events FROM {self.stored_runs}"
+        events = f"SELECT run_id, unnest(events) AS event FROM ({runs})"
+        costs = f"SELECT run_id, unnest(event.{USER_COST}) FROM ({events})"
+        return self._usage(f"(SELECT run_id, sum(COLUMNS(* EXCLUDE run_id)) FROM ({costs}) GROUP BY run_id)", "run_id")
 
     def judge_usage(self) -> Usage:
         return self._usage(self._stored_scores, "execution_id")

@@ -194,6 +194,7 @@ class Store:
         with naming_damage(), self._database.cursor() as cursor:
             reader = Reader(cursor, self.runs, self.scores, evaluation, None)
             spent = reader.harness_usage()
+            spent.add(reader.user_usage())
             spent.add(reader.judge_usage())
         return spent
 

@@ -167,11 +167,12 @@ def run_key(evaluation: Evaluation, run: Run) -> Row:
 def run_row(evaluation: Evaluation, run: Run) -> Row:
     """A run holds its case, so that judging reads one stream and joins nothing."""
     case = run.case.to_json()
+    user = {"user": run.user_digest} if run.user_digest else {}
     return {
         **run_key(evaluation, run),
         "status": run.status,
         "error": run.error,
-        "case_digest": case_digest(case) if run.has_fixed_task else "",
+        "case_digest": case_digest(case | user) if run.has_fixed_task else "",
         "tags": run.case.tags,
         "case_json": dump(case),
         "output": _optional_json(run.output),

@@ -16,6 +16,7 @@ from everdict_dagster.harnesses.opened import Opened
 from everdict_dagster.harnesses.paced import PacedHarness
 from everdict_dagster.harnesses.pointers import PointedHarness
 from everdict_dagster.harnesses.protocol import Harness
+from everdict_dagster.harnesses.simulated_user import SimulatedUser
 from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.context import Context
 from everdict_dagster.providers.model import Model
@@ -103,7 +104,7 @@ HARNESS_KINDS = {
 class Agent:
     ref: HarnessRef
     kind: HarnessKind
-    harness: Harness
+    harness: GuardedHarness
     model: Model | None
     entries: list[Entry]
     """The versions to register when it is used."""
@@ -113,11 +114,17 @@ class Agent:
     opened: list[Opened] = field(default_factory=list)
     """The project files that it has opened so far."""
     service: HttpHarness | None = None
+    user: SimulatedUser | None = None
+
+    @property
+    def models(self) -> list[Model]:
+        """Those that we call for its runs."""
+        return list(filter(None, [self.model, self.user.model if self.user else None]))
 
     @property
     def refusers(self) -> list[Model | HttpHarness | None]:
         """Those that may turn its set-up down."""
-        return [self.model, self.service]
+        return [*self.models, self.service]
 
 
 def build_agent(context: Context, reference: str, *, runtime: str | None = None) -> Agent:

@@ -136,8 +136,8 @@ class _Pipeline:
 
     def _share_paces(self, judges: list[Judge]) -> None:
         paces: dict[object, Pace] = {}
-        agents_model = self.plan.agent.model if self.plan.agent else None
-        for model in filter(None, [agents_model, *(judge.model for judge in judges)]):
+        agents_models = self.plan.agent.models if self.plan.agent else []
+        for model in filter(None, [*agents_models, *(judge.model for judge in judges)]):
             model.pace = paces.setdefault(model.endpoint, Pace(self.plan.suite.concurrency))
             if self.trials:  # or an import would hold up the agent's runs, and count in their times
                 model.warm_up()

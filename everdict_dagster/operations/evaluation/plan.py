@@ -9,6 +9,7 @@ from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.judges.slots import OpenSlots
 from everdict_dagster.operations.build.harnesses import Agent
 from everdict_dagster.operations.build.judges import build_graders, build_judge, judge_refs, with_overrides
+from everdict_dagster.operations.build.users import with_user
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
 from everdict_dagster.operations.results.scorecard import finish_scorecard
@@ -147,6 +148,8 @@ def make_plan(
     for name in evaluations:
         if name is not None:
             check_name("an evaluation", name)
+    if agent and suite.user:
+        agent = with_user(context, agent, suite.user)
     judges, entries = [], list(agent.entries if agent else ())
     for reference in with_overrides(suite, other_judges):
         judge, used = build_judge(context, spec := context.resolve("judge", reference))
@@ -158,7 +161,7 @@ def make_plan(
     own = not other_judges or [judge.ref for judge in judges] == judge_refs(context, suite.judges)
     plan = Plan(context, suite, agent, judges, build_graders(context, suite), own, entries, baseline, fresh, backfill)
     context.store.registry.check(entries)
-    _check_priced(plan, [agent.model if agent else None, *(judge.model for judge in judges)])
+    _check_priced(plan, [*(agent.models if agent else ()), *(judge.model for judge in judges)])
     baselines.check_usable(context, suite, baseline, making=evaluations)
     return plan
 

@@ -27,6 +27,7 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
             trials=suite.trials,
             dataset=dataset.ref,
             harness=agent.ref,
+            user=agent.user.digest if agent.user else None,
             subset=subset,
             recorded=[] if directions is None else [plan.graders.ref.replace(directions=directions)],
             started_by=None if name else owners.this_process(),

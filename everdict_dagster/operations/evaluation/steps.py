@@ -122,7 +122,7 @@ class Steps:
         assert stored is not None
         self._fill(plan, [stored], [plan.graders, *filter(_joins_other_steps, following)], shard)
         # A judge's own step says whether its provider refused it.
-        raise_refusals([*(agent.refusers if agent else ()), plan.graders.model])
+        raise_refusals([*(plan.agent.refusers if plan.agent else ()), plan.graders.model])
 
     def arrivals(self, seen: set[str]) -> tuple[list[Arrival], set[str]]:
         return arrivals(self._context, self.suite, seen)

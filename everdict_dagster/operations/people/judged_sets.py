@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from everdict_dagster.importers.sheets import GoldenLabel, read_golden_labels
 from everdict_dagster.judgments import sets
+from everdict_dagster.judgments.conversations import at_last_turn
 from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import ConflictError, InputError, NotFoundError
@@ -65,9 +66,10 @@ def _from_judgments(context: Context, spec: JudgedSetSpec) -> Iterator[Case]:
         group = judged[run.id]
         case_id = run.case.id if uses[run.case.id] == 1 else f"{run.case.id}~{run.id[-8:]}"
         recorded = LabelledOutput(output=run.output, items=sets.labels_of(group, weights))
-        outputs = [recorded, *(output for task, output in later.get(run.case.id, ()) if task == run.case.task)]
-        carried = Judged(subject=group[0].subject, limits=limits, outputs=outputs, calls=sets.recorded_calls(run.trace))
-        yield run.case.replace(id=case_id, judged=carried)
+        case, calls = at_last_turn(run, is_imported=group[0].harness_id is None)
+        outputs = [recorded, *(output for task, output in later.get(run.case.id, ()) if task == case.task)]
+        carried = Judged(subject=group[0].subject, limits=limits, outputs=outputs, calls=calls)
+        yield case.replace(id=case_id, judged=carried)
 
 
 def _in_period(spec: JudgedSetSpec, first_judged: datetime) -> bool:

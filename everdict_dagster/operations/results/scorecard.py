@@ -24,6 +24,8 @@ def compute_scorecard(
         outcomes, agent = tallies.outcomes(reader, suite.verdict, with_ids=to_compare), Spend.of(reader.harness_usage())
         # An agent that recorded no call may still have made some.
         usage = UsageSummary(harness=agent if agent.calls else agent.replace(usd=None), judges=reader.judge_spend())
+        if evaluation.user:
+            usage = usage.replace(user=Spend.of(reader.user_usage()))
         card = build_scorecard(outcomes, usage=usage, problems=reader.problems(), pending=reader.pending())
         return card.replace(worst_cases=tallies.worst_cases(reader, outcomes), cut_off=reader.cut_off_runs()), outcomes
 

@@ -69,6 +69,8 @@ class Evaluation(Record):
     trials: int = 1
     dataset: DatasetRef | None = None
     harness: HarnessRef | None = None
+    user: str | None = None
+    """The digest of its simulated user."""
     subset: Subset | None = None
     import_digest: str | None = None
     imported_into: DatasetRef | None = None
@@ -109,6 +111,7 @@ class Evaluation(Record):
             "the harness": self.harness and self.harness.digest,
             "the agent's source": self.harness and self.harness.source_digest,
             "the git revision": self.harness and self.harness.git_tree,
+            "the simulated user": self.user,
             "the number of trials": None if self.import_digest else self.trials,
             "the subset of cases": self.subset,
             "the imported content": self.import_digest,

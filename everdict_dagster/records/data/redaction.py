@@ -6,6 +6,7 @@ from dataclasses import replace
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.traces import USER_COST
 
 EXPECTED_REDACTED = "expectedRedacted"
 """In a run's evidence: answers that differed may now look alike."""
@@ -32,7 +33,8 @@ def redacted(run: Run, redact: Callable[[str], str]) -> Run:
     def fields(record: Json) -> Json:
         """Our own field names, and the values that give a record its shape, are not users' text."""
         return record and {
-            key: value if key in _STRUCTURE or key == "cost" else anywhere(value) for key, value in record.items()
+            key: value if key in _STRUCTURE or key in ("cost", USER_COST) else anywhere(value)
+            for key, value in record.items()
         }
 
     case: Case = run.case.replace(

@@ -41,6 +41,8 @@ class Run:
     trial: int = 0
     has_fixed_task: bool = True
     """False if the task was read off a recorded conversation, whose opening may differ from run to run."""
+    user_digest: str | None = None
+    """Of the simulated user that it talked with. With another, its case is not the same case."""
     retry_after: float | None = None
     """Set if an outage ended it: the seconds that the provider asked for, or 0. Not stored."""
     most_tries: int = 2

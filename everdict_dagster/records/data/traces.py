@@ -1,7 +1,7 @@
 """Trace events, kept as JSON objects in their wire form, and what is read off them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Self, TypeAlias
 
 from everdict_dagster.records.base.errors import suggest
@@ -78,6 +78,15 @@ class Usage:
             total.add(cls.of_call(cost.get("inputTokens", 0), cost.get("outputTokens", 0), cost.get("usd")))
         return total
 
+    @classmethod
+    def of_user(cls, trace: list[Event]) -> Self:
+        """The simulated user's calls, which are not among the agent's."""
+        total = cls()
+        for event in trace:
+            if USER_COST in event:
+                total.add(cls(**event[USER_COST]))
+        return total
+
     @property
     def usd(self) -> float | None:
         return None if self.unpriced_calls else self.known_usd
@@ -95,6 +104,15 @@ class Usage:
         self.output_tokens += other.output_tokens
         self.known_usd += other.known_usd
         self.unpriced_calls += other.unpriced_calls
+
+
+USER_COST = "userCost"
+
+
+def user_event(text: str, t: float | None, spent: Usage | None = None) -> Event:
+    """What became of a simulated user's turn. Judges are not shown it."""
+    event: Event = {"t": t or 0, "kind": "infra", "scope": "user", "message": text}
+    return event if spent is None else event | {USER_COST: asdict(spent)}
 
 
 _REQUIRED: dict[str, dict[str, type]] = {

@@ -76,6 +76,8 @@ class JudgeSpend(Spend):
 class UsageSummary(Record):
     harness: Spend
     judges: JudgeSpend
+    user: Spend | None = None
+    """The simulated user's."""
 
 
 class Problem(Record):

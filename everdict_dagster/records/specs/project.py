@@ -16,7 +16,7 @@ from everdict_dagster.records.data.labels import ItemLimits
 from everdict_dagster.records.specs.datasets import DatasetSpec
 from everdict_dagster.records.specs.harnesses import HarnessSpec
 from everdict_dagster.records.specs.judges import JudgeSpec
-from everdict_dagster.records.specs.models import Dollars, ModelBinding, ModelSpec
+from everdict_dagster.records.specs.models import Dollars, ModelBinding, ModelSpec, Provider
 from everdict_dagster.records.specs.rubrics import RubricSpec
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
@@ -92,6 +92,17 @@ class WatchSpec(Spec):
     map: dict[str, Label] = Field(default_factory=dict)
 
 
+class UserSpec(Spec):
+    """A model that plays the user after each case's task."""
+
+    model: ModelBinding
+    provider: Provider = "anthropic"
+    instructions: Label
+    """Who it is and what it wants. A slot such as {persona} is filled from the case's column."""
+    max_turns: int = Field(default=8, ge=1, le=1000)
+    """Of the agent."""
+
+
 class SuiteSpec(Spec):
     id: Identifier
     description: str | None = None
@@ -111,6 +122,7 @@ class SuiteSpec(Spec):
     schedule: ScheduleSpec | None = None
     auto_rejudge: bool = False
     items: ItemLimits = ItemLimits()
+    user: UserSpec | None = None
     grader_model: ModelBinding | None = None
     watch: WatchSpec | None = None
     traces: TraceMapping = TraceMapping()

@@ -16,7 +16,7 @@ from everdict_dagster.records.base.templates import fill_slots
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.reasoning import as_judged
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import UNOBSERVED, Run
 from everdict_dagster.records.data.traces import Event, checked_event
 from everdict_dagster.records.specs.commands import SLOT, TASK_VARIABLE, CommandHarnessSpec, SecretRef
 from everdict_dagster.sandbox.box import Box, BoxSpec, Outcome, Runtime
@@ -161,6 +161,8 @@ class CommandHarness:
             run.status, run.error = "failed", f"The command {failure}.\n{outcome.stderr.strip()[-2000:]}".strip()
             run.trace.append(traces.error(run.error, t))
         run.trace += own
+        if self._spec.trace.kind == "none":
+            run.evidence = {UNOBSERVED: True}
         logs = {"stdout": outcome.stdout[-_KEPT_LOG_CHARS:], "stderr": outcome.stderr}
         if traces.final_answer(own) is None:
             run.trace.append(traces.message("assistant", outcome.stdout.removesuffix("\n"), t))

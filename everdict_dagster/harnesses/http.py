@@ -18,7 +18,7 @@ from everdict_dagster.providers.transport import LATE, NO_ANSWER, Response, Tran
 from everdict_dagster.records.base.errors import SetupError
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.cases import Case
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import UNOBSERVED, Run
 from everdict_dagster.records.specs.harnesses import HttpHarnessSpec
 
 _TURNED_AWAY = (429, 503, 529)
@@ -82,7 +82,7 @@ class HttpHarness:
         return [*earlier, case.replace(messages=[])]
 
     async def _exchange(self, case: Case, conversation: str | None) -> Run:
-        run = Run(case, opening(case))
+        run = Run(case, opening(case), evidence={UNOBSERVED: True})
         try:
             response, run.duration_ms = await self._send(case, conversation)
             if response.status == LATE:

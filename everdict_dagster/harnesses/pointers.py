@@ -1,6 +1,6 @@
 """Reading an agent's JSON reply by its harness's pointers."""
 
-from everdict_dagster.harnesses import results
+from everdict_dagster.harnesses import merging, results
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.importers.row_traces import contexts_in
 from everdict_dagster.importers.traces import usage
@@ -8,7 +8,7 @@ from everdict_dagster.records.base.json import ABSENT, Json, as_text, resolve
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.judgments import Subject
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import UNOBSERVED, Run
 from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.pointers import ReplyPointers
 
@@ -51,35 +51,41 @@ def read_reply(run: Run, reply: Json, parts: dict[str, Json], subject: Subject) 
         run.evidence = (run.evidence or {}) | {"contexts": passages}
     try:
         run.output, closing = _closing(run, reply, parts, subject)
-    except (ValueError, TypeError) as cause:
+    except ValueError as cause:
         run.status, run.output, run.error = "failed", None, str(cause)
         closing = [traces.error(run.error, t)]
     run.trace += closing
+    has_steps = subject == "agent" and _is_conversation(parts.get("answer", reply))
+    if run.evidence and (has_steps or parts.get("messages") is not None or traces.of_kind(closing, "tool_call")):
+        run.evidence = {key: value for key, value in run.evidence.items() if key != UNOBSERVED} or None
+
+
+def _is_conversation(value: Json) -> bool:
+    """A lone reply of a model is not: it says nothing of the steps before it."""
+    return chat.is_conversation(value.get("messages") if isinstance(value, dict) else value)
 
 
 def _closing(run: Run, reply: Json, parts: dict[str, Json], subject: Subject) -> tuple[Json, list[Event]]:
-    t, messages = run.duration_ms or 0, parts.get("messages")
     for name in ("answer", "messages"):
         if parts.get(name) is ABSENT:
             raise ValueError(f"The harness's `{name}` points at nothing in the reply, which {shape_of(reply)}.")
-    if messages not in (None, []) and chat.messages_in(messages) is None:
-        raise ValueError(f"The harness's `messages` points at no chat messages: the value {shape_of(messages)}.")
-    said, events = results.interpret(run.case, messages, "agent", run.trace, t) if messages else (None, [])
-    if "answer" in parts:
-        answer = parts["answer"]
-    elif subject == "flow":
-        answer = reply
-    elif messages:
-        return said, events
-    elif isinstance(reply, dict | list) and chat.messages_in(reply) is None:
-        # The whole of it may well quote the question, or the passage with the right answer.
-        raise ValueError(f"The reply {shape_of(reply)}. Point at its answer with the harness's `answer`.")
-    else:
-        answer = reply
-    output, closing = results.interpret(run.case, answer, subject, [*run.trace, *events], t)
-    if events and events[-1].get("role") == "assistant" and said in ("", traces.final_answer(closing)):
-        events.pop()
-    return output, events + closing
+    told, output = parts.get("messages"), parts.get("answer", reply)
+    if (messages := chat.messages_in(told)) is None and told not in (None, []):
+        raise ValueError(f"The harness's `messages` points at no chat messages: the value {shape_of(told)}.")
+    t = run.duration_ms or 0
+    events = results.new_turns(run.case, messages, t) if messages else []
+    if subject == "agent":
+        if messages and "answer" not in parts:
+            output = traces.final_answer(events) or ""
+        elif said := chat.messages_in(output):
+            own = results.new_turns(run.case, said, t)
+            output, events = traces.final_answer(own) or "", events or own
+        elif "answer" not in parts and isinstance(reply, dict | list):
+            # The whole of it may well quote the question, or the passage with the right answer.
+            raise ValueError(f"The reply {shape_of(reply)}. Point at its answer with the harness's `answer`.")
+    if traces.final_answer(events) != (answer := "" if output is None else as_text(output)):
+        events.append(traces.message("assistant", answer, t))
+    return output, merging.without_told_tools(events, run.trace)
 
 
 def shape_of(value: Json) -> str:

@@ -26,7 +26,7 @@ def outcome_of(case: Case, returned: object, subject: Subject, recorder: Recorde
     """Raises TypeError for a value that is not an answer: judging its dump would give a wrong verdict."""
     t = recorder.duration_ms
     output, messages, has_steps = _read(returned, subject)
-    closing = _new_turns(case, messages, t) if messages else []
+    closing = new_turns(case, messages, t) if messages else []
     if output is _LAST_MESSAGE:
         output = traces.final_answer(closing) or ""
     answer = "" if output is None else as_text(output)
@@ -119,7 +119,7 @@ def _trace(case: Case, recorder: Recorder, closing: list[Event]) -> list[Event]:
     return [*start, *sorted([*recorder.events, *spoken], key=lambda event: event["t"]), *closing]
 
 
-def _new_turns(case: Case, messages: list[Json], t: float) -> list[Event]:
+def new_turns(case: Case, messages: list[Json], t: float) -> list[Event]:
     """Agents often return the whole conversation, with what they were given."""
     events, given = chat.to_events(messages, t), chat.to_events(case.messages, t)
     task = traces.message("user", case.task, t)

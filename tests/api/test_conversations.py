@@ -113,8 +113,8 @@ def test_a_model_can_be_the_agent(folder, provider):
 
 
 def replayed(folder, evaluation):
-    folder.write("labels.csv", "case_id,verdict\na,yes\n")
-    folder.cli("judgments", "import", "s", evaluation, "labels.csv")
+    folder.write("labels.csv", f"evaluation,case_id,verdict\n{evaluation},a,yes\n")
+    folder.cli("judgments", "import", "s", "labels.csv")
     folder.agent("import json\ndef answer(case): return json.dumps(case.conversation)", [CASE], version="2.0.0")
     folder.configure(judgedSets=[{"id": "set", "suite": "s"}]).suite(MATCH).cli("judged-set", "build", "set")
     folder.open().evaluate("set", name="again")

@@ -73,6 +73,16 @@ def test_pointers_work_on_any_harness(folder, agent, kind):
     assert [event["text"] for event in json.loads(trace) if event["kind"] == "message"] == ["2+2?", "4"]
 
 
+@pytest.mark.parametrize(
+    ("steps", "pointer", "verdict"), [(LOOKUP, None, (0, 0)), (LOOKUP, "/steps", (0, 1)), ([], "/steps", (1, 0))]
+)
+def test_tool_calls_are_checked_only_if_the_reply_tells_them(folder, agent, steps, pointer, verdict):
+    agent.reply = {"reply": "4", "steps": steps}
+    forbid = {"id": "no", "kind": "builtin", "grader": "tool-calls", "config": {"forbid": ["add"]}}
+    card = project(folder, agent, messages=pointer).suite(forbid).open().evaluate("s")
+    assert (card.verdict.passed, card.verdict.failed) == verdict
+
+
 def chunk(text, ending=None):
     return {"choices": [{"delta": {"content": text}, "finish_reason": ending}]}
 

@@ -23,11 +23,11 @@ AGENT = """
     def answer(case):
         if "ALONE" not in os.environ:
             while not os.path.exists("go"):  # until both workers hold a shard
-                open(f"waiting-{os.getpgrp()}", "w").close()
+                open(f"waiting-{os.getpgid(os.getppid())}", "w").close()
                 time.sleep(0.05)
             time.sleep(0.05)
             with open("calls.log", "a") as log:
-                log.write(f"{case.id} {os.getpgrp()}\\n")
+                log.write(f"{case.id} {os.getpgid(os.getppid())}\\n")
         return case.task if int(case.task) % 3 else "wrong"
 """
 

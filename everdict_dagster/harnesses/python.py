@@ -101,6 +101,9 @@ class PythonHarness:
             run.duration_ms = recorder.duration_ms
             if recorder.replay and not limit.expired():  # an abandoned thread may still call a tool
                 recorder.replay.ended = True
+        if recorder.provider_outage and not outage:  # a framework swallowed it, or time ran out while it was retried
+            outage, run.trace, run.evidence = outages.Outage(), [], None
+            run.error = "\n".join(filter(None, (recorder.provider_outage, run.error)))
         if outage:
             run.status, run.retry_after, run.output = "infra_failed", outage.retry_after, None
             run.error = f"An outage, which is not the agent's failure. {run.error}"

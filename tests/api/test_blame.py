@@ -2,6 +2,7 @@ import pytest
 
 from everdict_dagster import OutageError, Project
 from everdict_dagster.records.base.errors import ConflictError
+from tests.support.provider import DROP, Status
 from tests.support.samples import MATCH, numbered_cases
 
 
@@ -113,3 +114,21 @@ def test_a_key_that_the_agent_loads_in_its_own_process_is_scrubbed(folder, monke
     source = "import os\ndef answer(case):\n    os.environ['LATE_API_KEY'] = key = 'sk-0123456789'\n    return key"
     folder.agent(source, numbered_cases(1)).suite(MATCH).open().evaluate("s")
     assert folder.rows("SELECT text FROM events WHERE role = 'assistant'") == [("[key]",)]
+
+
+@pytest.mark.slow
+def test_a_real_sdks_outage_is_tried_again_whether_it_is_raised_or_swallowed(folder, provider):
+    source = f"""
+        import openai
+        client = openai.OpenAI(base_url="{provider.binding()["baseUrl"]}", api_key="none", max_retries=0)
+        def answer(case):
+            try:
+                return client.chat.completions.create(model="m", messages=case.conversation).choices[0].message.content
+            except openai.APIError:
+                if case.id == "c0": raise
+                return "Sorry, something went wrong."
+    """
+    replies = {task: [Status(429), DROP, Status(503), task] for task in "01"} | {"2": [Status(400)]}
+    provider.reply = lambda call: replies[call.text].pop(0)
+    card = folder.agent(source, numbered_cases(3)).suite(MATCH).open().evaluate("s")
+    assert (card.verdict.passed, card.verdict.failed, card.pending, len(provider.calls)) == (2, 1, 0, 9)

@@ -56,7 +56,7 @@ def test_no_worker_or_child_of_it_outlives_the_command(folder, ending):
 
 
 def evaluating_job(path):
-    return build_definitions(load_project(path)).resolve_job_def("s_evaluate")
+    return build_definitions(load_project(path), executor=dg.multiprocess_executor).resolve_job_def("s_evaluate")
 
 
 @pytest.mark.slow

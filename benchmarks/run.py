@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import models
+import observing
 import people
 import sandbox
 import scale
@@ -19,6 +20,7 @@ BENCHMARKS = {
         suite.whole_suite,
         models.model_judges,
         models.builtin_judges,
+        observing.observed_calls,
         sandbox.code_judges,
         sandbox.relayed_judges,
         scale.million_scores,

@@ -2,7 +2,7 @@
 
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data.cases import DEFAULT_TIMEOUT_SEC
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import UNOBSERVED, Run
 from everdict_dagster.records.data.traces import Event
 
 
@@ -13,8 +13,8 @@ def judge_context(run: Run) -> dict[str, Json]:
         "trace": [_wire_event(event) for event in judged_events(run.trace)],
         "snapshot": run.snapshot or {"kind": "prompt", "output": ""},
     }
-    if run.evidence:
-        context["evidence"] = run.evidence
+    if evidence := {key: value for key, value in (run.evidence or {}).items() if key != UNOBSERVED}:
+        context["evidence"] = evidence
     if run.output is not None:
         context["output"] = run.output
     return context

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import gate
 import models
 import observing
 import people
@@ -17,6 +18,8 @@ import everdict_dagster
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
+        gate.auto_trials,
+        gate.stopping_early,
         suite.whole_suite,
         models.model_judges,
         models.builtin_judges,

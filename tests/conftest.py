@@ -50,7 +50,8 @@ def image():
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.delenv("EVERDICT_RUNTIME", raising=False)
+    for variable in ("EVERDICT_RUNTIME", "CI"):
+        monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(sys, "path", list(sys.path))
     return Folder(tmp_path)
 

@@ -37,6 +37,20 @@ def compare(
         raise GateClosedError
 
 
+@commands.command()
+def plan(
+    suite: SuiteArgument,
+    detect: Annotated[float, typer.Option(help="The drop to catch, as a share: 0.05 is five points.")] = 0.05,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say what cases and trials a drop needs, what that costs, and how often an unchanged agent would be red."""
+    from everdict_dagster.reports.planning import planning_page
+
+    planned = open_project(project).plan(suite, detect)
+    show(as_json, planned, lambda: planning_page(planned))
+
+
 @baseline.command()
 def promote(
     suite: SuiteArgument,

@@ -1,5 +1,6 @@
 """Commands that make scorecards."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,7 @@ from everdict_dagster.cli.shell import (
     SuiteArgument,
     open_project,
     pairs,
+    say,
     show,
 )
 
@@ -38,7 +40,14 @@ def show_scorecard(card: "Scorecard", as_json: bool) -> None:
     show(as_json, card, lambda: scorecard_page(card))
 
 
-def finish(project: "Project", make: Callable[[], "Scorecard"], reports: list[Path] | None, as_json: bool) -> None:
+def finish(
+    project: "Project",
+    make: Callable[[], "Scorecard"],
+    reports: list[Path] | None,
+    as_json: bool,
+    *,
+    makes_baseline: bool = False,
+) -> None:
     from everdict_dagster.project import RefusedError, check_report_path
 
     for path in reports or ():
@@ -52,7 +61,12 @@ def finish(project: "Project", make: Callable[[], "Scorecard"], reports: list[Pa
     for path in reports or ():
         project.report(card.suite, card.evaluation, path)
     show_scorecard(card, as_json)
-    if card.gate and card.gate.decision != "pass":
+    if card.unfit or (card.gate and card.gate.is_red):
+        raise GateClosedError
+    # On a runner whose store is new each time, every evaluation would be a first one, and none would ever fail.
+    in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+    if card.gate and card.gate.decision == "no_baseline" and in_ci and not makes_baseline:
+        say("In CI a gate needs a baseline: keep the store, or pass --baseline FILE. To make one, use --promote.")
         raise GateClosedError
 
 
@@ -65,6 +79,10 @@ def evaluate(
     case: Annotated[list[str] | None, typer.Option(help="Run this case. Repeatable.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="Run the cases with this tag. Repeatable.")] = None,
     baseline: BaselineOption = None,
+    stop_early: Annotated[
+        bool | None, typer.Option(help="Stop once the gate's decision is clear. Default: the gate's `stopEarly`.")
+    ] = None,
+    promote: Annotated[bool, typer.Option("--promote", help="Make it as the suite's next baseline.")] = False,
     report: ReportOption = None,
     fresh: FreshOption = False,
     project: ProjectOption = None,
@@ -84,9 +102,12 @@ def evaluate(
             tags=tag or (),
             fresh=fresh,
             baseline=baseline,
+            stop_early=stop_early,
+            promote=promote,
         ),
         report,
         as_json,
+        makes_baseline=promote,
     )
 
 

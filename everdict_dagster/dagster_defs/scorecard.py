@@ -36,8 +36,11 @@ def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
         required_resource_keys=set(layout.resources),
     )
     def scorecard(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        versions = layout.choice(context).versions
+        choice = layout.choice(context)
+        versions = choice.versions
         with as_failure():
+            for name in [] if choice.backfill else layout.evaluations(context):
+                layout.steps.add_trials(name, versions)
             made = {name: layout.steps.scorecard(name, versions) for name in layout.evaluations(context)}
         # Under other judges than the suite's, the figures that Dagster plots and checks stay the evaluation's own.
         cards = {name: own for name in made if (own := layout.steps.own_scorecard(name))}
@@ -73,7 +76,7 @@ def gate_evaluation(layout: Layout, comparison: Comparison) -> dg.AssetCheckEval
     return dg.AssetCheckEvaluation(
         layout.scorecard,
         GATE_CHECK,
-        passed=comparison.decision == "pass",
+        passed=not comparison.is_red,
         severity=dg.AssetCheckSeverity.WARN if comparison.decision == "inconclusive" else dg.AssetCheckSeverity.ERROR,
         description=metadata.gate_summary(comparison),
         metadata=metadata.of_comparison(comparison),

@@ -15,7 +15,10 @@ class JudgedItemsJudge(Judge):
     reads_stored_output = True
 
     def __init__(self, ref: JudgeRef, spec: BuiltinJudgeSpec) -> None:
-        self.ref, self.requires = ref.replace(gives_verdict=False, roles=judged_items_roles(ref.metric)), spec.requires
+        self.ref, self.requires = (
+            ref.replace(gives_verdict=False, roles=judged_items_roles(ref.metric), is_pooled=True),
+            spec.requires,
+        )
         self._config = JudgedItems.model_validate(spec.config)
 
     def concurrency(self, asked: int) -> int:

@@ -19,6 +19,7 @@ from everdict_dagster.operations.evaluation.imports import import_runs
 from everdict_dagster.operations.evaluation.steps import Steps
 from everdict_dagster.operations.people import calibrate
 from everdict_dagster.operations.results import baselines, prune
+from everdict_dagster.operations.results.planning import plan_for
 from everdict_dagster.operations.results.query import json_rows, listings, run_query, view_frame
 from everdict_dagster.operations.results.report import write_report, writing
 from everdict_dagster.operations.results.scorecard import read_scorecard
@@ -34,11 +35,12 @@ from everdict_dagster.records.data.access import Access
 from everdict_dagster.records.data.evaluations import Subset
 from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.results.comparisons import Comparison
+from everdict_dagster.records.results.planning import Planning
 from everdict_dagster.records.results.pruning import Pruning
 from everdict_dagster.records.results.rejudging import Rejudging
 from everdict_dagster.records.results.scorecards import Finding, Listing, Scorecard
 from everdict_dagster.records.specs.project import BudgetSpec, ProjectConfig
-from everdict_dagster.reports.notebook import ShownCalibration, ShownComparison, ShownScorecard
+from everdict_dagster.reports.notebook import ShownCalibration, ShownComparison, ShownPlanning, ShownScorecard
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
 
@@ -125,10 +127,14 @@ class Project:
         tags: Sequence[str] = (),
         fresh: bool = False,
         baseline: str | None = None,
+        stop_early: bool | None = None,
+        promote: bool = False,
     ) -> Scorecard:
         """Run a harness over the suite's dataset and judge it. A name that exists is resumed.
 
         With `fresh`, judges are asked anew even where an equal run already has their verdict.
+        With `stop_early`, cases are taken only until the gate's decision is clear; by default as the gate says.
+        With `promote`, it is made as the suite's next baseline.
         """
         spec = self._context.suite(suite)
         return ShownScorecard.of(
@@ -140,6 +146,8 @@ class Project:
                 subset=Subset.of(limit, cases, tags),
                 fresh=fresh,
                 baseline=baseline,
+                stop_early=stop_early,
+                promote=promote,
             )
         )
 
@@ -196,6 +204,10 @@ class Project:
 
     def compare(self, suite: str, baseline: str, candidate: str) -> Comparison:
         return ShownComparison.of(compare_alike(self._context, self._context.suite(suite), baseline, candidate))
+
+    def plan(self, suite: str, detect: float = 0.05) -> Planning:
+        """What cases and trials it takes to catch a drop of `detect`, by the suite's stored history."""
+        return ShownPlanning.of(plan_for(self._context, self._context.suite(suite), detect))
 
     def calibrate(self, suite: str, *judges: str, evaluation: str | None = None) -> Calibration:
         """How far judges or recorded scores agree with people. One judge is shown beside its other versions."""

@@ -187,10 +187,11 @@ class Model:
             return (await self._probed(call, usage)).status < 300
         if refused.status not in _MAY_BE_ABOUT_CONTENT or "insufficient_quota" in refused.text:
             return False
+        if not can_probe or (refused.status != 403 and _ABOUT_ONE_REQUEST.search(refused.text)):
+            return True
         self._refusals += 1
         is_a_series = self._refusals >= FAILURES_THAT_STOP  # as when the credit has run out
-        is_likely = refused.status != 403 and (self.has_measured or _ABOUT_ONE_REQUEST.search(refused.text))
-        if not can_probe or (not is_a_series and (self._has_answered or is_likely)):
+        if not is_a_series and (self._has_answered or (self.has_measured and refused.status != 403)):
             return True
         probe = await self._probed(call, usage)
         return probe.status < 300 or is_passing(probe.status, probe.text) or (self._has_answered and not is_a_series)

@@ -82,14 +82,14 @@ class Scrubber:
     def _secrets(self, environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         for name, value in environment.items():
             value = value.strip().encode(errors="replace").decode()
-            if name in self._named and value:
-                yield value.removeprefix("Bearer "), f"[{name}]"
-            elif (name in self._keys and len(value) >= _SHORTEST_KEY) or _looks_secret(name, value):
-                yield value.removeprefix("Bearer "), MARK
             for password in _URL_PASSWORD.findall(value):
                 yield f":{password}@", f":{MARK}@"
             for part in _secret_parts(name, value):
                 yield from ((form, MARK) for form in (part, unquote(part)) if not _ORDINARY.fullmatch(form))
+            if name in self._named and value:
+                yield value.removeprefix("Bearer "), f"[{name}]"  # last, since a part may be the whole
+            elif (name in self._keys and len(value) >= _SHORTEST_KEY) or _looks_secret(name, value):
+                yield value.removeprefix("Bearer "), MARK
 
 
 def _secret_parts(name: str, value: str) -> Iterator[str]:

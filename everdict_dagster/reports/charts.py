@@ -29,7 +29,7 @@ def interval_chart(title: str, bars: Sequence[Bar]) -> str:
 
 def trend_chart(cards: Sequence[Scorecard]) -> str:
     bars = [
-        Bar(card.evaluation, card.verdict.pass_rate, card.verdict.ci, bool(card.gate and card.gate.decision != "pass"))
+        Bar(card.evaluation, card.verdict.pass_rate, card.verdict.ci, bool(card.gate and card.gate.is_red))
         for card in cards
         if card.verdict.pass_rate is not None
     ]

@@ -8,6 +8,7 @@ from everdict_dagster.reports.page import NOTHING, Page, Table, brief, counted, 
 
 _MOST_CASES = 15
 _MOST_FLIPS = 50
+_TESTS = {None: "", "cases": "", "trials": " over these cases' trials", "sequence": ", valid at any stop"}
 
 
 def comparison_page(comparison: Comparison) -> Page:
@@ -25,11 +26,12 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     if is_with_itself(comparison):
         return
     if verdict.delta is not None and verdict.ci:
-        low, high = (f"{100 * end:+.1f}" for end in verdict.ci)
+        low, high = (_signed_points(end) for end in verdict.ci)
         yield (
             f"Against {comparison.baseline}, over {counted(verdict.pairs, 'shared case')}: "
             f"{percent(verdict.baseline)} → {percent(verdict.candidate)}, {100 * verdict.delta:+.1f} points "
-            f"(95% interval {low} to {high}, p = {verdict.p_value:.2g}), {_reading(verdict)}."
+            f"({_level(comparison)} {low} to {high}, p = {verdict.adjusted_p_value:.2g}{_TESTS[verdict.basis]}), "
+            f"{_reading(verdict)}."
         )
     groups = {
         "Broke": comparison.broke,
@@ -40,6 +42,15 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     for title, ids in groups.items():
         if ids:
             yield f"{title} ({len(ids):,}): {', '.join(ids[:_MOST_CASES])}{', …' * (len(ids) > _MOST_CASES)}"
+
+
+def _level(comparison: Comparison) -> str:
+    return f"{100 * (1 - comparison.alpha):g}% interval"
+
+
+def _signed_points(share: float) -> str:
+    """An end that is just off 0 must not look like 0."""
+    return f"{100 * share:+.1f}" if abs(share) >= 0.0005 or not share else f"{100 * share:+.1g}"
 
 
 def _reading(difference: Difference) -> str:
@@ -82,7 +93,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
         for step in milestones
         if step.cases_up or step.cases_down or step.lost
     ]
-    columns = ("Metric", "Baseline", "Candidate", "Change", "95% interval", "p (Holm)", "Cases", "Reading")
+    columns = ("Metric", "Baseline", "Candidate", "Change", _level(comparison), "p (Holm)", "Cases", "Reading")
     return [
         Table("Against the baseline", columns, changes, range(1, 7)),
         Table(

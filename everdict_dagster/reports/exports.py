@@ -31,7 +31,7 @@ def write_junit(path: Path, card: Scorecard, details: Iterable[RunDetail]) -> No
     if card.gate:
         add(
             "gate",
-            None if card.gate.decision == "pass" else "failure",
+            "failure" if card.gate.is_red else {"no_baseline": "skipped"}.get(card.gate.decision),
             [f"{card.gate.decision}: {' '.join(card.gate.reasons)}"],
         )
     for detail in details:

@@ -5,11 +5,13 @@ from typing import Self, cast
 from everdict_dagster.records.base.record import Record
 from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.results.comparisons import Comparison, JudgeDiff
+from everdict_dagster.records.results.planning import Planning
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports import charts
 from everdict_dagster.reports.comparisons import comparison_page, judge_diff_page
 from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.people import calibration_page
+from everdict_dagster.reports.planning import planning_page
 from everdict_dagster.reports.scorecards import scorecard_page
 from everdict_dagster.reports.templating import render
 
@@ -32,6 +34,11 @@ class ShownScorecard(Scorecard, _Shown):
 class ShownComparison(Comparison, _Shown):
     def _repr_html_(self) -> str:
         return _html(comparison_page(self))
+
+
+class ShownPlanning(Planning, _Shown):
+    def _repr_html_(self) -> str:
+        return _html(planning_page(self))
 
 
 class ShownJudgeDiff(JudgeDiff, _Shown):

@@ -26,7 +26,10 @@ _MOST_WORST = 5
 def headline(verdict: VerdictSummary) -> str:
     counts = f"{verdict.passed:,} passed, {verdict.failed:,} failed, {verdict.undecided:,} undecided"
     if verdict.pass_rate is None:
-        return f"No run has a verdict: {counts}"
+        lack = (
+            "There is no pass rate, since only failures could be decided" if verdict.failed else "No run has a verdict"
+        )
+        return f"{lack}: {counts}"
     return f"Pass rate {percent(verdict.pass_rate)} (95% interval {percent_range(verdict.ci)}): {counts}"
 
 
@@ -37,6 +40,8 @@ def scorecard_page(card: Scorecard) -> Page:
 
 
 def _lines(card: Scorecard) -> Iterator[str]:
+    if card.unfit and not (card.gate and card.unfit in card.gate.reasons):
+        yield f"No result. {card.unfit}"
     if card.voters or card.verdict.failed or not card.metrics:
         yield headline(card.verdict)
     if corrected := card.corrected:
@@ -47,9 +52,17 @@ def _lines(card: Scorecard) -> Iterator[str]:
             rate = f"{percent(corrected.pass_rate)} (95% interval {percent_range(corrected.ci)})"
             yield f"Corrected by people's judgments of {progress}: {rate}."
     yield from comparison_lines(card.gate) if card.gate else ()
+    if stop := card.stopped_early:
+        yield f"Stopped early: it rests on {stop.taken:,} of {counted(stop.of, 'case')}. Resume it to complete it."
+    for added in card.added_trials:
+        yield f"Added {counted(added.runs, 'run') if added.runs else 'no run'}. {added.reason}"
     source = f"{card.harness} on {'a subset of ' if card.subset else ''}{card.dataset}" if card.dataset else "Imported"
     voters = f"Decided by {', '.join(card.voters)}" if card.voters else "No judge gives a pass or fail"
     yield f"{source}: {counted(card.cases, 'case')}, {counted(card.runs, 'run')}. {voters}."
+    yield from _spending_lines(card)
+
+
+def _spending_lines(card: Scorecard) -> Iterator[str]:
     for who, spend in (("Agent", card.usage.harness), ("User", card.usage.user), ("Judges", card.usage.judges)):
         if spend and spend.calls:
             yield f"{who}: {spending(spend)}."

@@ -8,7 +8,10 @@ import numpy as np
 from everdict_dagster.records.base.record import Interval
 from everdict_dagster.records.results.calibration import AmongPeople, Confusion
 from everdict_dagster.records.results.outcomes import Floats, Tally
-from everdict_dagster.stats.estimates import CONFIDENCE, Estimate, proportion, t_quantile, wilson
+from everdict_dagster.stats.estimates import CONFIDENCE, Estimate, proportion, t_quantile
+
+_UNSEEN_ERRORS = 3
+"""A sample is free of errors one time in twenty where this many were to be expected."""
 
 
 def confusion(judge: Sequence[bool], people: Sequence[bool]) -> Confusion:
@@ -24,9 +27,8 @@ def confusion(judge: Sequence[bool], people: Sequence[bool]) -> Confusion:
 def accuracy(right: Sequence[bool], cases: Sequence[str]) -> Estimate:
     """Runs of one case are not independent, so they count together."""
     places = np.unique(np.array(cases, dtype=str), return_inverse=True)[1]
-    return proportion(
-        Tally(np.bincount(places, np.array(right, float)).astype(float), np.bincount(places).astype(float))
-    )
+    runs = np.bincount(places).astype(float)
+    return proportion(Tally(np.bincount(places, np.array(right, float)).astype(float), runs))
 
 
 def _kappa(cells: Floats) -> Floats:
@@ -68,11 +70,9 @@ def corrected_rate(people: Floats, judge_on_sample: Floats, judge_on_rest: Float
         errors = people - trust * judge_on_sample
         mean = trust * float(judge_on_rest.mean()) + float(errors.mean())
         variance = trust**2 * float(judge_on_rest.var()) / rest + float(errors.var(ddof=2)) / sampled
-    stderr, mean = math.sqrt(variance), min(1.0, max(0.0, mean))
-    half = t_quantile(sampled - 2) * stderr  # the paper's normal interval covers 92% at 50 judgments
-    low, high = mean - half, mean + half
-    if np.ptp(people) == 0 or np.array_equal(people, judge_on_sample):
-        # No error in a sample does not show that there is none.
-        unseen = wilson(0, sampled)[1]
-        low, high = min(low, mean - unseen), max(high, mean + unseen)
-    return Estimate(mean, stderr, (max(0.0, low), min(1.0, high)))
+    mean = min(1.0, max(0.0, mean))
+    # The paper's normal interval covers 90% at a rate of 0.9 with 50 judgments: a sample may happen to hold few of the
+    # judge's errors. So each end allows for the errors that a rate there would imply, as Wilson's does.
+    unseen, spread = _UNSEEN_ERRORS / sampled, t_quantile(sampled - 2) ** 2 * variance
+    below, above = (share * unseen / 2 + math.sqrt(spread + (share * unseen / 2) ** 2) for share in (mean, 1 - mean))
+    return Estimate(mean, math.sqrt(variance), (max(0.0, mean - below), min(1.0, mean + above)))

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 from everdict_dagster.records.base.record import Interval
-from everdict_dagster.records.results.outcomes import Tally
+from everdict_dagster.records.results.outcomes import Floats, Tally
 
 CONFIDENCE = 0.95
 Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+_MANY = 100
+"""With this many passes and this many failures, Wilson's interval needs no correction."""
 
 
 @dataclass(frozen=True)
@@ -24,45 +26,61 @@ def t_quantile(degrees_of_freedom: float, probability: float = (1 + CONFIDENCE) 
     return float(stdtrit(degrees_of_freedom, probability))
 
 
-def _pooled(tally: Tally) -> tuple[int, float | None, float | None]:
-    """The cases measured, their pooled mean, and its cluster-robust standard error."""
+def _measured(tally: Tally) -> tuple[Floats, Floats]:
+    """The values of the cases that have one, and their shares of the whole."""
     measured = tally.weight > 0
-    total, weight = tally.total[measured], tally.weight[measured]
-    cases = len(weight)
-    if not cases:
-        return 0, None, None
-    mean = float(total.sum() / weight.sum())
-    if cases == 1:
-        return 1, mean, None
-    residuals = total - mean * weight
-    return cases, mean, math.sqrt(cases / (cases - 1) * float(residuals @ residuals)) / float(weight.sum())
+    weights = tally.case_weights[measured]
+    return tally.values[measured], weights / weights.sum() if len(weights) else weights
 
 
-def wilson(share: float, size: float) -> Interval:
-    shift = Z * Z / size
-    centre = (share + shift / 2) / (1 + shift)
-    half = Z * math.sqrt(share * (1 - share) / size + shift / (4 * size)) / (1 + shift)
-    return (0.0 if share <= 0 else centre - half), (1.0 if share >= 1 else centre + half)
+def _standard_error(values: Floats, shares: Floats, mean: float) -> float | None:
+    residuals = shares * (values - mean)
+    return math.sqrt(len(values) / (len(values) - 1) * float(residuals @ residuals)) if len(values) > 1 else None
 
 
 def proportion(tally: Tally) -> Estimate:
-    """Wilson's interval at the effective sample size, which stays within 0..1 and is wide at both ends."""
-    cases, mean, stderr = _pooled(tally)
-    if mean is None:
+    if (mean := tally.mean) is None:
         return Estimate()
-    size = float(cases)
-    if stderr and stderr > 1e-12:
-        # With one trial a case, this is the number of cases. More trials cannot count as more than one each.
-        size = min(mean * (1 - mean) / stderr**2 * cases / (cases - 1), max(size, float(tally.weight.sum())))
-    return Estimate(mean, stderr, wilson(mean, size))
+    values, shares = _measured(tally)
+    variance = float(shares @ (values - mean) ** 2)
+    return Estimate(
+        mean, _standard_error(values, shares, mean), rate_interval(mean, 1 / float(shares @ shares), variance)
+    )
+
+
+def rate_interval(rate: float, cases: float, variance: float | None = None) -> Interval:
+    """Wilson's, for cases whose own rates have this variance: by default that of single trials.
+
+    Each end allows for cases that always fail, or always pass, and that happened not to be drawn. So more trials
+    narrow it only as far as the cases are alike, and it does not collapse at 0% or 100%.
+    """
+    variance = rate * (1 - rate) if variance is None else variance
+    slack = max(0.0, 1 - cases * min(rate, 1 - rate) / _MANY) * 0.5 / cases  # for counts being whole numbers
+    return score_interval(rate, cases, variance, Z, slack)
+
+
+def score_interval(rate: float, cases: float, variance: float, z: float, slack: float = 0) -> Interval:
+    shift = z * z / cases
+    return _lowest(rate, variance, shift, slack), 1 - _lowest(1 - rate, variance, shift, slack)
+
+
+def _lowest(rate: float, variance: float, shift: float, slack: float) -> float:
+    """Mixed with cases that always fail down to the rate r, cases have the variance r * (spread - r)."""
+    if (seen := rate - slack) <= 0:
+        return 0.0
+    spread = rate + variance / rate
+    middle = seen + shift * spread / 2
+    return (middle - math.sqrt(max(0.0, middle**2 - (1 + shift) * seen**2))) / (1 + shift)
 
 
 def average(tally: Tally, lowest: float | None, highest: float | None) -> Estimate:
     """Student's interval, kept within the range that the values suggest: 0..1, or from 0."""
-    cases, mean, stderr = _pooled(tally)
-    if mean is None or stderr is None or lowest is None or highest is None:
+    if (mean := tally.mean) is None:
+        return Estimate()
+    values, shares = _measured(tally)
+    if (stderr := _standard_error(values, shares, mean)) is None or lowest is None or highest is None:
         return Estimate(mean)
-    half = t_quantile(cases - 1) * stderr
+    half = t_quantile(len(values) - 1) * stderr
     low = max(mean - half, 0.0) if lowest >= 0 else mean - half
     high = min(mean + half, 1.0) if lowest >= 0 and highest <= 1 else mean + half
     return Estimate(mean, stderr, (low, high))

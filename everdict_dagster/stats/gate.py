@@ -1,72 +1,248 @@
 """Comparing two evaluations, and deciding whether the candidate may pass."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from everdict_dagster.records.data.scores import Role
 from everdict_dagster.records.results.comparisons import Comparison, Decision, Difference
-from everdict_dagster.records.results.outcomes import Outcomes, Tally
+from everdict_dagster.records.results.outcomes import Outcomes
 from everdict_dagster.records.specs.project import GateSpec
-from everdict_dagster.stats import paired
-from everdict_dagster.stats.pairing import FLIP, Figure, Pairing
+from everdict_dagster.stats import floors, paired
+from everdict_dagster.stats.figures import SLACK, Figure
+from everdict_dagster.stats.pairing import Pairing
 
-_SLACK = 1e-9
+FLIP = 0.5
+"""A case broke, or was fixed, if its share of passing trials moved by this much."""
+
+_Ruling = tuple[Decision, list[str]]
 
 
-def compare(baseline: Outcomes | None, candidate: Outcomes, gate: GateSpec) -> Comparison:
-    """With no baseline, the candidate is held to the floors and to having its verdicts."""
-    pairing = Pairing(baseline or candidate, candidate)
-    verdict, metrics = pairing.verdict(), pairing.metrics()
-    unjudged = Comparison(
+def compare(baseline: Outcomes, candidate: Outcomes, gate: GateSpec) -> Comparison:
+    return Gate(baseline, candidate, gate).comparison()
+
+
+def without_baseline(candidate: Outcomes, gate: GateSpec, *, is_baseline: bool) -> Comparison:
+    """Nothing can be said to have got worse, so only the floors can block."""
+    decision: Decision = "no_baseline"
+    reasons = ["This is now the baseline." if is_baseline else "There is no baseline yet."]
+    reasons.append("It was compared with nothing, so only the floors apply.")
+    undecided = int(np.isnan(candidate.verdict.values).sum()) if candidate.voters else 0
+    if ruling := _of_the_unfit(candidate):
+        decision, reasons = ruling
+    elif unmet := list(floors.unmet(candidate, gate)):
+        decision, reasons = "block", unmet
+    elif undecided > gate.max_missing_fraction * len(candidate.runs) + SLACK:
+        decision, reasons = "blocked_missing", [f"{undecided:,} of {len(candidate.runs):,} cases are undecided."]
+    elif unmet := list(floors.unmet(candidate, gate, worst=True)):
+        decision, reasons = "blocked_missing", [f"{_IF_FAILURES} {unmet[0]}"]
+    return _bare(candidate, candidate.evaluation.name if is_baseline else None, gate, (decision, reasons))
+
+
+_IF_FAILURES = "Results are missing, and if they are failures this is no pass."
+
+
+def _bare(candidate: Outcomes, baseline: str | None, gate: GateSpec, ruling: _Ruling) -> Comparison:
+    return Comparison(
         suite=candidate.evaluation.suite,
-        baseline=baseline.evaluation.name if baseline else None,
+        baseline=baseline,
         candidate=candidate.evaluation.name,
-        decision="not_comparable",
-        reasons=[],
+        decision=ruling[0],
+        reasons=ruling[1],
+        alpha=gate.alpha,
         verdict=Difference(metric="verdict", direction="higher_is_better", pairs=0, lost=0),
-        new=pairing.new,
-    )
-    gated = _gated(pairing, verdict, metrics, gate)
-    if obstacle := _obstacle(pairing, gated):
-        return unjudged.replace(reasons=[obstacle])
-
-    missing = pairing.ids(np.isnan(gated[0].after) & (gated[0] is verdict or ~np.isnan(gated[0].before)))
-    decision, reasons = _decide(pairing, gated, missing, gate)
-    detectable = paired.smallest_detectable_drop(verdict.differences, gate.alpha) if verdict.both.any() else None
-    if decision == "pass":
-        reasons = [_passing_reason(pairing, baseline, detectable)]
-    adjusted = paired.holm([figure.p_value for figure in metrics])
-    return unjudged.replace(
-        decision=decision,
-        reasons=reasons,
-        verdict=verdict.difference(verdict.p_value, gate.alpha),
-        broke=_broke(pairing, verdict),
-        fixed=pairing.ids(verdict.after - verdict.before >= FLIP - _SLACK),
-        missing=missing,
-        metrics=[figure.difference(p, gate.alpha) for figure, p in zip(metrics, adjusted, strict=True)],
-        smallest_detectable_drop=detectable,
     )
 
 
-def _gated(pairing: Pairing, verdict: Figure, metrics: list[Figure], gate: GateSpec) -> list[Figure]:
-    """The verdict and the metrics that the gate names. Where no judge gives verdicts, each judge's score."""
-    named = set(gate.metrics)
-    if not pairing.baseline.voters:
-        named = named or {judge.metric for judge in pairing.baseline.judges if not judge.unbounded}
-    roles = _roles(pairing.baseline)
-    named |= {name for name, role in roles.items() if role in ("gated", "coverage")}
-    chosen = [figure for figure in metrics if figure.name in named and figure.direction != "neutral"]
-    chosen.sort(key=lambda figure: roles.get(figure.name) != "coverage")
-    return [verdict, *chosen] if pairing.baseline.voters else chosen
+def _of_the_unfit(candidate: Outcomes) -> _Ruling | None:
+    if (why := candidate.why_unfit) is None:
+        return None
+    return "block" if 2 * candidate.crashed > candidate.evaluation.runs else "blocked_missing", [why]
 
 
-def _roles(outcomes: Outcomes) -> dict[str, Role]:
-    return {name: role for judge in outcomes.judges for name, role in judge.roles.items() if name in outcomes.metrics}
+class Gate:
+    def __init__(self, baseline: Outcomes, candidate: Outcomes, policy: GateSpec) -> None:
+        self.baseline, self.candidate, self.policy = baseline, candidate, policy
+        self.pairing = Pairing(baseline, candidate, policy)
+        self.verdict, self.metrics = self.pairing.verdict(), self.pairing.metrics()
+        self.roles: dict[str, Role] = {name: role for judge in baseline.judges for name, role in judge.roles.items()}
+
+    @cached_property
+    def gated_metrics(self) -> list[Figure]:
+        """Those that the gate or their role names. Where no judge gives verdicts, each judge's score."""
+        named = set(self.policy.metrics)
+        if not (named or self.baseline.voters):
+            named = {judge.metric for judge in self.baseline.judges if not judge.unbounded}
+        named |= {name for name, role in self.roles.items() if role in ("gated", "coverage")}
+        return [figure for figure in self.metrics if figure.name in named and figure.direction != "neutral"]
+
+    @cached_property
+    def gated(self) -> list[Figure]:
+        return [self.verdict, *self.gated_metrics] if self.baseline.voters else self.gated_metrics
+
+    @cached_property
+    def lead(self) -> Figure | None:
+        """The figure by which a case is missing, or broke."""
+        if self.baseline.voters:
+            return self.verdict
+        covering = [figure for figure in self.gated if self.roles.get(figure.name) == "coverage"]
+        return next(iter(covering or self.gated), None)
+
+    @cached_property
+    def missing(self) -> list[str]:
+        assert self.lead is not None
+        lacking = np.isnan(self.lead.after.values)
+        return self.pairing.ids(lacking if self.lead is self.verdict else lacking & ~np.isnan(self.lead.before.values))
+
+    def comparison(self) -> Comparison:
+        bare = _bare(self.candidate, self.baseline.evaluation.name, self.policy, self.ruling)
+        if self._obstacle:
+            return bare.replace(new=self.pairing.new)
+        verdict, adjusted = self.verdict, self._adjusted(self.gated)
+        ungated = [figure for figure in self.metrics if figure.name not in adjusted]
+        adjusted |= self._adjusted([verdict, *ungated])
+        metrics = [figure.difference(adjusted[figure.name]) for figure in self.metrics]
+        detectable = self._smallest_detectable_drop()
+        return bare.replace(
+            reasons=bare.reasons or self._passing_reasons(metrics, detectable),
+            verdict=verdict.difference(verdict.p_value),
+            broke=self._broke(verdict),
+            fixed=self.pairing.ids(verdict.after.values - verdict.before.values >= FLIP - SLACK),
+            missing=self.missing,
+            new=self.pairing.new,
+            metrics=metrics,
+            smallest_detectable_drop=detectable,
+        )
+
+    def _adjusted(self, figures: list[Figure]) -> dict[str, float]:
+        """The verdict stands alone, so that gating a metric never weakens it. The others share Holm's correction."""
+        verdict = next((figure for figure in figures if figure.name == self.verdict.name and figure.pairs), None)
+        alone = [figure.name for figure in figures if verdict and figure.moves_as(verdict)]
+        others = [figure for figure in figures if figure.name not in alone]
+        corrected = zip(others, paired.holm([figure.p_value for figure in others]), strict=True)
+        return {figure.name: p for figure, p in corrected} | dict.fromkeys(alone, verdict.p_value if verdict else 1.0)
+
+    @cached_property
+    def ruling(self) -> _Ruling:
+        """The decision, and for any but `pass` its reasons."""
+        early = self.candidate.evaluation.stopped_early
+        unfit = _of_the_unfit(self.candidate)
+        if unfit and early and self.candidate.passed.any():  # its first cases may just have been unlucky
+            return "inconclusive", unfit[1]
+        if self._obstacle:
+            return unfit or ("not_comparable", [self._obstacle])
+        if blocks := [*self._blocks(self.gated), *self._lost_coverage(), *floors.unmet(self.candidate, self.policy)]:
+            return "block", [*(unfit[1] if unfit else ()), *blocks]
+        return unfit or (self._ruling_on_a_prefix() if early else self._ruling_on_the_whole())
+
+    def _ruling_on_the_whole(self) -> _Ruling:
+        if self._lacks_too_many:
+            counted = f"{len(self.missing):,} of {self.pairing.size:,} cases are absent, changed or undecided"
+            limit = f"over the limit of {self.policy.max_missing_fraction:.0%}"
+            return "blocked_missing", [f"{counted} in the candidate, {limit}: {_some(self.missing)}."]
+        if doubts := list(self._doubts(self.gated)):
+            return "inconclusive", doubts
+        worst = [figure.worst_case() for figure in self.gated]
+        at_worst = [*self._blocks(worst), *self._doubts(worst), *floors.unmet(self.candidate, self.policy, worst=True)]
+        return ("blocked_missing", [f"{_IF_FAILURES} {at_worst[0]}"]) if at_worst else ("pass", [])
+
+    def _ruling_on_a_prefix(self) -> _Ruling:
+        """Any of the cases that are left might break, so a limit on how many may is never known to hold."""
+        if (
+            self.policy.max_regressions is None
+            and not self._lacks_too_many
+            and all(figure.rules_out_a_drop() for figure in self.gated)
+            and floors.are_sure(self.candidate, self.policy)
+            and not any(self._blocks([figure.worst_case() for figure in self.gated]))
+        ):
+            return "pass", []
+        return "inconclusive", ["The cases taken so far do not settle it. The same command runs more."]
+
+    @property
+    def _lacks_too_many(self) -> bool:
+        return len(self.missing) > self.policy.max_missing_fraction * self.pairing.size + SLACK
+
+    @cached_property
+    def _obstacle(self) -> str | None:
+        if reason := _why_not_comparable(self.baseline, self.candidate):
+            return reason
+        if not self.pairing.shared:
+            return "The two share no case: none has the same id, task and expected answer in both."
+        if self.lead is None or np.isnan(self.lead.before.values).all():
+            return f"{self.baseline.evaluation.name!r} has no verdict or score to compare with."
+        return None
+
+    def _blocks(self, figures: list[Figure]) -> Iterator[str]:
+        policy, adjusted = self.policy, self._adjusted(figures)
+        for figure in figures:
+            if figure.gain < 0 and adjusted[figure.name] <= policy.alpha:
+                how = "repeats across trials" if figure.test[1] == "trials" else "is more than noise"
+                yield f"{_fall(figure)}, which {how} (p = {adjusted[figure.name]:.2g})."
+        for name in set(policy.metrics) - self.candidate.metrics.keys() - self.candidate.measures.keys():
+            if not self.candidate.evaluation.stopped_early:
+                yield f"The gate names the metric {name!r}, which the candidate does not have."
+        [lead] = [figure for figure in figures if self.lead and figure.name == self.lead.name]
+        broke = self._broke(lead) if lead.is_rate else []
+        if policy.critical:
+            never_passes = self.pairing.ids((lead.before.values > 0) & (lead.after.values == 0))
+            if critical := sorted(set(policy.critical) & {*broke, *never_passes}):
+                yield f"Critical cases broke: {_some(critical)}."
+            unknown = set(policy.critical).difference(self.baseline.case_ids, self.candidate.case_ids)
+            if unknown and not self.candidate.evaluation.subset:
+                yield f"Critical cases are in neither evaluation: {_some(sorted(unknown))}."
+        if policy.max_regressions is not None and len(broke) > policy.max_regressions:
+            yield f"{len(broke):,} cases broke, over the limit of {policy.max_regressions:,}: {_some(broke)}."
+
+    def _lost_coverage(self) -> Iterator[str]:
+        """Rewording or dropping what people rejected would raise the share of yes, with nothing made better."""
+        for name, role in self.roles.items():
+            if role in ("coverage", "retention") and name in self.baseline.metrics and not self.pairing.prefix:
+                before, after = self.pairing.pooled(name)
+                if before - after > self.policy.max_drop + SLACK:
+                    yield f"{name} fell from {before:.1%} to {after:.1%}. Judge the new items and build the set again."
+
+    def _doubts(self, figures: list[Figure]) -> Iterator[str]:
+        adjusted = self._adjusted(figures)
+        for figure in figures:
+            if figure.is_beyond_max_drop:
+                needed = paired.cases_to_tell(figure.differences, self.policy.alpha)
+                why = (
+                    f"within noise (p = {adjusted[figure.name]:.2g})"
+                    if figure.could_tell
+                    else "on too few cases to test"
+                )
+                yield (
+                    f"{_fall(figure)}, more than `maxDrop` but {why}. "
+                    f"About {needed:,} cases would tell, or more trials."
+                )
+
+    def _broke(self, figure: Figure) -> list[str]:
+        return self.pairing.ids(figure.before.values - figure.after.values >= FLIP - SLACK)
+
+    def _smallest_detectable_drop(self) -> float | None:
+        verdict = self.verdict
+        if not verdict.pairs or verdict.prefix:
+            return None
+        drop = paired.smallest_detectable_drop(verdict.differences, self.policy.alpha)
+        return drop if drop <= np.nanmean(verdict.before.values) else None  # it cannot fall under 0
+
+    def _passing_reasons(self, metrics: list[Difference], detectable: float | None) -> list[str]:
+        if early := self.candidate.evaluation.stopped_early:
+            reasons = [f"A drop beyond `maxDrop` is ruled out after {early.taken:,} of {early.of:,} cases."]
+        elif not any(figure.could_tell for figure in self.gated):
+            reasons = ["There is no drop beyond `maxDrop`, on too few cases to tell any from noise."]
+        else:
+            power = f" These cases could have shown one of {100 * detectable:.1f} points or more." if detectable else ""
+            reasons = [f"There is no drop beyond noise or `maxDrop` in what is gated.{power}"]
+        if worse := [metric.metric for metric in metrics if metric.reading == "regressed"]:
+            reasons.append(f"Not gated, and worse: {_some(worse)}.")
+        return reasons
 
 
-def _obstacle(pairing: Pairing, gated: list[Figure]) -> str | None:
-    baseline, candidate = pairing.baseline, pairing.candidate
+def _why_not_comparable(baseline: Outcomes, candidate: Outcomes) -> str | None:
+    if why := baseline.why_unfit:
+        return f"{baseline.evaluation.name!r} cannot be a baseline. {why}"
     before, after = ({judge.digest: judge for judge in side.judges} for side in (baseline, candidate))
     if different := [judge for digest, judge in (before | after).items() if (digest in before) != (digest in after)]:
         names = ", ".join(dict.fromkeys(map(str, different)))
@@ -84,102 +260,13 @@ def _obstacle(pairing: Pairing, gated: list[Figure]) -> str | None:
         return "A recorded score is pass or fail on one side and a number on the other."
     if {judge.digest for judge in baseline.voters} - {judge.digest for judge in candidate.voters}:
         return "Different judges decided the verdicts of the two."
-    if not pairing.shared:
-        return "The two share no case: none has the same id, task and expected answer in both."
-    if not gated or np.isnan(gated[0].before).all():
-        return f"{baseline.evaluation.name!r} has no verdict or score to compare with."
     return None
-
-
-def _decide(pairing: Pairing, gated: list[Figure], missing: list[str], gate: GateSpec) -> tuple[Decision, list[str]]:
-    if blocks := [
-        *_lost_coverage(pairing, gate),
-        *_blocks(pairing, gated, gate),
-        *_unmet_floors(pairing.candidate, gate),
-    ]:
-        return "block", blocks
-    counted = f"{len(missing):,} of {pairing.size:,} cases are absent, changed or undecided in the candidate"
-    if len(missing) > gate.max_missing_fraction * pairing.size + _SLACK:
-        return "blocked_missing", [f"{counted}, over the limit of {gate.max_missing_fraction:.0%}: {_some(missing)}."]
-    if doubts := list(_doubts(gated, gate)):
-        return "inconclusive", doubts
-    worst = [figure.worst_case() if figure.lost else figure for figure in gated]
-    at_worst = [
-        *_blocks(pairing, worst, gate),
-        *_doubts(worst, gate),
-        *_unmet_floors(pairing.candidate, gate, worst=True),
-    ]
-    if at_worst:
-        return "blocked_missing", [f"Results are missing, and if they are failures this is no pass. {at_worst[0]}"]
-    return "pass", []
-
-
-def _blocks(pairing: Pairing, gated: list[Figure], gate: GateSpec) -> Iterator[str]:
-    for figure, p_value in zip(gated, paired.holm([figure.p_value for figure in gated]), strict=True):
-        if figure.gain < 0 and p_value <= gate.alpha:
-            yield f"{_fall(figure)}, which is more than noise (p = {p_value:.2g})."
-    for name in set(gate.metrics) - pairing.candidate.metrics.keys() - pairing.candidate.measures.keys():
-        yield f"The gate names the metric {name!r}, which the candidate does not have."
-    first = gated[0]
-    broke = _broke(pairing, first) if first.trials else []
-    if gate.critical:
-        never_passes = pairing.ids((first.before > 0) & (first.after == 0))
-        if critical := sorted(set(gate.critical) & {*broke, *never_passes}):
-            yield f"Critical cases broke: {_some(critical)}."
-        unknown = set(gate.critical).difference(pairing.baseline.case_ids, pairing.candidate.case_ids)
-        if unknown and not pairing.candidate.evaluation.subset:
-            yield f"Critical cases are in neither evaluation: {_some(sorted(unknown))}."
-    if gate.max_regressions is not None and len(broke) > gate.max_regressions:
-        yield f"{len(broke):,} cases broke, over the limit of {gate.max_regressions:,}: {_some(broke)}."
-
-
-def _lost_coverage(pairing: Pairing, gate: GateSpec) -> Iterator[str]:
-    """Rewording or dropping what people rejected would raise the share of yes, with nothing made better."""
-    for name, role in _roles(pairing.baseline).items():
-        if role in ("coverage", "retention"):
-            before, after = pairing.pooled(name)
-            if before - after > gate.max_drop + _SLACK:
-                yield f"{name} fell from {before:.1%} to {after:.1%}. Judge the new items and build the set again."
-
-
-def _unmet_floors(candidate: Outcomes, gate: GateSpec, *, worst: bool = False) -> Iterator[str]:
-    tallies = {name: metric.tally for name, metric in (candidate.metrics | candidate.measures).items()}
-    tallies |= {judge.id: tallies[judge.metric] for judge in candidate.judges if judge.metric in tallies}
-    tallies["verdict"] = Tally(candidate.passed, candidate.runs) if worst else candidate.verdict
-    for name, floor in gate.floors.items():
-        if (value := tallies[name].mean if name in tallies else None) is None:
-            yield f"{name} has a floor, but was not measured."
-        elif value < floor - _SLACK:
-            yield f"{name} is {value:.4g}, under its floor of {floor:g}."
-
-
-def _doubts(gated: list[Figure], gate: GateSpec) -> Iterator[str]:
-    for figure in gated:
-        # A figure that is no share is held to the same fraction of its baseline.
-        scale = max(0.0 if figure.unbounded else 1.0, float(np.nanmean(np.abs(figure.before))))
-        if -figure.gain > gate.max_drop * scale + _SLACK:
-            cases, needed = len(figure.differences), paired.cases_to_tell(figure.differences, gate.alpha)
-            yield (
-                f"{_fall(figure)}, more than `maxDrop` but within noise (p = {figure.p_value:.2g}). About {needed:,} "
-                f"cases would tell, or {-(-needed // cases)} times the trials if the flips are flakiness."
-            )
-
-
-def _broke(pairing: Pairing, figure: Figure) -> list[str]:
-    return pairing.ids(figure.before - figure.after >= FLIP - _SLACK)
 
 
 def _fall(figure: Figure) -> str:
     if figure.name == "verdict":
         return f"The pass rate fell by {-100 * figure.gain:.1f} points"
     return f"{figure.name} got worse by {-figure.gain:.3g}"
-
-
-def _passing_reason(pairing: Pairing, baseline: Outcomes | None, detectable: float | None) -> str:
-    if baseline is None or baseline.evaluation == pairing.candidate.evaluation:
-        return f"{'This is the baseline' if baseline else 'There is no baseline yet'}, so only the floors apply."
-    power = f" These cases could have shown one of {100 * detectable:.1f} points or more." if detectable else ""
-    return f"There is no drop beyond noise or `maxDrop`.{power}"
 
 
 def _some(ids: list[str], most: int = 10) -> str:

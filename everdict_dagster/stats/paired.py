@@ -8,7 +8,7 @@ import numpy as np
 
 from everdict_dagster.records.base.record import Interval
 from everdict_dagster.records.results.outcomes import Floats
-from everdict_dagster.stats.estimates import t_quantile
+from everdict_dagster.stats.estimates import score_interval, t_quantile
 
 POWER = 0.8
 _TINY = 1e-12
@@ -68,20 +68,27 @@ def standard_error(differences: Floats) -> float | None:
     return float(differences.std(ddof=1) / math.sqrt(len(differences))) if len(differences) > 1 else None
 
 
-def interval(differences: Floats, *, trials: float | None) -> Interval | None:
-    """Paired t. For a pass rate, give `trials`: Agresti and Min's pseudo-cases then keep it honest when few flip."""
-    cases = len(differences)
-    if trials is None:
+def interval(differences: Floats, alpha: float, *, is_rate: bool) -> Interval | None:
+    """Paired t. For a pass rate a score interval, which allows for cases that flip and were not drawn."""
+    cases, mean = len(differences), float(differences.mean())
+    if not is_rate:
         if (stderr := standard_error(differences)) is None:
             return None
-        half = t_quantile(cases - 1) * stderr
-        return float(differences.mean()) - half, float(differences.mean()) + half
-    # Half a case in each cell of the two-by-two table. More trials make a flip smaller.
-    centre = float(differences.sum()) / (cases + 2)
-    variance = (float(differences @ differences) + 1 / trials) / (cases + 2) - centre**2
-    half = t_quantile(cases + 1) * math.sqrt(variance / (cases + 2))
-    mean = float(differences.mean())
-    return max(-1.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
+        half = t_quantile(cases - 1, 1 - alpha / 2) * stderr
+        return mean - half, mean + half
+    low, high = score_interval((mean + 1) / 2, cases, float(differences.var()) / 4, NormalDist().inv_cdf(1 - alpha / 2))
+    return 2 * low - 1, 2 * high - 1
+
+
+def agreeing_with_test(ends: Interval, change: float, p_value: float, alpha: float) -> Interval:
+    """The interval is approximate and the test exact, so whether it holds 0 is left to the test."""
+    low, high = ends
+    if p_value > alpha:
+        return min(low, 0.0), max(high, 0.0)
+    if low > 0 or high < 0:
+        return ends
+    near = change / 100  # the test rules out 0, and says no more
+    return (near, high) if change > 0 else (low, near)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -91,17 +98,18 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def _margin(alpha: float) -> float:
+def margin(alpha: float) -> float:
+    """The square of how many standard errors a drop must be, to be caught four times in five."""
     return (NormalDist().inv_cdf(1 - alpha / 2) + NormalDist().inv_cdf(POWER)) ** 2
 
 
 def smallest_detectable_drop(differences: Floats, alpha: float) -> float:
     """The share of cases that must break, on top of the noise seen here, to be caught four times in five."""
-    scale = _margin(alpha) / len(differences)
-    return min(1.0, (scale + math.sqrt(scale**2 + 4 * scale * float(differences.var()))) / 2)
+    scale = margin(alpha) / len(differences)
+    return (scale + math.sqrt(scale**2 + 4 * scale * float(differences.var()))) / 2
 
 
 def cases_to_tell(differences: Floats, alpha: float) -> int:
     """How many cases would catch a drop of the size seen, four times in five."""
-    needed = _margin(alpha) * float(differences @ differences) / len(differences) / float(differences.mean()) ** 2
+    needed = margin(alpha) * float(differences @ differences) / len(differences) / float(differences.mean()) ** 2
     return max(math.ceil(needed), len(differences) + 1)

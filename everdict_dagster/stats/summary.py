@@ -17,6 +17,8 @@ from everdict_dagster.records.results.scorecards import (
 from everdict_dagster.stats.estimates import Estimate, average, proportion
 
 MOST_LABELS = 50
+_ENOUGH_CASES = 0.9
+"""The share of the cases that must have k trials for pass@k to be given."""
 
 
 def build_scorecard(outcomes: Outcomes, *, usage: UsageSummary, problems: list[Problem], pending: int) -> Scorecard:
@@ -27,9 +29,9 @@ def build_scorecard(outcomes: Outcomes, *, usage: UsageSummary, problems: list[P
         cases=evaluation.cases,
         runs=evaluation.runs,
         pending=pending,
-        verdict=verdict_summary(outcomes.passed, outcomes.failed, evaluation.runs),
+        verdict=_verdict_summary(outcomes, outcomes.passed, outcomes.failed, evaluation.runs),
         metrics=[_metric_summary(name, metric) for name, metric in outcomes.metrics.items()],
-        trials=trial_summary(outcomes.passed, outcomes.failed),
+        trials=trial_summary(outcomes.passed, outcomes.failed, outcomes.verdict),
         slices=[_slice(outcomes, tag, cases) for tag, cases in outcomes.tags.items()],
         usage=usage,
         problems=problems,
@@ -38,11 +40,14 @@ def build_scorecard(outcomes: Outcomes, *, usage: UsageSummary, problems: list[P
         subset=evaluation.subset,
         judges=outcomes.judges,
         voters=[judge.metric for judge in outcomes.voters],
+        unfit=outcomes.why_unfit,
+        stopped_early=evaluation.stopped_early,
+        added_trials=evaluation.added_trials,
     )
 
 
-def verdict_summary(passed: Floats, failed: Floats, runs: int) -> VerdictSummary:
-    rate = proportion(Tally(passed, passed + failed))
+def _verdict_summary(outcomes: Outcomes, passed: Floats, failed: Floats, runs: int) -> VerdictSummary:
+    rate = proportion(outcomes.tally_of(passed, failed))
     passes, fails = int(passed.sum()), int(failed.sum())
     return VerdictSummary(
         passed=passes,
@@ -57,7 +62,7 @@ def verdict_summary(passed: Floats, failed: Floats, runs: int) -> VerdictSummary
 def _slice(outcomes: Outcomes, tag: str, cases: list[int]) -> Slice:
     whole_cases = Verdicts(outcomes.runs[cases], outcomes.passed[cases], outcomes.failed[cases])
     tagged = outcomes.tagged_trials.get(tag, whole_cases)
-    verdict = verdict_summary(tagged.passed, tagged.failed, int(tagged.runs.sum()))
+    verdict = _verdict_summary(outcomes, tagged.passed, tagged.failed, int(tagged.runs.sum()))
     return Slice(tag=tag, cases=len(cases), **dict(verdict))
 
 
@@ -69,7 +74,6 @@ def metric_estimate(metric: MetricOutcome) -> Estimate:
 
 def _metric_summary(name: str, metric: MetricOutcome) -> MetricSummary:
     estimate = metric_estimate(metric)
-    decided = metric.passed + metric.failed
     return MetricSummary(
         metric=name,
         count=metric.count,
@@ -77,24 +81,30 @@ def _metric_summary(name: str, metric: MetricOutcome) -> MetricSummary:
         mean=estimate.mean,
         stderr=estimate.stderr,
         ci=estimate.ci,
-        pass_rate=metric.passed / decided if decided else None,
+        pass_rate=metric.pass_rate,
         direction=metric.direction,
         distribution=dict(sorted(metric.labels.items(), key=lambda item: (-item[1], item[0]))[:MOST_LABELS]),
     )
 
 
-def trial_summary(passed: Floats, failed: Floats) -> TrialSummary:
-    """The unbiased estimators: of k trials drawn from a case's n, the chance that any, or all, passed."""
-    decided = passed + failed
+def trial_summary(passed: Floats, failed: Floats, verdict: Tally) -> TrialSummary:
+    """The unbiased estimators: of k trials drawn from a case's n, the chance that any, or all, passed.
+
+    Every k is over the same cases, so that they can be read side by side. The few that lack a trial count with all
+    that they have.
+    """
+    decided, weights = passed + failed, verdict.case_weights
     all_pass, all_fail = np.ones_like(decided), np.ones_like(decided)
     at_k, pow_k, cases = {}, {}, {}
-    for drawn in range(int(decided.max(initial=0))):
+    for drawn in range(int(decided.max(initial=0)) if weights.any() else 0):
+        enough = decided > drawn
+        if enough.sum() < _ENOUGH_CASES * (decided > 0).sum():
+            break
         left = np.maximum(decided - drawn, 1)
-        all_pass = all_pass * np.maximum(passed - drawn, 0) / left
-        all_fail = all_fail * np.maximum(failed - drawn, 0) / left
-        enough = (decided > drawn).astype(float)
+        all_pass = np.where(enough, all_pass * np.maximum(passed - drawn, 0) / left, all_pass)
+        all_fail = np.where(enough, all_fail * np.maximum(failed - drawn, 0) / left, all_fail)
         k = str(drawn + 1)
-        at_k[k], pow_k[k] = proportion(Tally(1 - all_fail, enough)), proportion(Tally(all_pass, enough))
+        at_k[k], pow_k[k] = (proportion(Tally(chance * weights, weights)) for chance in (1 - all_fail, all_pass))
         cases[k] = int(enough.sum())
     return TrialSummary(
         pass_at_k={k: estimate.mean or 0.0 for k, estimate in at_k.items()},

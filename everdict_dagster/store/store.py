@@ -15,6 +15,7 @@ from everdict_dagster.records.base.errors import ConflictError, InputError, NotF
 from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import Evaluation, run_id_prefix
+from everdict_dagster.records.data.extents import Extent
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef
 from everdict_dagster.records.data.traces import Usage
@@ -36,6 +37,7 @@ _SUITE_LOGS = {
     "scorecards": tables.SCORECARDS,
     "other_scorecards": tables.SCORECARDS,
     "work": tables.WORK,
+    "extents": tables.EXTENTS,
     "baselines": tables.BASELINES,
     "samples": tables.SAMPLES,
     "opened_files": tables.OPENED_FILES,
@@ -101,7 +103,28 @@ class Store:
 
     def evaluations(self, suite: str, last: int | None = None) -> list[Evaluation]:
         headers = _unpruned(self._headers(suite).table())["header"].to_pylist()
-        return [Evaluation.model_validate_json(header) for header in headers[-last if last else 0 :]]
+        return self._extended(suite, list(map(Evaluation.model_validate_json, headers[-last if last else 0 :])))
+
+    def _extended(self, suite: str, headers: list[Evaluation]) -> list[Evaluation]:
+        extents = _extents(self.suite_log("extents", suite).table(), {header.name for header in headers})
+        return [header.with_extents(extents.get(header.name, [])) for header in headers]
+
+    def extend(self, evaluation: Evaluation, extent: Extent) -> Evaluation:
+        """Returns it as it is now. If another process has extended it meanwhile, that one's choice stands."""
+        header = _header(self._headers(evaluation.suite).table(), evaluation.name)
+        assert header is not None
+
+        def decide(table: pa.Table) -> tuple[list[Row], Evaluation]:
+            earlier = _extents(table, {header.name}).get(header.name, [])
+            if (current := header.with_extents(earlier)).last_extent != evaluation.last_extent:
+                return [], current
+            extended = header.with_extents([*earlier, extent])
+            sizes = {"cases": extended.cases, "runs": extended.runs, "trials": extended.trials}
+            return [
+                {"suite": header.suite, "evaluation": header.name, "extent": extent.model_dump_json(), **sizes}
+            ], extended
+
+        return self.suite_log("extents", evaluation.suite).commit(decide)
 
     def evaluations_ever(self, suite: str) -> list[Evaluation]:
         """The pruned ones too."""
@@ -125,7 +148,8 @@ class Store:
 
     def find(self, suite: str, name: str) -> Evaluation | None:
         headers = self._headers(suite).table()
-        return None if name in _pruned(headers) else _header(headers, name)
+        header = None if name in _pruned(headers) else _header(headers, name)
+        return header and self._extended(suite, [header])[0]
 
     def evaluation(self, suite: str, name: str) -> Evaluation:
         if found := self.find(suite, name):
@@ -155,7 +179,7 @@ class Store:
                 return [], stored
             return [{"suite": header.suite, "evaluation": header.name, "header": header.model_dump_json()}], header
 
-        return self._headers(header.suite).commit(decide)
+        return self._extended(header.suite, [self._headers(header.suite).commit(decide)])[0]
 
     def publish_dataset(self, digest: str, staged: Staged) -> None:
         staged.publish(self.files, self._dataset_path(digest))
@@ -297,6 +321,7 @@ class Store:
                 "runs": sql.scan(connection, self.runs, keys),
                 "other_scorecards": sql.hold(connection, self._across_suites("other_scorecards")),
                 "evaluations": sql.hold(connection, self._across_suites("evaluations")),
+                "extents": sql.hold(connection, self._across_suites("extents")),
                 "baselines": sql.hold(connection, self._across_suites("baselines")),
                 "judgments": sql.hold(connection, self.judgments.log.table()),
                 "judge_classes": sql.hold(connection, self.judgments.class_log.table()),
@@ -314,6 +339,14 @@ class Store:
             _refuse_pruned(self._headers(within[0]).table(), within[1])
             return [within]
         return [(suite, name) for suite in within or self.suites() for name in self.evaluation_names(suite)]
+
+
+def _extents(table: pa.Table, names: set[str]) -> dict[str, list[Extent]]:
+    found: dict[str, list[Extent]] = {}
+    for row, name in enumerate(table["evaluation"].to_pylist()):
+        if name in names:
+            found.setdefault(name, []).append(Extent.model_validate_json(table["extent"][row].as_py()))
+    return found
 
 
 def _newest_first(scorecards: pa.Table, name: str | None) -> Iterator[Scorecard]:

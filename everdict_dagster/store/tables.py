@@ -45,6 +45,7 @@ EVALUATIONS = _log(suite=TEXT, evaluation=TEXT, header=TEXT)  # a row with no he
 BASELINES = _log(suite=TEXT, evaluation=TEXT, promoted=FLAG)
 SCORECARDS = _log(suite=TEXT, evaluation=TEXT, voter_digests=TEXTS, scorecard=TEXT)
 WORK = _log(event=TEXT, worker=TEXT, owner=TEXT, at=NUMBER, claims=TEXTS, account=TEXT, usd=NUMBER, tokens=INTEGER)
+EXTENTS = _log(suite=TEXT, evaluation=TEXT, extent=TEXT, cases=INTEGER, runs=INTEGER, trials=INTEGER)
 SAMPLES = _log(suite=TEXT, evaluation=TEXT, run_id=TEXT)
 OPENED_FILES = _log(suite=TEXT, evaluation=TEXT, path=TEXT, fingerprint=TEXT)
 JUDGE_CLASSES = _log(id=TEXT, name=TEXT, weight=NUMBER, description=TEXT, suite=TEXT, harness_id=TEXT, retired=FLAG)

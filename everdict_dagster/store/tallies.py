@@ -11,6 +11,7 @@ from everdict_dagster.records.results.outcomes import Floats, MetricOutcome, Out
 from everdict_dagster.records.results.scorecards import WorstCase
 from everdict_dagster.store import sql
 from everdict_dagster.store.reader import Reader
+from everdict_dagster.store.votes import failure_weight
 
 MEASURES = {"agent:usd": "usd", "agent:latency_ms": "duration_ms"}
 _WORST_CASES = 10
@@ -54,7 +55,9 @@ def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: b
         f"coalesce(if(status = 'completed', {column}, NULL), -1) AS {column}" for column in MEASURES.values()
     )
     runs = _arrays(
-        reader, f"SELECT position, coalesce(passed::TINYINT, -1) AS passed, {measures} FROM {reader.verdicts(voters)}"
+        reader,
+        f"""SELECT position, coalesce(passed::TINYINT, -1) AS passed, status = 'failed' AS crashed,
+        status = 'infra_failed' AS spoiled, {measures} FROM {reader.verdicts(voters)}""",
     )
     positions = runs["position"]
     cases = _Cases(positions)
@@ -65,6 +68,9 @@ def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: b
     counts = cases.sum(positions)
     tags = {tag: cases.positions.searchsorted(np.unique(where)).tolist() for tag, where in sorted(tagged)}
     of_some_trials = [tag for tag, where in tagged if len(where) != counts[tags[tag]].sum()]
+    passed, failed = int((runs["passed"] == 1).sum()), int((runs["passed"] == 0).sum())
+    is_lopsided = voters and failed and passed + failed < len(positions)
+    metrics, silent = _metrics(reader, cases)
     return Outcomes(
         evaluation=reader.evaluation,
         judges=reader.judges,
@@ -74,7 +80,11 @@ def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: b
         runs=counts,
         passed=cases.sum(positions, runs["passed"] == 1),
         failed=cases.sum(positions, runs["passed"] == 0),
-        metrics=_metrics(reader, cases),
+        metrics=metrics,
+        crashed=int(runs["crashed"].sum()),
+        spoiled=int(runs["spoiled"].sum()),
+        silent=silent,
+        failure_weight=failure_weight(reader, voters, passed, failed) if is_lopsided else 1.0,
         measures={name: _measure(cases, positions, runs[column]) for name, column in MEASURES.items()},
         tags=tags,
         tagged_trials=_tagged_trials(reader, voters, of_some_trials) if of_some_trials else {},
@@ -105,11 +115,12 @@ def _measure(cases: _Cases, positions: NDArray[np.int64], values: Floats) -> Met
     """A negative value stands for one that is not known."""
     positions, values = positions[values >= 0], values[values >= 0]
     lowest, highest = (float(values.min()), float(values.max())) if len(values) else (None, None)
-    tally = Tally(cases.sum(positions, values), cases.sum(positions))
+    tally = Tally(cases.sum(positions, values), runs := cases.sum(positions), runs)
     return MetricOutcome(tally, "lower_is_better", len(values), lowest=lowest, highest=highest, unbounded=True)
 
 
-def _metrics(reader: Reader, cases: _Cases) -> dict[str, MetricOutcome]:
+def _metrics(reader: Reader, cases: _Cases) -> tuple[dict[str, MetricOutcome], list[JudgeRef]]:
+    """With the judges that measured nothing."""
     scores = f"(SELECT position, judge_digest, unnest(scores) AS s FROM {reader.executions})"
     summaries = reader.rows(
         f"""SELECT s.metric, min(judge_digest), count(s.value), count(*) - count(s.value), count(*) FILTER (s.passed),
@@ -121,7 +132,8 @@ def _metrics(reader: Reader, cases: _Cases) -> dict[str, MetricOutcome]:
     measured = (
         _arrays(
             reader,
-            f"""SELECT enum_code(s.metric::{names}) AS metric, position, s.value, coalesce(s.weight, 1) AS weight
+            f"""SELECT enum_code(s.metric::{names}) AS metric, position, s.value, coalesce(s.weight, 1) AS weight,
+            coalesce(s.passed::TINYINT, -1) AS passed
         FROM {scores} WHERE s.value IS NOT NULL""",
         )
         if summaries
@@ -130,23 +142,53 @@ def _metrics(reader: Reader, cases: _Cases) -> dict[str, MetricOutcome]:
     order = np.argsort(measured["metric"], kind="stable") if summaries else np.arange(0)
     ends = np.cumsum([summary[2] for summary in summaries], dtype=int)
 
-    metrics = {}
+    metrics, silent = {}, []
     for judge in reader.judges:
         own = [number for number, summary in enumerate(summaries) if summary[1] == judge.digest]
+        if not any(summaries[number][2] for number in own):
+            silent.append(judge)
         if not own:
             nothing = np.zeros(len(cases.positions))
-            metrics[judge.metric] = MetricOutcome(Tally(nothing, nothing), judge.direction, 0)
+            metrics[judge.metric] = MetricOutcome(Tally(nothing, nothing, nothing), judge.direction, 0)
         for number in own:
             name, _, count, unmeasured, passed, failed, lowest, highest, binary, labels = summaries[number]
             rows = order[ends[number] - count : ends[number]]
-            positions, weights = measured["position"][rows], measured["weight"][rows]
-            tally = Tally(cases.sum(positions, measured["value"][rows] * weights), cases.sum(positions, weights))
+            positions, values, weights, passes = (
+                measured[column][rows] for column in ("position", "value", "weight", "passed")
+            )
+            tally = Tally(
+                cases.sum(positions, values * weights),
+                cases.sum(positions, weights),
+                cases.sum(positions),
+                judge.is_pooled,
+            )
             direction = judge.direction_of(name)
             unbounded = judge.unbounded or direction != judge.direction
             metrics[name] = MetricOutcome(
-                tally, direction, count, unmeasured, passed, failed, lowest, highest, binary, unbounded, labels or {}
+                tally,
+                direction,
+                count,
+                unmeasured,
+                passed,
+                failed,
+                lowest,
+                highest,
+                binary,
+                unbounded,
+                labels or {},
+                pass_rate=_pass_rate(cases, positions[passes >= 0], passes[passes >= 0]),
+                varying=_varying(cases, positions, values) if tally.trial_counts.max(initial=0) > 1 else 0,
             )
-    return metrics
+    return metrics, silent
+
+
+def _pass_rate(cases: _Cases, positions: NDArray[np.int64], passes: Floats) -> float | None:
+    return Tally(cases.sum(positions, passes), runs := cases.sum(positions), runs).mean
+
+
+def _varying(cases: _Cases, positions: NDArray[np.int64], values: Floats) -> int:
+    squares, total = cases.sum(positions, values**2), cases.sum(positions, values)
+    return int((~np.isclose(squares * cases.sum(positions), total**2, rtol=1e-9, atol=1e-12)).sum())
 
 
 def worst_cases(reader: Reader, whole: Outcomes) -> list[WorstCase]:

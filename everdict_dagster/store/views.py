@@ -46,10 +46,14 @@ VIEWS = {
         SELECT suite, evaluation, header->>'$.harness.id' AS harness_id,
             header->>'$.harness.version' AS harness_version, header->>'$.harness.gitRevision' AS git_revision,
             header->>'$.dataset.id' AS dataset_id, header->>'$.dataset.version' AS dataset_version,
-            (header->>'cases')::BIGINT AS cases, (header->>'runs')::BIGINT AS runs,
-            (header->>'trials')::BIGINT AS trials, (header->>'subset') IS NOT NULL AS subset,
-            (header->>'importDigest') IS NOT NULL AS imported, created_at
-        FROM stored.evaluations""",
+            coalesce(extent.cases, (header->>'cases')::BIGINT) AS cases,
+            coalesce(extent.runs, (header->>'runs')::BIGINT) AS runs,
+            coalesce(extent.trials, (header->>'trials')::BIGINT) AS trials, (header->>'subset') IS NOT NULL AS subset,
+            (header->>'importDigest') IS NOT NULL AS imported, evaluations.created_at,
+            (extent.extent->>'taken') IS NOT NULL AS stopped_early
+        FROM stored.evaluations LEFT JOIN (
+            FROM stored.extents QUALIFY 1 = row_number() OVER (PARTITION BY suite, evaluation ORDER BY commit DESC)
+        ) extent USING (suite, evaluation)""",
     # Each imported row brings its own columns. The case has those on which its trials agree.
     "cases": f"""
         SELECT suite, evaluation, case_id, arg_min(case_json->>'task', trial) AS task,

@@ -19,7 +19,9 @@ def gate_of(result):
 
 
 def test_a_tick_is_a_new_evaluation_and_a_repeated_one_pays_nothing(folder, instance):
-    folder.agent(COUNTING, numbered_cases(3)).suite(MATCH, schedule={"cron": "0 3 * * *", "timezone": "Asia/Tokyo"})
+    folder.agent(COUNTING, numbered_cases(3)).suite(
+        MATCH, trials=1, schedule={"cron": "0 3 * * *", "timezone": "Asia/Tokyo"}
+    )
     definitions = build_definitions(folder.open())
     for day in (1, 2, 2):
         when = datetime(2027, 1, day, 3, tzinfo=ZoneInfo("Asia/Tokyo"))
@@ -37,7 +39,7 @@ def test_a_tick_is_a_new_evaluation_and_a_repeated_one_pays_nothing(folder, inst
 @pytest.mark.parametrize(("gate", "severity"), [({}, "ERROR"), ({"alpha": 0.0001}, "WARN")])
 def test_a_regression_fails_the_check_and_alerts_once(folder, instance, gate, severity):
     alerts = []
-    project = folder.agent(ECHO, numbered_cases(40)).suite(MATCH, gate=gate).open()
+    project = folder.agent(ECHO, numbered_cases(40)).suite(MATCH, trials=1, gate=gate).open()
     definitions = build_definitions(project, on_regression=lambda context, card: alerts.append(card.evaluation))
     materialize(definitions, instance, "good")
     cursor = tick(definitions, instance, "s_regression_sensor").cursor

@@ -105,7 +105,7 @@ def test_every_kind_of_spec_is_in_its_table():
 @pytest.fixture
 def blocked(folder):
     lenient = builtin("regex", "match", pattern=".") | {"version": "2.0.0"}
-    folder.agent(ECHO, numbered_cases(20)).suite(MATCH, lenient, gate={})
+    folder.agent(ECHO, numbered_cases(20)).suite(MATCH, lenient, gate={}, trials=1)
     folder.config["suites"][0]["judges"] = ["match@1.0.0"]
     folder.configure().open().evaluate("s", name="good")
     folder.write("agent.py", "def answer(case): return 'no'")
@@ -114,7 +114,10 @@ def blocked(folder):
 
 
 def assert_still_blocked(folder):
-    assert [(one["verdict"]["passRate"], one["decision"]) for one in folder.json("list")] == [(1, "pass"), (0, "block")]
+    assert [(one["verdict"]["passRate"], one["decision"]) for one in folder.json("list")] == [
+        (1, "no_baseline"),
+        (0, "block"),
+    ]
     assert folder.json("compare", "s", "good", "bad", status=1)["decision"] == "block"
     assert folder.rows("SELECT pass_rate, decision FROM scorecards WHERE evaluation = 'bad'") == [(0, "block")]
     assert folder.rows("SELECT count(*) FROM verdicts WHERE passed") == [(20,)]

@@ -20,7 +20,7 @@ def reports(folder):
 def test_the_baseline_is_pinned_until_another_is_promoted(folder):
     folder.agent(ECHO, numbered_cases(40)).suite(MATCH, gate={})
     assert folder.json("eval", "s", "--limit", "5")["gate"]["baseline"] is None
-    assert folder.json("eval", "s", "--name", "first")["gate"]["decision"] == "pass"
+    assert folder.json("eval", "s", "--name", "first")["gate"]["decision"] == "no_baseline"
     folder.write("agent.py", BREAKS_TEN)
     for name in ("second", "third"):
         gate = folder.json("eval", "s", "--name", name, status=1)["gate"]
@@ -119,7 +119,7 @@ def test_a_new_built_in_version_scores_the_other_side_unasked_and_the_old_result
 
 
 def test_a_judge_that_costs_money_never_scores_the_baseline_unasked(folder, provider):
-    folder.suite(MATCH, gate={}).imported(outputs(3), "old")
+    folder.suite(MATCH, gate={}).imported([row | {"expected": "answer"} for row in outputs(3)], "old")
     card = folder.suite(model_judge(), gate={}).imported(outputs(2), "new")
     assert (card.gate.decision, len(provider.calls)) == ("not_comparable", 2)
     assert "everdict rejudge s" in folder.json("compare", "s", "old", "new", status=1)["reasons"][0]

@@ -20,7 +20,10 @@ def test_any_fail_fails_and_otherwise_an_unmeasured_voter_leaves_it_undecided(fo
         "one-unmeasured": None,
         "fails-and-unmeasured": False,
     }
-    assert (card.verdict.pass_rate, card.verdict.undecided) == (1 / 3, 1)
+    assert (card.verdict.pass_rate, card.verdict.undecided) == (
+        pytest.approx((1 + 1 / 2) / 4),
+        1,
+    )  # as likely as the two like it
     assert (metric(card, "human").count, metric(card, "human").unmeasured, metric(card, "human").mean) == (2, 2, 0.5)
 
 

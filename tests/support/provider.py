@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -119,6 +120,10 @@ class Provider(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.calls, self.reply = [], PASS
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # tests kill their clients
+            super().handle_error(request, client_address)
 
     def binding(self, provider="openai", **spec):
         """Each call costs $0.002."""

@@ -14,6 +14,7 @@ import pytest
 from tests.support.processes import answers, free_port, running, wait_until
 
 RUNTIMES = [pytest.param("docker", marks=pytest.mark.service), "local"]
+IN_CI = bool(os.environ.get("CI"))  # now, since tests take the variable away
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 S3_USER, S3_SECRET = "test-user", "test-secret"
 
@@ -88,7 +89,7 @@ def postgres():
 
 def absent(reason):
     """In CI every real part must be there."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    (pytest.fail if IN_CI else pytest.skip)(reason)
 
 
 def containers_of(pid):

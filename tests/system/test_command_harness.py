@@ -55,7 +55,8 @@ def test_only_named_secrets_get_in_and_none_gets_out(folder, agent, monkeypatch)
     monkeypatch.setenv("OTHER_SECRET", "unnamed")
     agent('env; cat "$EVERDICT_CASE_FILE"', [{"task": "t", "expected": "the-answer"}], env=env, network=False)
     [(answer,)] = folder.rows("SELECT answer FROM runs")
-    assert all(text in answer for text in ("TOKEN=[MY_SECRET]", "MODE=fast", "EVERDICT_RUN_ID=", '"task":"t"'))
+    shown = ("TOKEN=[MY_SECRET]", "MODE=fast", "EVERDICT_RUN_ID=", '"task":"t"')
+    assert [text for text in shown if text not in answer] == []
     assert not any(text in answer for text in ("unnamed", "the-answer"))
     assert "hunter2" not in str(folder.rows("FROM stored.runs"))
 

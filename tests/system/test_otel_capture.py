@@ -79,7 +79,7 @@ def test_what_is_also_recorded_by_hand_counts_once_and_a_failure_keeps_its_spans
             record_usage("gpt-4o-mini", 1000, 0)
         raise ValueError("late")
     """
-    evaluate(folder, source, 1)
+    evaluate(folder, source, 1, status=1)
     kinds = Counter(kind for (kind,) in folder.rows("SELECT kind FROM events"))
     assert kinds == {"message": 2, "span": 1, "tool_call": 1, "tool_result": 1, "llm_call": 1, "error": 1}
 

@@ -32,15 +32,18 @@ def test_the_corrected_rate_agrees_with_ppi_python():
     given = (people[:100], judge[:100], judge[100:])
     ours = agreement.corrected_rate(*given)
     assert ours.mean == pytest.approx(ppi_mean_pointestimate(*given).item())
-    assert ours.ci == pytest.approx([end.item() for end in ppi_mean_ci(*given, alpha=0.05)], abs=0.003)
+    assert ours.ci == pytest.approx([end.item() for end in ppi_mean_ci(*given, alpha=0.05)], abs=0.02)
 
 
-@pytest.mark.parametrize("sampled", [50, 100, 300])
-def test_the_corrected_interval_covers_the_truth_under_a_biased_judge(sampled):
+@pytest.mark.parametrize("sampled", [20, 50, 300])
+def test_the_corrected_interval_covers_the_truth_whatever_the_judge(sampled):
     random, covered = np.random.default_rng(sampled), []
-    for _ in range(2000):
-        people, judge = lenient_judge(random, 1000)
-        low, high = agreement.corrected_rate(people[:sampled], judge[:sampled], judge[sampled:]).ci
-        covered.append(low <= 0.6 <= high)
-    print(f"{sampled} judged: {np.mean(covered):.1%} covered")
-    assert 0.925 <= np.mean(covered) <= 0.97
+    for truth in (0.5, 0.75, 0.9, 0.98):
+        for keeps, excuses in ((0.98, 0.405), (0.99, 0.05), (0.8, 0.2)):
+            people = random.random((500, 1000)) < truth
+            judge = (random.random(people.shape) < np.where(people, keeps, excuses)).astype(float)
+            given = zip(people[:, :sampled].astype(float), judge[:, :sampled], judge[:, sampled:], strict=True)
+            low, high = np.array([agreement.corrected_rate(*one).ci for one in given]).T
+            covered.append(np.mean((low <= truth) & (truth <= high)))
+    print(f"{sampled} judged: {min(covered):.1%} to {max(covered):.1%} covered")
+    assert min(covered) >= 0.93

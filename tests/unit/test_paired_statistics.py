@@ -1,3 +1,4 @@
+import itertools
 from unittest import mock
 
 import numpy as np
@@ -14,6 +15,8 @@ from everdict_dagster.records.results.outcomes import Outcomes
 from everdict_dagster.records.specs.project import GateSpec
 from everdict_dagster.stats import paired
 from everdict_dagster.stats.gate import compare
+from everdict_dagster.stats.repeats import Counts, repeats_p
+from everdict_dagster.stats.sequential import Draw
 
 JUDGES = [JudgeRef(id="j", version="1", digest="d", kind="code")]
 
@@ -46,7 +49,7 @@ def test_small_samples_agree_exactly_with_scipy(steps, divisor):
 def test_large_samples_agree_with_scipy(size):
     differences = np.random.default_rng(size).normal(1.5 / size**0.5, 1, size)
     assert paired.sign_flip_p(differences) == pytest.approx(scipy_p(differences, 20_000), abs=0.015)
-    assert paired.interval(differences, trials=None) == pytest.approx(
+    assert paired.interval(differences, 0.05, is_rate=False) == pytest.approx(
         stats.ttest_1samp(differences, 0).confidence_interval()
     )
 
@@ -58,20 +61,69 @@ def test_holm(p_values):
     assert sorted(paired.holm(p_values)) == pytest.approx(ordered)
 
 
-@pytest.mark.parametrize("trials", [1, 2, 5])
-@pytest.mark.parametrize("cases", [20, 50, 200, 1000])
-def test_false_blocks_stay_under_alpha_and_intervals_cover(cases, trials):
-    random, rounds = np.random.default_rng(cases + trials), 600
-    blocks = covered = 0
-    for _ in range(rounds):
-        ease = random.beta(1.2, 0.6, cases)  # two thirds pass on average
-        baseline, same = (outcomes(name, random.binomial(trials, ease), trials) for name in "ab")
-        blocks += compare(baseline, same, GateSpec()).decision == "block"
-        low, high = paired.interval((random.binomial(trials, 0.85 * ease) - baseline.passed) / trials, trials=trials)
-        covered += low <= -0.1 <= high
-    print(f"{cases} cases, {trials} trials: {blocks / rounds:.1%} false blocks, {covered / rounds:.1%} covered")
-    assert blocks / rounds <= 0.05
-    assert 0.925 <= covered / rounds <= 0.985
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 2)), min_size=1, max_size=4))
+def test_the_test_over_trials_counts_every_way_that_the_passes_could_have_fallen(cases):
+    before, after = np.array(cases, float).T
+    orders = [list(itertools.combinations([1] * (was + now) + [0] * (6 - was - now), 2)) for was, now in cases]
+    sums = np.array([np.sum(order) for order in itertools.product(*orders)])
+    expected = min(1, 2 * min(np.mean(sums <= after.sum()), np.mean(sums >= after.sum())))
+    assert repeats_p(Counts(before, before * 0 + 4), Counts(after, after * 0 + 2)) == pytest.approx(expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cases", "trials"), [(5, (20, 20)), (20, (1, 1)), (20, (10, 10)), (50, (4, 1)), (400, (2, 2))]
+)
+def test_false_blocks_stay_under_alpha_and_intervals_cover_and_agree_with_their_readings(cases, trials):
+    random, blocks, covered = np.random.default_rng(cases), [], []
+    for rate, whole_cases_break in itertools.product((0.5, 0.9, 0.98), (True, False)):
+        same, worse = [], []
+        for _ in range(500):
+            ease = random.beta(2 * rate, 2 * (1 - rate), cases)
+            kept = random.random(cases) > 0.1 if whole_cases_break else 0.9
+            baseline = outcomes("a", random.binomial(trials[0], ease), trials[0])
+            for seen, chances in ((same, ease), (worse, ease * kept)):
+                seen.append(
+                    compare(baseline, outcomes("b", random.binomial(trials[1], chances), trials[1]), GateSpec())
+                )
+        for change in (comparison.verdict for comparison in same + worse):
+            assert (
+                (change.ci[0] <= 0 <= change.ci[1]) == (change.p_value > 0.05) == (change.reading not in BEYOND_NOISE)
+            )
+        blocks.append(np.mean([comparison.decision == "block" for comparison in same]))
+        covered += [
+            np.mean([one.verdict.ci[0] <= truth <= one.verdict.ci[1] for one in seen])
+            for seen, truth in ((same, 0), (worse, -0.1 * rate))
+        ]
+    print(f"{cases} cases, {trials} trials: {max(blocks):.1%} false blocks, {min(covered):.1%} covered, at worst")
+    assert (max(blocks) <= 0.05, min(covered) >= 0.93) == (True, True)
+
+
+BEYOND_NOISE = ("improved", "regressed")
+
+
+def test_a_drop_that_repeats_blocks_however_few_the_cases_and_one_that_cannot_be_tested_says_so():
+    repeated = compare(outcomes("a", [20] * 5, 20), outcomes("b", [0] * 5, 20), GateSpec())
+    assert (repeated.decision, repeated.verdict.reading, repeated.verdict.basis) == ("block", "regressed", "trials")
+    once = compare(outcomes("a", [1] * 5), outcomes("b", [0] * 5), GateSpec())
+    assert (once.decision, once.verdict.reading, once.smallest_detectable_drop) == (
+        "inconclusive",
+        "too_few_cases",
+        None,
+    )
+    assert "noise" not in once.reasons[0]
+
+
+@pytest.mark.parametrize("mean", [0.0, -0.05])
+def test_the_sequential_tests_keep_their_level_however_long_they_look(mean):
+    random, values = (
+        np.random.default_rng(0),
+        np.repeat([-1.0, 0, 1], [100 - int(1000 * mean), 800 + int(1000 * mean), 100]),
+    )
+    orders = [random.permutation(values)[:900] for _ in range(400)]
+    assert np.mean([Draw(order, -1, 1, 0, 1000).p_all_above(mean) <= 0.05 for order in orders]) <= 0.05
+    intervals = [Draw(order[:200], -1, 1, 0, 1000).interval(0.05) for order in orders[:100]]
+    assert np.mean([low <= mean <= high for low, high in intervals]) >= 0.95
 
 
 def test_the_smallest_detectable_drop_is_caught_about_four_times_in_five():

@@ -1,6 +1,5 @@
 """`everdict eval`: a harness over a suite's dataset, to its scorecard."""
 
-import logging
 from dataclasses import replace
 
 from everdict_dagster.harnesses.protocol import opening
@@ -8,6 +7,7 @@ from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.operations.build.harnesses import build_agent, default_harness
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation.budget import raise_refusals
+from everdict_dagster.operations.evaluation.extending import Extending
 from everdict_dagster.operations.evaluation.finish import finish
 from everdict_dagster.operations.evaluation.intake import store_recorded
 from everdict_dagster.operations.evaluation.pipeline import fill
@@ -33,20 +33,33 @@ def evaluate(
     subset: Subset | None,
     fresh: bool,
     baseline: str | None,
+    stop_early: bool | None = None,
+    promote: bool = False,
 ) -> Scorecard:
     agent = build_agent(context, harness or default_harness(context, suite, name))
     agent.start()
-    plan = make_plan(context, suite, evaluations=[name], agent=agent, baseline=baseline, fresh=fresh)
+    plan = make_plan(
+        context,
+        suite,
+        evaluations=[name],
+        agent=agent,
+        baseline=baseline,
+        fresh=fresh,
+        stop_early=stop_early,
+        promote=promote,
+    )
     plan.prepare(plan.judges)
     return complete(plan, begin_evaluation(plan, name=name, subset=subset))
 
 
 def complete(plan: Plan, evaluation: Evaluation) -> Scorecard:
     """All that it lacks, and then its scorecard."""
-    if not fill(plan, [evaluation], plan.judges_of(evaluation)) and plan.agent:
-        logging.getLogger(__name__).info("%s was resumed: it was complete, so nothing ran.", evaluation.name)
-    raise_refusals(plan.agent.refusers if plan.agent else [])
     score_recorded_outputs(plan, evaluation)
+    if plan.agent:
+        evaluation = Extending(plan, evaluation).run()
+        raise_refusals(plan.agent.refusers)
+    else:
+        fill(plan, [evaluation], plan.judges_of(evaluation))
     scorecard = finish(plan, evaluation)
     raise_refusals((judge.model for judge in plan.every_judge), scorecard)
     return scorecard
@@ -57,7 +70,7 @@ def score_recorded_outputs(plan: Plan, evaluation: Evaluation) -> None:
     store, judged_set, name = plan.context.store, evaluation.judged_set, baselines.recorded_name(evaluation)
     if not (judged_set and name):
         return
-    plan = replace(plan, agent=None, baseline=name, fresh=False)
+    plan = replace(plan, agent=None, baseline=name, fresh=False, promote=False)
     recorded = store.find(evaluation.suite, name)
     if recorded is None or store.scorecard(evaluation.suite, name) is None:
         runs = [

@@ -21,12 +21,17 @@ from everdict_dagster.records.specs.project import SuiteSpec
 
 def finish(plan: Plan, evaluation: Evaluation) -> Scorecard:
     """Its scorecard, gated against a baseline that has the same built-in judges."""
+    update_baseline(plan, evaluation)
+    return plan.finish(evaluation)
+
+
+def update_baseline(plan: Plan, evaluation: Evaluation) -> None:
     context, suite = plan.context, plan.suite
     chosen = baselines.chosen_for(context, evaluation, plan.baseline)
     is_gated = chosen or suite.is_gated or evaluation.judged_set
     name = baselines.name_of(context, suite, evaluation, chosen) if is_gated else None
     if name and name != evaluation.name and (baseline := context.store.find(suite.id, name)):
-        free = replace(plan, agent=None, baseline=None, fresh=False)
+        free = replace(plan, agent=None, baseline=None, fresh=False, promote=False, stop_early=False)
         scored = _score_for_free(free, baseline, {judge.digest for judge in plan.refs_of(evaluation)})
         # The suite's baseline is exported by its scorecard. Any other keeps the decision that it got.
         if scored and plan.by_own_judges and name == baselines.name_of(context, suite, baseline):
@@ -34,7 +39,6 @@ def finish(plan: Plan, evaluation: Evaluation) -> Scorecard:
                 is_scored = reader.is_scored()
             if is_scored:
                 free.finish(baseline)
-    return plan.finish(evaluation)
 
 
 def compare_alike(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:

@@ -8,6 +8,7 @@ from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.extents import trials_by_case
 from everdict_dagster.store.work import WHOLE, Shard
 
 
@@ -44,9 +45,10 @@ def _trials(plan: Plan, evaluation: Evaluation, shard: Shard) -> set[tuple[int, 
     assert evaluation.dataset is not None
     tags = dict(plan.context.store.case_tags(evaluation.dataset.digest))
     chosen = set(datasets.select(tags, evaluation.subset)) if evaluation.subset else tags
+    trials = trials_by_case(evaluation.name, list(tags), evaluation.extent)
     return {
         (position, trial)
         for position, case_id in enumerate(tags)
-        for trial in range(evaluation.trials)
+        for trial in range(trials[position])
         if case_id in chosen and shard.has(position, trial)
     }

@@ -135,10 +135,9 @@ class _Pipeline:
         return f"Judging with {judging}"
 
     def _share_paces(self, judges: list[Judge]) -> None:
-        paces: dict[object, Pace] = {}
         agents_models = self.plan.agent.models if self.plan.agent else []
         for model in filter(None, [*agents_models, *(judge.model for judge in judges)]):
-            model.pace = paces.setdefault(model.endpoint, Pace(self.plan.suite.concurrency))
+            model.pace = self.plan.paces.setdefault(model.endpoint, Pace(self.plan.suite.concurrency))
             if self.trials:  # or an import would hold up the agent's runs, and count in their times
                 model.warm_up()
 
@@ -189,7 +188,8 @@ class _Pipeline:
         for position, case in enumerate(self.plan.context.store.cases(evaluation.dataset.digest)):
             if self.failure or job.lacks_budget:
                 return
-            yield from ((position, case, trial) for trial in range(evaluation.trials) if (position, trial) in missing)
+            trials = range(evaluation.trials + 1)  # some cases may have one more
+            yield from ((position, case, trial) for trial in trials if (position, trial) in missing)
 
     async def _feed_stored_runs(self) -> None:
         for job in self.jobs:

@@ -14,6 +14,7 @@ from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
 from everdict_dagster.operations.results.scorecard import finish_scorecard
 from everdict_dagster.providers.model import Model
+from everdict_dagster.providers.pace import Pace
 from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.evaluations import Evaluation
@@ -49,6 +50,10 @@ class Plan:
     """Chosen by the caller, over the suite's."""
     fresh: bool
     backfill: Backfill | None
+    stop_early: bool = False
+    promote: bool = False
+    """The evaluation is made as the suite's next baseline."""
+    paces: dict[object, Pace] = field(default_factory=dict)
     _prepared: list[Judge] = field(default_factory=list)
 
     @property
@@ -102,6 +107,12 @@ class Plan:
     def check_new(self, header: Evaluation, case_ids: Collection[str] | None = None) -> None:
         """A gate that names what cannot be there would block whatever the agent did."""
         self._check_header(header)
+        if self.promote:
+            if self.baseline:
+                raise InputError(
+                    "An evaluation that is to be the baseline is compared with none. Leave --baseline out."
+                )
+            baselines.check_promotable(self.suite, header)
         _check_gated_metrics(self, self.refs_of(header))
         if case_ids is not None and self.suite.gate:
             _check_critical(self, header, [case for case in self.suite.gate.critical if case not in case_ids], case_ids)
@@ -118,7 +129,13 @@ class Plan:
             self._refresh_own(evaluation)
         judges = self.refs_of(evaluation)
         return finish_scorecard(
-            self.context, self.suite, evaluation, judges, baseline=self.baseline, own=self.by_own_judges
+            self.context,
+            self.suite,
+            evaluation,
+            judges,
+            baseline=self.baseline,
+            own=self.by_own_judges,
+            promote=self.promote,
         )
 
     def _refresh_own(self, evaluation: Evaluation) -> None:
@@ -140,6 +157,8 @@ def make_plan(
     baseline: str | None = None,
     fresh: bool = False,
     backfill: Backfill | None = None,
+    stop_early: bool | None = None,
+    promote: bool = False,
 ) -> Plan:
     """Every interface comes through here, so all refuse the same mistakes before anything is paid for.
 
@@ -159,7 +178,11 @@ def make_plan(
         judges.append(judge)
         entries += used
     own = not other_judges or [judge.ref for judge in judges] == judge_refs(context, suite.judges)
-    plan = Plan(context, suite, agent, judges, build_graders(context, suite), own, entries, baseline, fresh, backfill)
+    stop_early = (suite.policy.stop_early if stop_early is None else stop_early) and own and not promote
+    if stop_early and not suite.is_gated:  # only a gate can say when to stop
+        suite = suite.replace(gate=suite.policy, trials=suite.trials or 1)
+    graders = build_graders(context, suite)
+    plan = Plan(context, suite, agent, judges, graders, own, entries, baseline, fresh, backfill, stop_early, promote)
     context.store.registry.check(entries)
     _check_priced(plan, [*(agent.models if agent else ()), *(judge.model for judge in judges)])
     baselines.check_usable(context, suite, baseline, making=evaluations)

@@ -5,6 +5,7 @@ from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation.opened_files import OpenedFiles
 from everdict_dagster.operations.evaluation.plan import Plan
+from everdict_dagster.operations.results import baselines
 from everdict_dagster.records.data.evaluations import Evaluation, Subset, now
 from everdict_dagster.records.data.runs import Run, new_id
 from everdict_dagster.store import owners
@@ -23,8 +24,9 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
             suite=suite.id,
             name=name or f"{agent.ref}@{now():%Y%m%d-%H%M%S}-{new_id()[:4]}",
             cases=cases,
-            runs=cases * suite.trials,
-            trials=suite.trials,
+            runs=cases * suite.first_trials,
+            trials=suite.first_trials,
+            auto_trials=suite.has_auto_trials,
             dataset=dataset.ref,
             harness=agent.ref,
             user=agent.user.digest if agent.user else None,
@@ -32,7 +34,7 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
             recorded=[] if directions is None else [plan.graders.ref.replace(directions=directions)],
             started_by=None if name else owners.this_process(),
         )
-        header = header if name else _abandoned(plan.context, header) or header
+        header = header if name else _stopped_early(plan, header) or _abandoned(plan.context, header) or header
         if store.check_resumes(header):
             OpenedFiles(plan.context, header).check_unchanged()
         store.registry.check([dataset.entry])
@@ -47,6 +49,14 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
     return store.begin(header)
 
 
+def _stopped_early(plan: Plan, header: Evaluation) -> Evaluation | None:
+    """The same command without the flag completes the one that it has just made."""
+    for last in plan.context.store.evaluations(header.suite, last=1):
+        if last.stopped_early and last.started_by and not plan.stop_early and not last.differences(header):
+            return None if OpenedFiles(plan.context, last).changed() else last
+    return None
+
+
 def _abandoned(context: Context, header: Evaluation) -> Evaluation | None:
     """The same unnamed evaluation, left without a scorecard by this process or by one that has gone."""
     for earlier in reversed(context.store.evaluations(header.suite, last=_RECENT_EVALUATIONS)):
@@ -54,7 +64,7 @@ def _abandoned(context: Context, header: Evaluation) -> Evaluation | None:
             earlier.started_by
             and not earlier.differences(header)
             and (earlier.started_by == header.started_by or owners.is_gone(earlier.started_by))
-            and context.store.scorecard(earlier.suite, earlier.name) is None
+            and not baselines.is_finished(context, earlier)
             and not OpenedFiles(context, earlier).changed()
         ):
             return earlier

@@ -11,6 +11,7 @@ from everdict_dagster.operations.build.judges import judge_refs, kind_of
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation.budget import raise_refusals
 from everdict_dagster.operations.evaluation.evaluate import score_recorded_outputs
+from everdict_dagster.operations.evaluation.extending import Extending
 from everdict_dagster.operations.evaluation.finish import finish
 from everdict_dagster.operations.evaluation.imports import bring_in
 from everdict_dagster.operations.evaluation.pipeline import fill
@@ -83,7 +84,7 @@ class Steps:
         def is_news(card: Scorecard) -> bool:
             earlier = next(self._store.scorecard_history(self.suite.id, card.evaluation, before=seen), None)
             known = earlier.gate.decision if earlier and earlier.gate else None
-            return card.gate is not None and card.gate.decision not in ("pass", known)
+            return card.gate is not None and card.gate.is_red and card.gate.decision != known
 
         return list(filter(is_news, cards)), count
 
@@ -108,6 +109,10 @@ class Steps:
 
     def run(self, name: str, choice: Choice, shard: Shard = WHOLE, arrival: Arrival | None = None) -> None:
         """The runs of the key's harness, or of a file that has arrived. Each is judged as it ends."""
+        if self.suite.policy.stop_early:  # which needs every verdict as it goes, so one step does all
+            if shard.number:
+                return
+            shard = WHOLE
         stored = self._store.find(self.suite.id, name)
         is_import = arrival or (stored and stored.import_digest)
         agent = None if is_import else build_agent(self._context, default_harness(self._context, self.suite, name))
@@ -120,7 +125,12 @@ class Steps:
         elif agent:
             stored = begin_evaluation(plan, name=name, subset=stored.subset if stored else None)
         assert stored is not None
-        self._fill(plan, [stored], [plan.graders, *filter(_joins_other_steps, following)], shard)
+        joining = list(filter(_joins_other_steps, following))
+        if agent and shard == WHOLE and (plan.stop_early or joining == plan.judges):
+            score_recorded_outputs(plan, stored)
+            Extending(plan, stored).run()
+        else:
+            self._fill(plan, [stored], [plan.graders, *joining], shard)
         # A judge's own step says whether its provider refused it.
         raise_refusals([*(plan.agent.refusers if plan.agent else ()), plan.graders.model])
 
@@ -144,6 +154,15 @@ class Steps:
         count = self._fill(plan, list(map(self._evaluation, names)), together if leads else [own], shard)
         raise_refusals([own.model])
         return count
+
+    def add_trials(self, name: str, versions: Sequence[str]) -> None:
+        """Where judges had steps of their own, only now is it known whether more trials would decide anything."""
+        plan, evaluation = self._plan([name], versions), self._evaluation(name)
+        score_recorded_outputs(plan, evaluation)
+        if Extending(plan, evaluation).next_extent():
+            agent = build_agent(self._context, default_harness(self._context, self.suite, name))
+            plan = self._plan([name], versions, agent=agent)
+            Extending(plan, begin_evaluation(plan, name=name, subset=evaluation.subset)).run()
 
     def scores(self, name: str, reference: str) -> Scorecard:
         """A scorecard of this one judge. It is not stored."""

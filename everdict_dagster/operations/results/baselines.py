@@ -1,6 +1,7 @@
 """The baseline: which one it is, promoting another, and carrying it as a file."""
 
 import os
+import warnings
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 
 from everdict_dagster.importers.text import read_text
 from everdict_dagster.operations.context import Context
-from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.outcomes import BASELINE_FORMAT, BaselineFile, Outcomes
@@ -71,12 +72,23 @@ def check_usable(context: Context, suite: SuiteSpec, chosen: str | None, making:
 def _whole(evaluation: Evaluation) -> Evaluation:
     if evaluation.subset:
         raise InputError(f"{evaluation.name!r} ran a subset of the cases, so it cannot be a baseline.")
+    if evaluation.stopped_early:
+        raise InputError(f"{evaluation.name!r} stopped early, so it cannot be a baseline. Resume it to complete it.")
     return evaluation
 
 
+def is_finished(context: Context, evaluation: Evaluation) -> bool:
+    """It has a scorecard, and has been given no more runs since."""
+    card = context.store.scorecard(evaluation.suite, evaluation.name)
+    return card is not None and card.runs == evaluation.runs
+
+
 def _require_finished(context: Context, evaluation: Evaluation) -> None:
-    if next(context.store.scorecards_by_any_judges(evaluation.suite, evaluation.name), None) is None:
+    card = next(context.store.scorecards_by_any_judges(evaluation.suite, evaluation.name), None)
+    if card is None or card.runs != evaluation.runs:
         raise _unfinished(evaluation)
+    if card.unfit:
+        raise InputError(f"{evaluation.name!r} cannot be a baseline. {card.unfit}")
 
 
 def _unfinished(evaluation: Evaluation) -> InputError:
@@ -106,29 +118,42 @@ def changing(context: Context, suite: str) -> AbstractContextManager[object]:
     return context.store.work(suite).claiming([claim("baseline")])
 
 
-def promote(context: Context, suite: SuiteSpec, name: str) -> None:
-    evaluation = _whole(context.store.evaluation(suite.id, name))
-    if suite.baseline not in (None, name):
+def check_promotable(suite: SuiteSpec, evaluation: Evaluation) -> None:
+    _whole(evaluation)
+    if suite.baseline not in (None, evaluation.name):
         raise InputError(
             f"The suite {suite.id!r} sets `baseline: {suite.baseline}`, which wins. Change or remove that."
         )
+
+
+def promote(context: Context, suite: SuiteSpec, name: str) -> None:
+    evaluation = context.store.evaluation(suite.id, name)
+    check_promotable(suite, evaluation)
     with changing(context, suite.id):
-        if context.store.scorecard(suite.id, context.store.evaluation(suite.id, name).name) is None:
+        if not is_finished(context, context.store.evaluation(suite.id, name)):
             raise _unfinished(evaluation)
+        if why := outcomes_of(context, suite, evaluation).why_unfit:
+            raise InputError(f"{name!r} cannot be a baseline. {why}")
         context.store.pin_baseline(suite.id, name, promoted=True)
+    if evaluation.auto_trials and evaluation.runs == evaluation.cases:
+        problem = f"{name!r} has one trial of each case, and a baseline is never added to."
+        advice = f"If the agent is flaky, `everdict eval {suite.id} --promote` makes a steadier one."
+        warnings.warn(f"{problem} {advice}", EverdictWarning, stacklevel=1)
 
 
-def pin_if_due(context: Context, suite: SuiteSpec, fit: Evaluation) -> None:
-    """The first evaluation that is fit to be one is pinned, and after it only a judged set's newer outputs."""
+def pin_if_due(context: Context, suite: SuiteSpec, fit: Evaluation, *, promote: bool) -> None:
+    """The first evaluation that is fit to be one is pinned, and after it unasked only a judged set's newer outputs."""
 
     def is_due() -> bool:
+        if promote:
+            return context.store.baseline(suite.id, promoted_only=True) != fit.name
         pinned = context.store.baseline(suite.id)
         return pinned is None or (pinned != fit.name and name_of(context, suite.replace(baseline=None)) == fit.name)
 
     if is_due():
         with changing(context, suite.id):
             if is_due():
-                context.store.pin_baseline(suite.id, fit.name, promoted=False)
+                context.store.pin_baseline(suite.id, fit.name, promoted=promote)
 
 
 def export(context: Context, suite: SuiteSpec, name: str | None) -> BaselineFile:
@@ -136,7 +161,10 @@ def export(context: Context, suite: SuiteSpec, name: str | None) -> BaselineFile
     found = find(context, suite, chosen=name)
     if found is None:
         raise InputError(f"The suite {suite.id!r} has no baseline yet. Its first complete evaluation will be.")
-    return BaselineFile(outcomes=found if isinstance(found, Outcomes) else outcomes_of(context, suite, found))
+    outcomes = found if isinstance(found, Outcomes) else outcomes_of(context, suite, found)
+    if outcomes.why_unfit:
+        raise InputError(f"{outcomes.evaluation.name!r} cannot be a baseline. {outcomes.why_unfit}")
+    return BaselineFile(outcomes=outcomes)
 
 
 def _read_file(path: Path) -> Outcomes:

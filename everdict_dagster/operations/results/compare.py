@@ -1,5 +1,7 @@
 """`everdict compare`, and the difference between two versions of a judge."""
 
+import numpy as np
+
 from everdict_dagster.operations.build.judges import judge_refs
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
@@ -7,23 +9,27 @@ from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import JudgeRef, Score, ScoreRecord
 from everdict_dagster.records.results.comparisons import Comparison, Flip, JudgeDiff, JudgedTwice
-from everdict_dagster.records.results.outcomes import Outcomes
-from everdict_dagster.records.specs.project import GateSpec, SuiteSpec
+from everdict_dagster.records.results.outcomes import Outcomes, Tally
+from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.stats import gate
 
 
 def against_baseline(context: Context, suite: SuiteSpec, candidate: Outcomes, chosen: str | None) -> Comparison:
     found = baselines.find(context, suite, candidate.evaluation, chosen)
+    if found is None or (isinstance(found, Evaluation) and found.name == candidate.evaluation.name):
+        return gate.without_baseline(candidate, suite.policy, is_baseline=found is not None)
     if isinstance(found, Evaluation):
-        itself = found.name == candidate.evaluation.name
-        found = candidate if itself else baselines.outcomes_of(context, suite, found, like=candidate.judges)
-    return gate.compare(found, candidate, suite.gate or GateSpec())
+        found = baselines.outcomes_of(context, suite, found, like=candidate.judges)
+    return gate.compare(found, candidate, suite.policy)
 
 
 def compare(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:
     """Under the candidate's judges, or failing that the baseline's."""
     evaluation = context.store.evaluation(suite.id, candidate)
-    comparison = against_baseline(context, suite, baselines.outcomes_of(context, suite, evaluation), baseline)
+    outcomes = baselines.outcomes_of(context, suite, evaluation)
+    if baseline == candidate:
+        return gate.compare(outcomes, outcomes, suite.policy)
+    comparison = against_baseline(context, suite, outcomes, baseline)
     if comparison.decision == "not_comparable" and (card := context.store.scorecard(suite.id, baseline)):
         alike = baselines.outcomes_of(context, suite, evaluation, like=card.judges)
         if alike.judges == card.judges:
@@ -52,8 +58,8 @@ def judge_diff(context: Context, suite: SuiteSpec, before: str, after: str) -> J
         if pairs:
             figures[evaluation.name] = (
                 len(pairs),
-                _figure([pair[1] for pair in pairs]),
-                _figure([pair[2] for pair in pairs]),
+                _figure([(case_id, was) for (case_id, _), was, _ in pairs]),
+                _figure([(case_id, now) for (case_id, _), _, now in pairs]),
             )
         flips += [
             Flip(
@@ -99,5 +105,9 @@ def overall_scores(context: Context, evaluation: Evaluation, judge: JudgeRef) ->
     return [one for one in records if one.score.metric == judge.metric and one.score.status == "measured"]
 
 
-def _figure(scores: list[Score]) -> float:
-    return sum((score.value or 0) if score.passed is None else score.passed for score in scores) / len(scores)
+def _figure(scores: list[tuple[str, Score]]) -> float:
+    """The pass rate, else the mean, of scores that each come with their case."""
+    cases = np.unique([case_id for case_id, _ in scores], return_inverse=True)[1]
+    values = [(score.value or 0) if score.passed is None else score.passed for _, score in scores]
+    runs = np.bincount(cases).astype(float)
+    return Tally(np.bincount(cases, np.array(values, float)).astype(float), runs, runs).mean or 0.0

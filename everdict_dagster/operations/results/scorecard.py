@@ -38,14 +38,17 @@ def finish_scorecard(
     *,
     baseline: str | None,
     own: bool,
+    promote: bool = False,
 ) -> Scorecard:
     """One that is not by the suite's `own` judges is kept aside, and pins nothing."""
     baseline = baselines.chosen_for(context, evaluation, baseline)
-    gated = bool(baseline or suite.is_gated or evaluation.judged_set)
+    gated = bool(baseline or suite.is_gated or evaluation.judged_set or evaluation.stopped_early)
     card, outcomes = compute_scorecard(context, suite, evaluation, judges, to_compare=gated)
-    policy = suite.gate or GateSpec()
+    policy = suite.policy
     if own and _is_complete(evaluation, card, policy):
-        baselines.pin_if_due(context, suite, evaluation)
+        baselines.pin_if_due(context, suite, evaluation, promote=promote)
+    elif promote:
+        card = card.replace(unfit=card.unfit or "Too many of its results are missing for it to be the baseline.")
     if gated:
         gate = against_baseline(context, suite, outcomes, baseline)
         card = card.replace(gate=gate, gate_policy=policy, chosen_baseline=baseline)
@@ -53,11 +56,10 @@ def finish_scorecard(
 
 
 def _is_complete(evaluation: Evaluation, card: Scorecard, policy: GateSpec) -> bool:
-    """Fit to be the first baseline. Against an agent that mostly crashed, nothing could ever be a regression."""
-    crashed = sum(problem.count for problem in card.problems if (problem.source, problem.reason) == ("agent", "failed"))
+    """Fit to be pinned as the baseline."""
     unscored = sum(problem.count for problem in card.problems if problem.reason in ("grader_error", "grader_timeout"))
     lacking = max(card.pending, unscored) / card.runs + evaluation.absent / (card.cases + evaluation.absent)
-    return not evaluation.subset and lacking <= policy.max_missing_fraction and crashed <= card.runs / 2
+    return not (evaluation.is_partial or card.unfit) and lacking <= policy.max_missing_fraction
 
 
 def read_scorecard(context: Context, suite: str, name: str, judge: str | None = None) -> Scorecard:

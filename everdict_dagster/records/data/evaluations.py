@@ -10,6 +10,7 @@ from pydantic import Field
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import fingerprint
 from everdict_dagster.records.base.record import Record
+from everdict_dagster.records.data.extents import AddedTrials, EarlyStop, Extent
 from everdict_dagster.records.data.scores import JudgeRef
 
 
@@ -81,7 +82,41 @@ class Evaluation(Record):
     """The scores that came with an import, and the graders of its cases."""
     started_by: str | None = None
     """The process that began it, if nobody named it: the same command resumes it once that process is gone."""
+    auto_trials: bool = False
     created_at: datetime = Field(default_factory=now)
+    # These follow from its extents, as `cases`, `runs` and `trials` then do.
+    last_extent: Extent | None = None
+    stopped_early: EarlyStop | None = None
+    added_trials: list[AddedTrials] = Field(default_factory=list)
+
+    def with_extents(self, extents: Sequence[Extent]) -> Self:
+        """From the header as it was stored, and all that was decided since, in order."""
+        if not extents:
+            return self
+        last, added, runs = extents[-1], [], self.runs
+        for extent in extents:
+            before, runs = runs, self.cases * extent.trials + extent.probed
+            # A refusal to add any no longer matters once some have been.
+            if extent.reason and (runs > before or extent is last):
+                added.append(AddedTrials(runs=runs - before, reason=extent.reason))
+        cases = last.taken or self.cases
+        return self.replace(
+            cases=cases,
+            runs=cases * last.trials + last.probed,
+            trials=last.trials,
+            last_extent=last,
+            stopped_early=EarlyStop(taken=last.taken, of=self.cases, first=last.first) if last.taken else None,
+            added_trials=added,
+        )
+
+    @property
+    def extent(self) -> Extent:
+        return self.last_extent or Extent(trials=self.trials)
+
+    @property
+    def is_partial(self) -> bool:
+        """It left cases out on purpose, and so is never a baseline."""
+        return bool(self.subset or self.stopped_early)
 
     @property
     def judged_set(self) -> DatasetRef | None:
@@ -105,6 +140,10 @@ class Evaluation(Record):
         mine, theirs = self._frozen(), other._frozen()
         return [what for what in mine if mine[what] != theirs[what]]
 
+    @property
+    def _trials_asked(self) -> int:
+        return 1 if self.auto_trials else self.trials
+
     def _frozen(self) -> dict[str, object]:
         return {
             "the dataset": self.dataset and self.dataset.digest,
@@ -112,7 +151,7 @@ class Evaluation(Record):
             "the agent's source": self.harness and self.harness.source_digest,
             "the git revision": self.harness and self.harness.git_tree,
             "the simulated user": self.user,
-            "the number of trials": None if self.import_digest else self.trials,
+            "the number of trials": None if self.import_digest else self._trials_asked,
             "the subset of cases": self.subset,
             "the imported content": self.import_digest,
         }

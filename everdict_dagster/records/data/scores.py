@@ -51,6 +51,8 @@ class JudgeRef(Record):
     """Of the metrics that differ from `direction`."""
     roles: dict[str, Role] = Field(default_factory=dict)
     """Of the metrics that a gate holds to more than any other."""
+    is_pooled: bool = False
+    """Its metrics are ratios of sums over all runs, and not means over cases."""
 
     @model_validator(mode="before")
     @classmethod
@@ -60,7 +62,7 @@ class JudgeRef(Record):
             [stored.get(key) for key in ("roles", "kind", "givesVerdict", "unbounded")] if type(stored) is dict else []
         )
         if traits == [None, "builtin", False, False]:
-            return stored | {"roles": judged_items_roles(f"judge:{stored['id']}")}
+            return stored | {"roles": judged_items_roles(f"judge:{stored['id']}"), "isPooled": True}
         return stored
 
     @property

@@ -7,8 +7,11 @@ from pydantic import Field
 from everdict_dagster.records.base.record import Interval, Record
 from everdict_dagster.records.data.scores import Direction
 
-Decision: TypeAlias = Literal["pass", "inconclusive", "blocked_missing", "block", "not_comparable"]
-Reading: TypeAlias = Literal["improved", "regressed", "changed", "within_noise", "incomplete", "unmeasured"]
+Decision: TypeAlias = Literal["pass", "inconclusive", "blocked_missing", "block", "not_comparable", "no_baseline"]
+Reading: TypeAlias = Literal[
+    "improved", "regressed", "changed", "within_noise", "too_few_cases", "incomplete", "unmeasured"
+]
+Basis: TypeAlias = Literal["cases", "trials", "sequence"]
 
 
 class Difference(Record):
@@ -26,7 +29,9 @@ class Difference(Record):
     ci: Interval | None = None
     p_value: float | None = None
     adjusted_p_value: float | None = None
-    """By Holm's method, for the number of metrics."""
+    """The one that the reading rests on: by Holm's method, for all but the verdict."""
+    basis: Basis | None = None
+    """The test: over the cases, over the trials of these cases, or over the sequence of one that stopped early."""
     reading: Reading = "unmeasured"
     cases_up: int = 0
     cases_down: int = 0
@@ -40,12 +45,18 @@ class Comparison(Record):
     decision: Decision
     reasons: list[str]
     verdict: Difference
+    alpha: float = 0.05
+    """The intervals cover 1 - alpha, and hold 0 exactly where the reading is not beyond noise."""
     broke: list[str] = Field(default_factory=list)
     fixed: list[str] = Field(default_factory=list)
     missing: list[str] = Field(default_factory=list)
     new: list[str] = Field(default_factory=list)
     metrics: list[Difference] = Field(default_factory=list)
     smallest_detectable_drop: float | None = None
+
+    @property
+    def is_red(self) -> bool:
+        return self.decision not in ("pass", "no_baseline")
 
 
 class Flip(Record):

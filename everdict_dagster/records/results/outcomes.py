@@ -1,7 +1,8 @@
 """An evaluation's results summed by case: all that a scorecard or a comparison is computed from."""
 
 from collections.abc import Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
@@ -23,14 +24,39 @@ Floats: TypeAlias = Annotated[
 
 @dataclass(frozen=True)
 class Tally:
-    """One figure's sums for each case. Its mean is `total / weight`; weight 0 means not measured."""
+    """One figure's sums for each case; weight 0 means not measured. This is where its mean is defined."""
 
     total: Floats
     weight: Floats
+    trials: Floats | None = None
+    """How many runs each sum is over. By default one."""
+    is_pooled: bool = False
+    """It is the ratio of the sums over all runs, as Kindgi defines those of judged sets."""
+
+    @property
+    def values(self) -> Floats:
+        """NaN where it was not measured."""
+        values: Floats = np.divide(
+            self.total, self.weight, out=np.full(len(self.weight), np.nan), where=self.weight > 0
+        )
+        return values
+
+    @property
+    def trial_counts(self) -> Floats:
+        return (self.weight > 0).astype(float) if self.trials is None else self.trials
+
+    @property
+    def case_weights(self) -> Floats:
+        """A case counts as much as its scores weigh on average, however many trials it has."""
+        return self.weight if self.is_pooled else self.weight / np.maximum(self.trial_counts, 1)
 
     @property
     def mean(self) -> float | None:
-        return float(self.total.sum() / self.weight.sum()) if self.weight.any() else None
+        weights = self.case_weights
+        return float(np.nan_to_num(self.values) @ weights / weights.sum()) if weights.any() else None
+
+    def of(self, cases: slice | list[int]) -> "Tally":
+        return Tally(self.total[cases], self.weight[cases], self.trial_counts[cases], self.is_pooled)
 
 
 @dataclass(frozen=True)
@@ -47,6 +73,9 @@ class MetricOutcome:
     """Every value is 0 or 1."""
     unbounded: bool = False
     labels: dict[str, int] = field(default_factory=dict)
+    pass_rate: float | None = None
+    varying: int = 0
+    """The cases whose trials differ in it."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +106,37 @@ class Outcomes:
     """Each tag's cases, by position."""
     tagged_trials: Annotated[dict[str, Verdicts], Field(exclude=True)] = field(default_factory=dict)
     """For a tag that only some trials of a case have: those trials, in the order of its cases. For slices only."""
+    crashed: int = 0
+    """Runs that the agent failed."""
+    spoiled: int = 0
+    """Runs that the infrastructure or a provider did."""
+    silent: list[JudgeRef] = field(default_factory=list)
+    """The judges that measured nothing."""
+    failure_weight: float | None = 1.0
+    """A failure needs one voter and a pass all, so where voters are unmeasured, too many of the decided runs are
+    failures. This weight makes up for that. It is None if nothing shows how the undecided runs would have gone."""
+
+    @cached_property
+    def verdict(self) -> Tally:
+        return self.tally_of(self.passed, self.failed)
+
+    def tally_of(self, passed: Floats, failed: Floats) -> Tally:
+        decided = passed + failed
+        if self.failure_weight is None:
+            return Tally(0 * decided, 0 * decided, 0 * decided)
+        return Tally(passed, passed + self.failure_weight * failed, decided)
 
     @property
-    def verdict(self) -> Tally:
-        return Tally(self.passed, self.passed + self.failed)
+    def why_unfit(self) -> str | None:
+        """Why nothing can be decided on it, or against it."""
+        runs = self.evaluation.runs
+        if 2 * (lost := self.crashed + self.spoiled) > runs:
+            what = "failed" if self.crashed > self.spoiled else "could not be run"
+            return f"The agent {what} in {lost:,} of {runs:,} runs."
+        needed = (
+            self.silent if len(self.silent) == len(self.judges) else [one for one in self.silent if one in self.voters]
+        )
+        return f"Nothing was measured by {', '.join(judge.id for judge in needed)}." if needed else None
 
 
 class BaselineFile(Record):
@@ -100,4 +156,15 @@ class BaselineFile(Record):
         ]
         if any(len(column) != len(whole.case_ids) for column in (*columns, *(tally.weight for tally in tallies))):
             raise ValueError("its lists differ in length")
+        for metrics in (whole.metrics, whole.measures):
+            metrics |= {name: _with_trials(name, metric, whole) for name, metric in metrics.items()}
         return self
+
+
+def _with_trials(name: str, metric: MetricOutcome, whole: Outcomes) -> MetricOutcome:
+    """The first release did not write them. They are the weights, unless its scores had weights of their own."""
+    if (tally := metric.tally).trials is not None:
+        return metric
+    trials = tally.weight if tally.weight.sum() == metric.count else whole.runs * (tally.weight > 0)
+    is_pooled = any(judge.is_pooled and f"{name}:".startswith(f"{judge.metric}:") for judge in whole.judges)
+    return replace(metric, tally=replace(tally, trials=trials, is_pooled=is_pooled))

@@ -1,17 +1,20 @@
 """A scorecard: an evaluation's summary, and what it was made from."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 from pydantic import Field
 
 from everdict_dagster.records.base.record import Interval, Record
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation, HarnessRef, Subset, now
+from everdict_dagster.records.data.extents import AddedTrials, EarlyStop
 from everdict_dagster.records.data.scores import Direction, JudgeRef
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.results.calibration import CorrectedRate
 from everdict_dagster.records.results.comparisons import Comparison, Decision
 from everdict_dagster.records.specs.project import GateSpec
+
+Status: TypeAlias = Literal["complete", "pending", "stopped_early", "unfinished"]
 
 
 class VerdictSummary(Record):
@@ -41,7 +44,7 @@ class MetricSummary(Record):
 
 
 class TrialSummary(Record):
-    """Each mapping is by k, over the cases that have at least k verdicts."""
+    """Each mapping is by k, over all decided cases. `cases_at_k` says how many have k verdicts."""
 
     pass_at_k: dict[str, float]
     pass_pow_k: dict[str, float]
@@ -119,6 +122,10 @@ class Scorecard(Record):
     """The overall metrics that decided the verdicts."""
     cut_off: int = 0
     """Runs in which a reply of the agent's was cut off by length. They are judged as they stand."""
+    unfit: str | None = None
+    """Why nothing can be decided on it: it mostly crashed, or its judges measured nothing."""
+    stopped_early: EarlyStop | None = None
+    added_trials: list[AddedTrials] = Field(default_factory=list)
     worst_cases: list[WorstCase] = Field(default_factory=list)
     gate: Comparison | None = None
     gate_policy: GateSpec | None = None
@@ -140,7 +147,7 @@ class Listing(Record):
     harness: str | None
     cases: int
     runs: int
-    status: Literal["complete", "pending", "unfinished"]
+    status: Status
     verdict: VerdictSummary | None
     decision: Decision | None
     is_baseline: bool = False
@@ -154,11 +161,19 @@ class Listing(Record):
             harness=evaluation.harness and str(evaluation.harness),
             cases=evaluation.cases,
             runs=evaluation.runs,
-            status="unfinished" if scorecard is None else "pending" if scorecard.pending else "complete",
+            status=cls._status(evaluation, scorecard),
             verdict=scorecard and scorecard.verdict,
             decision=scorecard.gate.decision if scorecard and scorecard.gate else None,
             created_at=evaluation.created_at,
         )
+
+    @staticmethod
+    def _status(evaluation: Evaluation, scorecard: Scorecard | None) -> Status:
+        if scorecard is None or scorecard.runs != evaluation.runs:  # it has been taken further since
+            return "unfinished"
+        if scorecard.pending:
+            return "pending"
+        return "stopped_early" if scorecard.stopped_early else "complete"
 
 
 class Finding(Record):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
@@ -43,6 +43,9 @@ class GateSpec(Spec):
     floors: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = Field(default_factory=dict)
     metrics: list[Label] = Field(default_factory=list)
     """Besides the verdict, the metrics whose significant worsening blocks."""
+    max_trials: int = Field(default=4, ge=1, le=1000)
+    """Of each case, under `trials: auto`."""
+    stop_early: bool = False
 
 
 class ScheduleSpec(Spec):
@@ -110,7 +113,8 @@ class SuiteSpec(Spec):
     harnesses: list[Label] = Field(default_factory=list)
     judges: list[Label] = Field(default_factory=list)
     verdict: list[Label] | None = Field(default=None, min_length=1)
-    trials: int = Field(default=1, ge=1, le=1000)
+    trials: Annotated[int, Field(ge=1, le=1000)] | Literal["auto"] | None = None
+    """By default `auto` if the suite is gated, and else 1."""
     concurrency: int = Field(default=16, ge=1, le=4096)
     shards: int = Field(default=1, ge=1, le=256)
     budget: BudgetSpec | None = None
@@ -131,6 +135,18 @@ class SuiteSpec(Spec):
     @property
     def is_gated(self) -> bool:
         return (self.gate, self.baseline, self.schedule) != (None, None, None)
+
+    @property
+    def has_auto_trials(self) -> bool:
+        return self.trials == "auto" or (self.trials is None and self.is_gated)
+
+    @property
+    def first_trials(self) -> int:
+        return self.trials if isinstance(self.trials, int) else 1
+
+    @property
+    def policy(self) -> GateSpec:
+        return self.gate or GateSpec()
 
     @property
     def judge_ids(self) -> list[str]:

@@ -1,0 +1,182 @@
+"""`trials: auto`, `--stop-early` and `plan`."""
+
+from datetime import UTC, datetime
+
+import dagster as dg
+import pytest
+
+from everdict_dagster import build_definitions
+from everdict_dagster.records.base.errors import EverdictWarning, InputError
+from tests.support.dagster_runs import materialize
+from tests.support.samples import ECHO, MATCH, PASSES, builtin, code_judge, numbered_cases
+
+COUNTING = """
+    import collections, pathlib
+    from everdict_dagster import record_usage
+    calls = collections.Counter()
+    def answer(case):
+        record_usage("m", 1, 1, usd=0.01)
+        calls[n := int(case.task)] += 1
+        return "no" if eval(pathlib.Path(__file__).with_name("fails").read_text(), {"n": n, "call": calls[n]}) else n
+"""
+
+
+def agent(folder, cases, *judges, **settings):
+    """It fails where the expression in the file `fails` holds, of its case `n` and that case's `call` in all."""
+    folder.write("fails", "False")
+    return folder.agent(COUNTING, numbered_cases(cases)).suite(MATCH, *judges, **{"gate": {}} | settings).open()
+
+
+@pytest.mark.parametrize(
+    ("cases", "fails", "runs"),
+    [
+        (40, "False", 80),
+        (40, "n == call == 1", 160),
+        (6, "False", 24),
+        (300, "False", 400),
+        (300, "call == 1 and n % 2", 1200),
+    ],
+)
+def test_a_baseline_gets_more_trials_only_if_it_may_be_flaky(folder, cases, fails, runs):
+    project = agent(folder, cases)
+    folder.write("fails", fails)
+    card = project.evaluate("s", name="base")
+    assert (card.runs, card.pending, sum(added.runs for added in card.added_trials)) == (runs, 0, runs - cases)
+    assert folder.rows("SELECT runs, (SELECT count(*) FROM runs) FROM evaluations") == [(runs, runs)]
+    assert agent(folder, cases, gate={"maxTrials": 8}).evaluate("s", name="base").runs == runs
+
+
+def test_an_explicit_number_of_trials_is_kept(folder):
+    project = agent(folder, 6, trials=1)
+    assert project.evaluate("s").runs == 6
+    folder.write("fails", "n == 0")
+    card = project.evaluate("s")
+    assert (card.runs, card.gate.decision) == (6, "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("fails", "decision", "runs"), [("False", "pass", 40), ("n < 3 and call == 3", "pass", 80), ("n < 3", "block", 80)]
+)
+def test_an_inconclusive_night_gets_trials_until_it_is_clear(folder, fails, decision, runs):
+    agent(folder, 40).evaluate("s")
+    folder.write("fails", fails)
+    shown = folder.cli("eval", "s", "--name", "night", status=int(decision == "block")).out
+    card = folder.open().scorecard("s", "night")
+    assert (card.gate.decision, card.runs) == (decision, runs)
+    assert ("Added 40 runs. A drop of 7.5 points could have been flakiness." in shown) == (runs > 40)
+
+
+def test_one_case_of_six_that_stays_broken_blocks(folder):
+    (project := agent(folder, 6)).evaluate("s")
+    folder.write("fails", "n == 0")
+    assert "repeats across trials" in project.evaluate("s").gate.reasons[0]
+
+
+def test_trials_are_added_only_within_the_budget(folder):
+    agent(folder, 40).evaluate("s")
+    project = agent(folder, 40, budget={"usd": 0.7})
+    folder.write("fails", "n < 3")
+    card = project.evaluate("s", name="e")
+    assert (card.gate.decision, card.runs, "covers no further" in card.added_trials[0].reason) == (
+        "inconclusive",
+        40,
+        True,
+    )
+    card = folder.suite(MATCH, gate={}).open().evaluate("s", name="e")
+    assert (card.gate.decision, [added.runs for added in card.added_trials]) == ("block", [40])
+
+
+def test_a_promoted_night_is_not_added_to(folder):
+    project = agent(folder, 40)
+    for name in "ab":
+        project.evaluate("s", name=name)
+    with pytest.warns(EverdictWarning, match="--promote"):
+        project.promote_baseline("s", "b")
+    assert project.evaluate("s", name="b").runs == 40
+
+
+def test_a_clear_night_stops_early_is_no_baseline_and_can_be_completed(folder):
+    project = agent(folder, 500, trials=1, gate={"critical": ["c499"]})
+    assert project.evaluate("s", stop_early=True).stopped_early is None
+    card = folder.json("eval", "s", "--stop-early")
+    name, taken = card["evaluation"], card["stoppedEarly"]["taken"]
+    assert (card["gate"]["decision"], card["cases"], card["pending"], 60 < taken < 125) == ("pass", taken, 0, True)
+    ran = {case for (case,) in folder.rows(f"SELECT case_id FROM runs WHERE evaluation = '{name}'")}
+    assert (len(ran), "c499" in ran, max(int(case[1:]) for case in ran - {"c499"}) > 250) == (taken, True, True)
+    assert folder.json("list")[-1]["status"] == "stopped_early"
+    assert (
+        project.rejudge("s").scorecards[-1].decision
+        == project.compare("s", card["gate"]["baseline"], name).decision
+        == "pass"
+    )
+    with pytest.raises(InputError, match="stopped early"):
+        project.promote_baseline("s", name)
+    whole = folder.json("eval", "s")
+    assert (whole["evaluation"], whole["cases"], whole["stoppedEarly"]) == (name, 500, None)
+    assert folder.rows("SELECT count(*) FROM stored.runs") == [(1000,)]
+
+
+@pytest.mark.parametrize(
+    ("fails", "gate", "decision", "is_early"),
+    [
+        ("n % 3 == 0", {}, "block", True),
+        ("n == 7", {"critical": ["c7"]}, "block", True),
+        ("1 / 0", {}, "block", True),
+        ("False", {"floors": {"verdict": 0.5}}, "pass", True),
+        ("n == 299", {"floors": {"verdict": 1}}, "block", None),
+        ("n == 299", {"maxRegressions": 0}, "block", None),
+        ("False", {"metrics": ["agent:usd"]}, "pass", False),
+    ],
+)
+def test_what_the_gate_holds_to_still_holds_when_it_stops_early(folder, fails, gate, decision, is_early):
+    (project := agent(folder, 300, trials=1, gate=gate | {"stopEarly": True})).evaluate("s")
+    folder.write("fails", fails)
+    card = project.evaluate("s", name="night")
+    assert card.gate.decision == decision
+    assert is_early is None or (card.runs < 100) == is_early
+
+
+def test_a_dataset_that_lost_cases_is_run_whole(folder):
+    agent(folder, 300, trials=1).evaluate("s")
+    card = agent(folder, 250, trials=1).evaluate("s", stop_early=True)
+    assert (card.runs, card.gate.decision) == (250, "blocked_missing")
+
+
+@pytest.mark.parametrize(
+    ("cases", "settings", "judges", "fails", "runs"),
+    [
+        (40, {}, [], "n < 3", 80),
+        (40, {"shards": 2}, [code_judge(PASSES)], "n < 3", 80),
+        (300, {"shards": 2, "gate": {"stopEarly": True}}, [builtin("steps")], "True", 16),
+    ],
+)
+def test_both_work_through_a_dagster_schedule(folder, instance, cases, settings, judges, fails, runs):
+    project = agent(folder.configure(runtime="local"), cases, *judges, schedule={"cron": "0 3 * * *"}, **settings)
+    definitions, passed = build_definitions(project), []
+    for day in (1, 2):
+        night = datetime(2027, 1, day, 3, tzinfo=UTC)
+        with dg.build_schedule_context(instance, night, repository_def=definitions.get_repository_def()) as context:
+            [request] = definitions.resolve_schedule_def("s_schedule").evaluate_tick(context).run_requests
+        checks = materialize(definitions, instance, request.partition_key).get_asset_check_evaluations()
+        passed += [check.passed for check in checks if check.check_name == "gate"]
+        folder.write("fails", fails)
+    baseline, night = project.evaluations()
+    assert (passed, baseline.runs > cases, night.runs, night.decision) == ([True, False], True, runs, "block")
+
+
+@pytest.mark.slow
+def test_plan_says_what_a_drop_needs(folder):
+    with pytest.raises(InputError, match="no evaluation with verdicts"):
+        folder.agent(ECHO, numbered_cases(1)).suite(MATCH).open().plan("s")
+    project = agent(folder, 50)
+    folder.write("fails", "n < 20 and (n + call) % 2")
+    project.evaluate("s")
+    plan = folder.json("plan", "s", "--detect", 0.2)
+    by_trials = {one["trials"]: one for one in plan["settings"]}
+    assert (plan["usdPerRun"], by_trials[4]["usd"], plan["recommended"]["trials"]) == (
+        pytest.approx(0.01),
+        pytest.approx(2),
+        "auto",
+    )
+    assert by_trials[1]["redWhenUnchanged"] > 0.15 > by_trials["auto"]["redWhenUnchanged"]
+    assert by_trials[1]["casesNeeded"] > by_trials[4]["casesNeeded"]

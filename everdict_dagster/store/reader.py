@@ -151,8 +151,9 @@ class Reader:
 
     def pending(self) -> int:
         """How many runs and scores are absent or will be tried again."""
+        final = "status != 'infra_failed'" if self.evaluation.harness else "true"  # an import cannot be run again
         [(done,)] = self.rows(
-            f"""SELECT (SELECT count(*) FROM {self.runs} WHERE status != 'infra_failed')
+            f"""SELECT (SELECT count(*) FROM {self.runs} WHERE {final})
                 + (SELECT count(*) FROM {self.executions} WHERE settled)"""
         )
         return self.evaluation.runs * (1 + len(self.judges)) - int(done)

@@ -57,7 +57,7 @@ def test_promptfoos_providers_are_imported_one_at_a_time_with_the_same_cases(fol
 def test_promptfoos_repeats_are_trials_and_its_errors_are_not_failures(folder, bring):
     outage = result(1, 0, False, vars=result(0, 0, True)["vars"], response=None, error="429", failureReason=2)
     card = bring("p.jsonl", [result(0, 0, True), outage])
-    assert (card.cases, verdicts(card)) == (1, (1, 0, 1))
+    assert (card.cases, verdicts(card), card.pending) == (1, (1, 0, 1), 0)
     assert folder.rows("SELECT error FROM runs WHERE trial = 1") == [("429",)]
 
 

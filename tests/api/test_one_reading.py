@@ -2,7 +2,7 @@
 
 import pytest
 
-from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from tests.support.provider import PASS, Status
 from tests.support.samples import ECHO, MATCH, answers, builtin, code_judge, metric, model_judge, numbered_cases
 
@@ -79,3 +79,10 @@ def test_an_evaluation_with_no_result_never_exits_0_and_is_never_a_baseline(fold
     ):
         with pytest.raises(InputError, match="cannot be a baseline"):
             use()
+
+
+def test_a_score_named_after_a_fault_passes_no_run_and_fails_none(folder):
+    rows = [{"task": "t", "output": "a", "score.contains-pii": n, "score.no_pii": 1 - n} for n in (0, 0, 1)]
+    with pytest.warns(EverdictWarning, match="contains-pii"):
+        card = folder.suite().imported([row | {"id": n} for n, row in enumerate(rows)])
+    assert (card.voters, card.verdict.passed, card.verdict.failed) == (["no_pii"], 2, 1)

@@ -1,6 +1,7 @@
 """`trials: auto`, `--stop-early` and `plan`."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -11,19 +12,26 @@ from tests.support.dagster_runs import materialize
 from tests.support.samples import ECHO, MATCH, PASSES, builtin, code_judge, numbered_cases
 
 COUNTING = """
-    import collections, pathlib
+    import pathlib
     from everdict_dagster import record_usage
-    calls = collections.Counter()
+    world = pathlib.Path(f"{pathlib.Path(__file__).parent}-world")
     def answer(case):
         record_usage("m", 1, 1, usd=0.01)
-        calls[n := int(case.task)] += 1
-        return "no" if eval(pathlib.Path(__file__).with_name("fails").read_text(), {"n": n, "call": calls[n]}) else n
+        with open(world / case.task, "ab", buffering=0) as calls:
+            calls.write(b".")
+            n, call = int(case.task), calls.tell()
+        return "no" if eval((world / "fails").read_text(), {"n": n, "call": call}) else n
 """
 
 
+def fail_where(folder, expression):
+    """Of its case `n` and that case's `call` in all. It is kept outside the project, as a provider's drift is."""
+    (world := Path(f"{folder.path}-world")).mkdir(exist_ok=True)
+    (world / "fails").write_text(expression)
+
+
 def agent(folder, cases, *judges, **settings):
-    """It fails where the expression in the file `fails` holds, of its case `n` and that case's `call` in all."""
-    folder.write("fails", "False")
+    fail_where(folder, "False")
     return folder.agent(COUNTING, numbered_cases(cases)).suite(MATCH, *judges, **{"gate": {}} | settings).open()
 
 
@@ -39,7 +47,7 @@ def agent(folder, cases, *judges, **settings):
 )
 def test_a_baseline_gets_more_trials_only_if_it_may_be_flaky(folder, cases, fails, runs):
     project = agent(folder, cases)
-    folder.write("fails", fails)
+    fail_where(folder, fails)
     card = project.evaluate("s", name="base")
     assert (card.runs, card.pending, sum(added.runs for added in card.added_trials)) == (runs, 0, runs - cases)
     assert folder.rows("SELECT runs, (SELECT count(*) FROM runs) FROM evaluations") == [(runs, runs)]
@@ -49,7 +57,7 @@ def test_a_baseline_gets_more_trials_only_if_it_may_be_flaky(folder, cases, fail
 def test_an_explicit_number_of_trials_is_kept(folder):
     project = agent(folder, 6, trials=1)
     assert project.evaluate("s").runs == 6
-    folder.write("fails", "n == 0")
+    fail_where(folder, "n == 0")
     card = project.evaluate("s")
     assert (card.runs, card.gate.decision) == (6, "inconclusive")
 
@@ -59,7 +67,7 @@ def test_an_explicit_number_of_trials_is_kept(folder):
 )
 def test_an_inconclusive_night_gets_trials_until_it_is_clear(folder, fails, decision, runs):
     agent(folder, 40).evaluate("s")
-    folder.write("fails", fails)
+    fail_where(folder, fails)
     shown = folder.cli("eval", "s", "--name", "night", status=int(decision == "block")).out
     card = folder.open().scorecard("s", "night")
     assert (card.gate.decision, card.runs) == (decision, runs)
@@ -68,14 +76,14 @@ def test_an_inconclusive_night_gets_trials_until_it_is_clear(folder, fails, deci
 
 def test_one_case_of_six_that_stays_broken_blocks(folder):
     (project := agent(folder, 6)).evaluate("s")
-    folder.write("fails", "n == 0")
+    fail_where(folder, "n == 0")
     assert "repeats across trials" in project.evaluate("s").gate.reasons[0]
 
 
 def test_trials_are_added_only_within_the_budget(folder):
     agent(folder, 40).evaluate("s")
     project = agent(folder, 40, budget={"usd": 0.7})
-    folder.write("fails", "n < 3")
+    fail_where(folder, "n < 3")
     card = project.evaluate("s", name="e")
     assert (card.gate.decision, card.runs, "covers no further" in card.added_trials[0].reason) == (
         "inconclusive",
@@ -130,7 +138,7 @@ def test_a_clear_night_stops_early_is_no_baseline_and_can_be_completed(folder):
 )
 def test_what_the_gate_holds_to_still_holds_when_it_stops_early(folder, fails, gate, decision, is_early):
     (project := agent(folder, 300, trials=1, gate=gate | {"stopEarly": True})).evaluate("s")
-    folder.write("fails", fails)
+    fail_where(folder, fails)
     card = project.evaluate("s", name="night")
     assert card.gate.decision == decision
     assert is_early is None or (card.runs < 100) == is_early
@@ -159,7 +167,7 @@ def test_both_work_through_a_dagster_schedule(folder, instance, cases, settings,
             [request] = definitions.resolve_schedule_def("s_schedule").evaluate_tick(context).run_requests
         checks = materialize(definitions, instance, request.partition_key).get_asset_check_evaluations()
         passed += [check.passed for check in checks if check.check_name == "gate"]
-        folder.write("fails", fails)
+        fail_where(folder, fails)
     baseline, night = project.evaluations()
     assert (passed, baseline.runs > cases, night.runs, night.decision) == ([True, False], True, runs, "block")
 
@@ -169,14 +177,21 @@ def test_plan_says_what_a_drop_needs(folder):
     with pytest.raises(InputError, match="no evaluation with verdicts"):
         folder.agent(ECHO, numbered_cases(1)).suite(MATCH).open().plan("s")
     project = agent(folder, 50)
-    folder.write("fails", "n < 20 and (n + call) % 2")
+    fail_where(folder, "n < 20 and (n + call) % 2")
     project.evaluate("s")
     plan = folder.json("plan", "s", "--detect", 0.2)
     by_trials = {one["trials"]: one for one in plan["settings"]}
-    assert (plan["usdPerRun"], by_trials[4]["usd"], plan["recommended"]["trials"]) == (
-        pytest.approx(0.01),
-        pytest.approx(2),
-        "auto",
-    )
+    assert (plan["usdPerRun"], by_trials[4]["usd"]) == pytest.approx((0.01, 2))
+    enough = [one for one in plan["settings"] if one["caught"] >= 0.8 and one["redWhenUnchanged"] <= 0.05]
+    assert plan["recommended"] == min(enough, key=lambda one: one["runs"])
     assert by_trials[1]["redWhenUnchanged"] > 0.15 > by_trials["auto"]["redWhenUnchanged"]
     assert by_trials[1]["casesNeeded"] > by_trials[4]["casesNeeded"]
+
+
+def test_the_agent_is_started_once_however_often_the_gate_looks(folder):
+    source = "import os\ndef answer(case): return f'{case.task} from process x{os.getpid()}'"
+    project = folder.agent(source, numbered_cases(200)).suite(builtin("regex", pattern="from"), gate={}).open()
+    project.evaluate("s", name="base")
+    assert project.evaluate("s", name="night", stop_early=True).stopped_early.taken > 16
+    query = "SELECT count(DISTINCT split_part(answer, 'x', 2)) FROM runs WHERE evaluation = 'night'"
+    assert folder.rows(query) == [(1,)]

@@ -1,8 +1,10 @@
 """Running an evaluation only as far as its decision needs: stopping early, and adding trials."""
 
 import logging
+from dataclasses import replace
 from functools import cached_property
 
+from everdict_dagster.operations.evaluation import loop
 from everdict_dagster.operations.evaluation.finish import update_baseline
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Plan
@@ -22,15 +24,18 @@ class Extending:
     def run(self) -> Evaluation:
         """Each step is finished and judged before the next is chosen, so slow runs count as much as quick ones."""
         self.begin()
-        had_work = self._fill()
-        while self.go_on():
-            had_work |= self._fill()
+        plan, had_work = replace(self._plan, keeps_agent=True), False
+        try:
+            while True:
+                had_work |= bool(fill(plan, [self.evaluation], plan.judges_of(self.evaluation)))
+                if not self.go_on():
+                    break
+        finally:
+            if plan.agent:
+                loop.wait_for(plan.agent.harness.close())
         if not had_work:
             logging.getLogger(__name__).info("%s was resumed: it was complete, so nothing ran.", self.evaluation.name)
         return self.evaluation
-
-    def _fill(self) -> bool:
-        return bool(fill(self._plan, [self.evaluation], self._plan.judges_of(self.evaluation)))
 
     def begin(self) -> None:
         evaluation = self.evaluation

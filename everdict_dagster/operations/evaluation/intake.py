@@ -1,6 +1,7 @@
 """Storing runs that were made elsewhere as an evaluation, whole or not at all."""
 
 import hashlib
+import re
 import warnings
 from array import array
 from collections import defaultdict
@@ -17,6 +18,11 @@ from everdict_dagster.store import tables
 from everdict_dagster.store.parquet import Row, Staged
 
 _CONTENT_COLUMNS = ("run_id", "case_json", "trace", "snapshot", "evidence", "error")  # the trace has the output
+_FAULT = re.compile(
+    r"toxic|hallucinat|harmful|unsafe|violat|jailbr|injection|profan|offensive|off ?topic|frustrat|incorrect|refus"
+    r"|\b(pii|leak\w*|bias(ed)?|errors?|fail(ed|ure)?|flagged)\b"
+)
+_NO_FAULT = re.compile(r"\b(no|not|non|without|free|safe|avoid\w*|handl\w*|correct(ly)?)\b|\bnon")
 
 
 def store_recorded(
@@ -136,11 +142,24 @@ class _Batch:
         """A score whose values are all 0 or 1 also passes or fails its run."""
         scores = self._scores[metric].values()
         binary = all(score.value in (None, 0, 1) or score.passed is not None for score in scores)
+        votes = binary and metric not in self._explaining
+        direction = self._directions.get(metric, "higher_is_better")
+        if votes and metric not in self._directions and _may_flag_a_fault(metric, scores):
+            votes, direction = False, "neutral"
+            problem = f"The score {metric!r} passes or fails no run, since its 1 may mark a fault."
+            warnings.warn(f"{problem} If 1 is good, rename it.", EverdictWarning, stacklevel=1)
         return JudgeRef(
             id=metric,
             version="recorded",
             digest=digest(["recorded", metric]),
             kind=RECORDED,
-            gives_verdict=binary and metric not in self._explaining,
-            direction=self._directions.get(metric, "higher_is_better"),
+            gives_verdict=votes,
+            direction=direction,
         )
+
+
+def _may_flag_a_fault(metric: str, scores: Iterable[Score]) -> bool:
+    """Tools differ on whether a `hallucination` of 1 is good. A score that says whether it passed leaves no doubt."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", metric).lower()
+    is_unsaid = all(score.passed is None for score in scores)
+    return bool(_FAULT.search(words)) and not _NO_FAULT.search(words) and is_unsaid

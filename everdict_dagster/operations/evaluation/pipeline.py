@@ -168,7 +168,7 @@ class _Pipeline:
             raise failures.exceptions[0] from None
         finally:
             await asyncio.gather(*(judge.close() for judge in self.stages))
-            if self.plan.agent:
+            if self.plan.agent and not self.plan.keeps_agent:
                 await self.plan.agent.harness.close()
 
     async def _feed(self, group: asyncio.TaskGroup) -> None:

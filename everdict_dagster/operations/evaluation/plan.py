@@ -53,6 +53,8 @@ class Plan:
     stop_early: bool = False
     promote: bool = False
     """The evaluation is made as the suite's next baseline."""
+    keeps_agent: bool = False
+    """The caller closes it: starting an agent again for each batch of runs may take seconds."""
     paces: dict[object, Pace] = field(default_factory=dict)
     _prepared: list[Judge] = field(default_factory=list)
 

@@ -87,7 +87,9 @@ def listen() -> None:
                 if event == "open":
                     watcher.note(arguments[0], is_write=bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
                 else:
-                    for path in arguments[: 2 if event == "os.rename" else 1]:
-                        watcher.note(path, is_write=True)
+                    half = len(arguments) // 2  # the paths, then the open folder that each is relative to, or -1
+                    for path, within in zip(arguments[:half], arguments[half:], strict=True):
+                        if within == -1:
+                            watcher.note(path, is_write=True)
 
     sys.addaudithook(hear)

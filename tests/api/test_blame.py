@@ -71,11 +71,15 @@ def test_an_exit_on_import_is_bad_input(folder):
 @pytest.mark.parametrize("at_import", [True, False])
 def test_a_prompt_that_the_agent_read_is_frozen_and_its_own_cache_is_not(folder, at_import):
     source = f"""
+        import shutil, tempfile
         from pathlib import Path
         prompt, cache = Path(__file__).with_name("prompt.md"), Path(__file__).with_name("cache")
         early = {at_import} and prompt.read_text()
         def answer(case):
-            cache.write_text(cache.read_text() + "x")
+            cache.with_name("next").write_text(cache.read_text() + "x")
+            cache.with_name("next").replace(cache)
+            with tempfile.TemporaryDirectory() as scratch:
+                shutil.copy(cache, scratch + "/prompt.md")
             return early or prompt.read_text()
     """
     folder.write("prompt.md", "0")

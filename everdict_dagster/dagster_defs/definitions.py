@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs import people, sensors
+from everdict_dagster.dagster_defs import alerts, people, sensors, watching
 from everdict_dagster.dagster_defs.layout import AssetJob, Layout, Names
 from everdict_dagster.dagster_defs.resources import StoreResource
 from everdict_dagster.dagster_defs.runs import dataset_asset, runs_assets
@@ -24,7 +24,7 @@ def build_definitions(
     project: Project,
     *,
     dataset_deps: Mapping[str, Sequence[Upstream]] | None = None,
-    on_regression: sensors.Alert | None = None,
+    on_regression: alerts.Alert | None = None,
     executor: dg.ExecutorDefinition = dg.in_process_executor,
     retry_policy: dg.RetryPolicy | None = None,
     standalone: bool = False,
@@ -65,7 +65,7 @@ def build_definitions(
 def _of_suite(
     layout: Layout,
     deps: Sequence[Upstream],
-    alert: sensors.Alert | None,
+    alert: alerts.Alert | None,
     executor: dg.ExecutorDefinition,
     retry_policy: dg.RetryPolicy | None,
 ) -> dg.Definitions:
@@ -90,8 +90,8 @@ def _of_suite(
         sensors=[
             sensors.evaluations_sensor(layout),
             *([sensors.rejudge_sensor(layout, rejudge)] if suite.auto_rejudge else []),
-            *([sensors.import_sensor(layout, evaluate)] if suite.watch else []),
-            *([sensors.alert_sensor(layout, alert)] if alert else []),
+            *([watching.import_sensor(layout, evaluate)] if suite.watch else []),
+            *([alerts.alert_sensor(layout, alert)] if alert else []),
         ],
         resources=layout.resources,
     )

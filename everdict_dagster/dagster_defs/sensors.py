@@ -1,19 +1,17 @@
-"""Sensors: keeping Dagster in step with the store, judging again unasked, and alerting."""
+"""Sensors: keeping Dagster in step with the store, and judging again unasked."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import AssetJob, Layout
-from everdict_dagster.dagster_defs.runs import FILE_TAG
 from everdict_dagster.dagster_defs.scorecard import current_evaluation, gate_evaluation
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.results.scorecards import Scorecard
 
-Alert: TypeAlias = Callable[[dg.SensorEvaluationContext, Scorecard], None]
 Event: TypeAlias = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
 
 _RUNNING = dg.DefaultSensorStatus.RUNNING
@@ -83,33 +81,5 @@ def rejudge_sensor(layout: Layout, job: AssetJob) -> dg.SensorDefinition:
         ordered = [key for key in keys if key in stale]
         tags = {"dagster/asset_partition_range_start": ordered[0], "dagster/asset_partition_range_end": ordered[-1]}
         return dg.RunRequest(run_key=digest([judge.digest for judge in layout.judges]), tags=tags)
-
-    return sensor
-
-
-def alert_sensor(layout: Layout, alert: Alert) -> dg.SensorDefinition:
-    @dg.sensor(name=layout.name("regression_sensor"), default_status=_RUNNING, minimum_interval_seconds=10)
-    def sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Calls the project's hook when an evaluation's gate comes to a new decision other than `pass`."""
-        cards, seen = layout.steps.regressions_after(int(context.cursor) if context.cursor else None)
-        for card in cards:
-            alert(context, card)
-        context.update_cursor(str(seen))
-        return dg.SkipReason(f"{len(cards)} alerts.")
-
-    return sensor
-
-
-def import_sensor(layout: Layout, job: AssetJob) -> dg.SensorDefinition:
-    @dg.sensor(name=layout.name("import_sensor"), job=job, default_status=_RUNNING, minimum_interval_seconds=15)
-    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Imports and judges each new file of the watched folder, once."""
-        arrivals, seen = layout.steps.arrivals(set((context.cursor or "").split()))
-        files = {arrival.evaluation: arrival.location for arrival in arrivals}
-        return dg.SensorResult(
-            [dg.RunRequest(run_key=name, partition_key=name, tags={FILE_TAG: file}) for name, file in files.items()],
-            dynamic_partitions_requests=[layout.partitions.build_add_request(list(files))] if files else [],
-            cursor=" ".join(sorted(seen)),
-        )
 
     return sensor

@@ -35,6 +35,11 @@ def _said_in_import(run: Run) -> list[int]:
     """The places of the turns' messages. What the user said after the last answer was never answered."""
     trace = run.trace
     said = [place for place, event in enumerate(trace) if _is_from("user", event) or _is_from("assistant", event)]
+    if any("spanId" in event for event in trace):  # where a later request is the agent's, to its own models
+        first_call = next((place for place, event in enumerate(trace) if event["kind"] == "llm_call"), len(trace))
+        tasks = [place for place in said if _is_from("user", trace[place]) and trace[place]["text"] == run.case.task]
+        turn = max((place for place in tasks if place < first_call), default=min(tasks, default=-1))
+        return [place for place in said if place <= turn]
     while said and trace[said[-1]]["role"] == "user":
         said.pop()
     return said

@@ -6,6 +6,7 @@ from everdict_dagster import EverdictError
 from everdict_dagster.providers import failures
 from tests.support.agent_service import serving_agent
 from tests.support.provider import Ended, Status
+from tests.support.traces import CHAT, otlp, span
 
 MATCH = {"id": "match", "kind": "builtin", "grader": "answer-match"}
 USER = {"model": {"ref": "m"}, "instructions": "You are {persona}.", "maxTurns": 4}
@@ -132,3 +133,22 @@ def test_an_imported_conversation_is_replayed_with_its_whole_history(folder):
 def test_a_simulated_conversation_is_replayed_with_its_whole_history(folder, provider):
     project(folder, provider).open().evaluate("s", name="e")
     assert replayed(folder, "e") == [("user", "Hello"), ("assistant", "Hello"), ("user", "I am Ann")]
+
+
+@pytest.mark.parametrize("history", [[], [("user", "Hello"), ("assistant", "Who?")]])
+def test_an_agents_own_prompt_is_no_turn_of_an_imported_trace(folder, history):
+    def exchange(*turns):
+        given = [{"role": role, "content": text} for role, text in turns]
+        return {"gen_ai.input.messages": given, "gen_ai.output.messages": [{"role": "assistant", "content": "Hi"}]}
+
+    root = {"gen_ai.operation.name": "invoke_agent", "everdict.case_id": "a"} | exchange(*history, ("user", "Ann"))
+    spans = span(1, root, end=9), span(2, CHAT | exchange(("user", "Greet this person: Ann")), parent=1)
+    folder.suite(MATCH).imported([otlp(*spans)])
+    assert replayed(folder, "e") == [*history, ("user", "Ann")]
+
+
+def test_a_command_can_be_the_agent(folder, provider):
+    harness = {"id": "agent", "kind": "command", "command": 'grep -o role "$EVERDICT_CASE_FILE" | wc -l'}
+    project(folder, provider).configure(harnesses=[harness], runtime="local")
+    assert "User: 2 " in folder.cli("eval", "s").out
+    assert said(folder) == ["Hello", "0", "I am Ann", "2"]

@@ -42,13 +42,13 @@ def show_scorecard(card: "Scorecard", as_json: bool) -> None:
 
 def finish(
     project: "Project",
-    make: Callable[[], "Scorecard"],
+    make: Callable[[], "Scorecard | list[Scorecard]"],
     reports: list[Path] | None,
     as_json: bool,
     *,
     makes_baseline: bool = False,
 ) -> None:
-    from everdict_dagster.project import RefusedError, check_report_path
+    from everdict_dagster.project import RefusedError, UnfinishedError, check_report_path
 
     for path in reports or ():
         check_report_path(path)
@@ -58,9 +58,21 @@ def finish(
         if refusal.scorecard and as_json:
             show_scorecard(refusal.scorecard, as_json)
         raise
+    except UnfinishedError as failure:
+        _finish_several(project, failure.scorecards, reports, as_json)
+        raise
+    if isinstance(card, list):
+        _finish_several(project, card, reports, as_json)
+        for one in card:
+            _hold_to_gate(one, makes_baseline)
+        return
     for path in reports or ():
         project.report(card.suite, card.evaluation, path)
     show_scorecard(card, as_json)
+    _hold_to_gate(card, makes_baseline)
+
+
+def _hold_to_gate(card: "Scorecard", makes_baseline: bool) -> None:
     if card.unfit or (card.gate and card.gate.is_red):
         raise GateClosedError
     # On a runner whose store is new each time, every evaluation would be a first one, and none would ever fail.
@@ -70,10 +82,23 @@ def finish(
         raise GateClosedError
 
 
+def _finish_several(project: "Project", cards: list["Scorecard"], reports: list[Path] | None, as_json: bool) -> None:
+    from everdict_dagster.reports.variants import variants_page
+
+    ids = [card.harness.id for card in cards if card.harness]
+    for card in cards:
+        which = card.harness.id if card.harness and ids.count(card.harness.id) == 1 else card.harness
+        for path in reports or ():
+            project.report(card.suite, card.evaluation, path.with_stem(f"{path.stem}-{which}"))
+    show(as_json, cards, lambda: variants_page(cards))
+
+
 @commands.command("eval")
 def evaluate(
     suite: SuiteArgument,
-    harness: Annotated[str | None, typer.Option(metavar="REF", help="ID or ID@VERSION. Default: the suite's.")] = None,
+    harness: Annotated[
+        list[str] | None, typer.Option(metavar="REF", help="ID or ID@VERSION. Default: the suite's. Repeatable.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="The evaluation's name. One that exists is resumed.")] = None,
     limit: Annotated[int | None, typer.Option(help="Run only the first N cases.")] = None,
     case: Annotated[list[str] | None, typer.Option(help="Run this case. Repeatable.")] = None,
@@ -95,7 +120,7 @@ def evaluate(
         opened,
         lambda: opened.evaluate(
             suite,
-            harness=harness,
+            harness=harness[0] if harness and len(harness) == 1 else harness,
             name=name,
             limit=limit,
             cases=case or (),

@@ -12,6 +12,7 @@ from everdict_dagster.reports.comparisons import comparison_page
 from everdict_dagster.reports.markdown import escape, page_markdown
 from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.scorecards import metrics_table, problems_table, scorecard_page
+from everdict_dagster.reports.variants import variants_page
 
 Metadata: TypeAlias = dict[str, dg.MetadataValue | str | float | int]
 
@@ -92,6 +93,10 @@ def of_scorecard(card: Scorecard, trend: list[Scorecard]) -> Metadata:
         "judges": ", ".join(map(str, card.judges)),
         "json": dg.MetadataValue.json(card.to_json()),
     }
+
+
+def of_variants(cards: list[Scorecard]) -> Metadata:
+    return {"variants": dg.MetadataValue.md(page_markdown(variants_page(cards)))} if cards else {}
 
 
 def of_other_judges(card: Scorecard) -> Metadata:

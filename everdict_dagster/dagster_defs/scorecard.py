@@ -46,6 +46,8 @@ def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
         cards = {name: own for name in made if (own := layout.steps.own_scorecard(name))}
         for name in context.partition_keys:
             shown = metadata.of_scorecard(cards[name], layout.steps.trend(cards[name])) if name in cards else {}
+            if name in cards:
+                shown |= metadata.of_variants(layout.steps.variants_beside(cards[name]))
             if name in made and (name not in cards or made[name].judges != cards[name].judges):
                 shown |= metadata.of_other_judges(made[name])
             context.add_asset_metadata(shown or metadata.NOT_RUN, layout.scorecard, name)

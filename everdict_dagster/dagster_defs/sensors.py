@@ -65,7 +65,11 @@ def _events(layout: Layout, card: Scorecard) -> Iterator[Event]:
     for judge in card.judges:
         if not judge.is_intrinsic and judge.id in layout.suite.judge_ids:
             yield event(layout.key("scores", judge.id), {"judge": str(judge), "digest": judge.digest})
-    yield event(layout.scorecard, metadata.of_scorecard(card, layout.steps.trend(card)))
+    yield event(
+        layout.scorecard,
+        metadata.of_scorecard(card, layout.steps.trend(card))
+        | metadata.of_variants(layout.steps.variants_beside(card)),
+    )
     if card.gate and layout.is_gated:
         yield gate_evaluation(layout, card.gate)
 

@@ -18,7 +18,8 @@ from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.reasoning import as_judged
 from everdict_dagster.records.data.runs import UNOBSERVED, Run
 from everdict_dagster.records.data.traces import Event, checked_event
-from everdict_dagster.records.specs.commands import SLOT, TASK_VARIABLE, CommandHarnessSpec, SecretRef
+from everdict_dagster.records.specs.commands import SLOT, TASK_VARIABLE, CommandHarnessSpec
+from everdict_dagster.records.specs.models import SecretRef
 from everdict_dagster.sandbox.box import Box, BoxSpec, Outcome, Runtime
 
 _DEFAULT_MEMORY_MB = 4096

@@ -30,6 +30,8 @@ def _slots(case: Case) -> dict[str, str]:
 class ModelHarness:
     def __init__(self, spec: ModelHarnessSpec, model: Model) -> None:
         self._spec, self._model = spec, model
+        self._params = {name: as_text(value) for name, value in spec.params.items()}
+        self._system = spec.system and template_of(spec.system).fill(self._params, {})
 
     def prepare(self) -> None:
         if self._model.missing_key:
@@ -37,9 +39,9 @@ class ModelHarness:
 
     def why_not_runnable(self, case: Case) -> str | None:
         template, built_in = template_of(self._spec.prompt), _slots(case)
-        columns = case.columns(template.column_keys)
+        columns = case.columns(template.column_keys - set(map(column_key, self._params)))
         for name in template.required:
-            if name not in built_in and column_key(name) not in columns:
+            if name not in built_in and name not in self._params and column_key(name) not in columns:
                 hint = suggest(name, [*built_in, *case.metadata]) or f" If it is text, write {{{{{name}}}}}."
                 if name in EXPECTED_COLUMNS:
                     hint = " An agent is not told the expected answer."
@@ -51,8 +53,8 @@ class ModelHarness:
     def _asked(self, case: Case) -> str:
         """The input and the choices follow the prompt, unless it gives them a place."""
         template = template_of(self._spec.prompt)
-        columns = case.columns(template.column_keys)
-        parts = [template.fill(_slots(case), columns)]
+        columns = case.columns(template.column_keys - set(map(column_key, self._params)))
+        parts = [template.fill(_slots(case) | self._params, columns)]
         parts += unplaced(case, template.names, columns)
         return "\n\n".join(filter(None, parts))
 
@@ -61,11 +63,11 @@ class ModelHarness:
             return Run(case, [], status="infra_failed", error=f"The case cannot be run: {reason}.")
         asked = self._asked(case)
         messages = [*case.messages, user_turn(asked, case.images)]
-        run = Run(case, [traces.message("system", self._spec.system)] if self._spec.system else [])
+        run = Run(case, [traces.message("system", self._system)] if self._system else [])
         run.trace += opening(case, asked)
         usage, started = Usage(), time.perf_counter()
         try:
-            answer = await self._model.ask(Request(messages, self._spec.system), usage)
+            answer = await self._model.ask(Request(messages, self._system), usage)
         except ModelError as failure:
             run.status, run.error = "infra_failed", str(failure)
             if usage.calls:

@@ -15,6 +15,7 @@ from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import scalar_text
 from everdict_dagster.records.specs.project import LISTS, ProjectConfig
+from everdict_dagster.records.specs.variants import Varied
 
 FILE_NAME = "everdict.yaml"
 _BUNDLED = {*LISTS.values(), "harnessTemplates"}
@@ -53,9 +54,16 @@ def read_config(document: Document) -> ProjectConfig:
         if name == "harnesses":
             entries = _runnable(entries)
         if entries:
-            adapter = _item_adapter(name)
-            data[name] = [one.document.validate(adapter, one.data, one.at, lenient=one.lenient) for one in entries]
+            data[name] = [spec for entry in entries for spec in _specs(entry, _item_adapter(name))]
     return document.validate(TypeAdapter(ProjectConfig), data, [])
+
+
+def _specs(entry: _Entry, adapter: TypeAdapter[Json]) -> list[Json]:
+    """The entry's spec, or the variants of its matrix."""
+    spec = entry.document.validate(adapter, entry.data, entry.at, lenient=entry.lenient)
+    if isinstance(spec, Varied) and spec.matrix:
+        return [entry.document.validate(adapter, fields, entry.at) for fields in spec.variants()]
+    return [spec]
 
 
 @cache

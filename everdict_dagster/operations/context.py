@@ -103,6 +103,16 @@ class Context:
             raise InputError(f"The judged set {name!r} is not built yet. Run `everdict judged-set build {name}`.")
         raise NotFoundError(kind, name, known)
 
+    def variants(self, reference: str) -> list[str]:
+        """The references that a harness with a matrix stands for. Any other harness stands for itself."""
+        name, wanted = names.split_reference(reference)
+        family = [spec for spec in self.config.harnesses if spec.declared_id == name]
+        versions = [spec.version or names.LATEST for spec in family]
+        if family and wanted == names.LATEST and wanted not in versions:
+            wanted = names.latest(versions)
+        chosen = [spec for spec in family if (spec.version or names.LATEST) == wanted]
+        return [spec.reference for spec in chosen] if any(spec.matrix for spec in chosen) else [reference]
+
     @property
     def _declared_sets(self) -> set[str]:
         return {spec.id for spec in self.config.judged_sets}
@@ -130,7 +140,7 @@ class Context:
     @cached_property
     def scrub(self) -> Scrubber:
         providers = [dialect.key_variable for dialect in DIALECTS.values()]
-        return Scrubber([*providers, *(model.api_key_secret for model in self.config.models if model.api_key_secret)])
+        return Scrubber([*providers, *(secret for model in self.config.models for secret in model.secrets)])
 
     def cleaner(self, secrets: Sequence[str] = ()) -> Cleaner:
         """`secrets` names the variables that a harness is given as such."""
@@ -148,6 +158,6 @@ class Context:
             if suite.dataset and names.split_reference(suite.dataset)[0] not in self._declared_sets:
                 yield ["suites", position, "dataset"], "dataset", suite.dataset
             for index, reference in enumerate(suite.harnesses):
-                yield ["suites", position, "harnesses", index], "harness", reference
+                yield ["suites", position, "harnesses", index], "harness", self.variants(reference)[0]
             for index, reference in enumerate(suite.judges):
                 yield ["suites", position, "judges", index], "judge", reference

@@ -3,6 +3,7 @@
 from everdict_dagster.operations.context import Progress
 from everdict_dagster.operations.evaluation.budget import RefusedError
 from everdict_dagster.operations.evaluation.steps import Choice, RunsSummary, Steps
+from everdict_dagster.operations.evaluation.variants import UnfinishedError
 from everdict_dagster.operations.evaluation.watch import Arrival
 from everdict_dagster.operations.people.queues import QueueKind
 from everdict_dagster.operations.results.report import check_path as check_report_path
@@ -21,6 +22,7 @@ __all__ = [
     "RunsSummary",
     "Shard",
     "Steps",
+    "UnfinishedError",
     "WhichRun",
     "check_report_path",
     "init_project",

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import duckdb
 
 from everdict_dagster.importers.documents import Document, read_document
+from everdict_dagster.importers.env_file import load_env_file
 from everdict_dagster.importers.project_file import find_project_file, read_config
 from everdict_dagster.operations.context import Context, Progress, no_progress
-from everdict_dagster.operations.evaluation import evaluate, rejudge
+from everdict_dagster.operations.evaluation import evaluate, rejudge, variants
 from everdict_dagster.operations.evaluation.finish import compare_alike
 from everdict_dagster.operations.evaluation.imports import import_runs
 from everdict_dagster.operations.evaluation.steps import Steps
@@ -40,7 +41,13 @@ from everdict_dagster.records.results.pruning import Pruning
 from everdict_dagster.records.results.rejudging import Rejudging
 from everdict_dagster.records.results.scorecards import Finding, Listing, Scorecard
 from everdict_dagster.records.specs.project import BudgetSpec, ProjectConfig
-from everdict_dagster.reports.notebook import ShownCalibration, ShownComparison, ShownPlanning, ShownScorecard
+from everdict_dagster.reports.notebook import (
+    ShownCalibration,
+    ShownComparison,
+    ShownPlanning,
+    ShownScorecard,
+    ShownScorecards,
+)
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
 
@@ -73,6 +80,7 @@ class Project:
     ) -> None:
         """`config` has the keys of everdict.yaml, and its paths are relative to `folder`."""
         self.folder = Path(folder).resolve()
+        load_env_file(self.folder)
         document = config if isinstance(config, Document) else Document(Path(folder, "<project>"), dict(config))
         read = read_config(document)
         if workspace := workspace or os.environ.get(WORKSPACE_VARIABLE):
@@ -120,7 +128,7 @@ class Project:
         self,
         suite: str,
         *,
-        harness: str | None = None,
+        harness: str | Sequence[str] | None = None,
         name: str | None = None,
         limit: int | None = None,
         cases: Sequence[str] = (),
@@ -129,27 +137,44 @@ class Project:
         baseline: str | None = None,
         stop_early: bool | None = None,
         promote: bool = False,
-    ) -> Scorecard:
+    ) -> Scorecard | list[Scorecard]:
         """Run a harness over the suite's dataset and judge it. A name that exists is resumed.
 
+        A harness with a matrix, or a list of harnesses, gives a list with a scorecard for each.
         With `fresh`, judges are asked anew even where an equal run already has their verdict.
         With `stop_early`, cases are taken only until the gate's decision is clear; by default as the gate says.
         With `promote`, it is made as the suite's next baseline.
         """
-        spec = self._context.suite(suite)
-        return ShownScorecard.of(
-            evaluate.evaluate(
-                self._context,
+        context, spec, subset = self._context, self._context.suite(suite), Subset.of(limit, cases, tags)
+
+        def one(harness: str | None, name: str | None) -> Scorecard:
+            card = evaluate.evaluate(
+                context,
                 spec,
                 harness=harness,
                 name=name,
-                subset=Subset.of(limit, cases, tags),
+                subset=subset,
                 fresh=fresh,
                 baseline=baseline,
                 stop_early=stop_early,
                 promote=promote,
             )
-        )
+            return ShownScorecard.of(card)
+
+        if each := variants.several(context, spec, harness, name):
+            cards = variants.evaluate_each(
+                context,
+                spec,
+                each,
+                one,
+                name=name,
+                subset=subset,
+                baseline=baseline,
+                stop_early=stop_early,
+                promote=promote,
+            )
+            return ShownScorecards(cards)
+        return one(harness if isinstance(harness, str) else None, name)
 
     def import_runs(
         self,

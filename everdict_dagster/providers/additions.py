@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from everdict_dagster.providers.transport import Response
 from everdict_dagster.records.base.json import Json, dump
 
-_ABOUT_SCHEMAS = re.compile(r"response_format|json_schema|output_config|output.format|structured.output", re.IGNORECASE)
+_ABOUT_SCHEMAS = re.compile(
+    r"response_format|json_schema|output_config|(output|text).format|structured.output", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)

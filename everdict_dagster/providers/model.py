@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everdict_dagster.providers import additions, failures
+from everdict_dagster.providers import additions, environment, failures
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.failures import ModelError, is_passing
 from everdict_dagster.providers.pace import Pace
 from everdict_dagster.providers.prices import price_of, provider_at
-from everdict_dagster.providers.protocols import DIALECTS, Answer, Request, Tokens
+from everdict_dagster.providers.protocols import Answer, Request, Tokens, dialect_of, for_responses
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.providers.transport import LATE, NO_ANSWER, Response, Transport
 from everdict_dagster.providers.usage import read_usage
@@ -38,13 +38,19 @@ class Call:
 
 class Model:
     def __init__(self, spec: ModelSpec, scrub: Scrubber) -> None:
-        self.spec, self.dialect = spec, DIALECTS[spec.provider]
+        self._filled = environment.fill(spec)
+        spec = self._filled.spec
+        self.spec, self.dialect = spec, dialect_of(spec)
         # The provider's own key goes to another address only if the binding names it.
         self._key_variable = spec.api_key_secret or (None if spec.base_url else self.dialect.key_variable)
         self._key = os.environ.get(self._key_variable, "").strip() if self._key_variable else "no-key"
-        self._scrub = scrub.also(keys=filter(None, [self._key_variable]))  # providers quote a wrong key back
+        self._scrub = scrub.also(keys=filter(None, [self._key_variable, *spec.secrets]))
         self._url = self.dialect.base_url(spec)
-        self._transport = Transport(self._url, self.dialect.headers(spec, self._key), spec.timeout_sec, self._scrub)
+        headers = self.dialect.headers(spec, self._key)
+        if spec.secrets and not self._key_variable:  # beside a real key, a server may refuse the stand-in
+            del headers["authorization"]
+        headers |= self._filled.headers
+        self._transport = Transport(self._url, headers, spec.timeout_sec, self._scrub, self._filled.query)
         self.pace = Pace()
         self.has_measured = False
         """Set if the store shows that this very set-up has worked."""
@@ -63,7 +69,8 @@ class Model:
     @property
     def identity(self) -> Json:
         """All that a reply depends on, besides the request."""
-        return [self.endpoint, self.spec.params]
+        settings = [self._filled.settings] if self._filled.settings else []
+        return [self.endpoint, self.spec.params, *settings]
 
     def warm_up(self) -> None:
         """Do the slow imports now, and not while calls are in flight."""
@@ -77,7 +84,7 @@ class Model:
             return f"The environment variable {self._key_variable}, the key of the model {self.spec.id}, is not set."
         if not (self._key.isascii() and self._key.isprintable()):
             return f"The environment variable {self._key_variable} holds characters that no key has."
-        return None
+        return self._filled.problem
 
     @property
     def refusal(self) -> str | None:
@@ -102,7 +109,7 @@ class Model:
         body: dict[str, Json] = self.dialect.body(request) | {"model": self.spec.model}
         field = self.dialect.schema_field
         ours = body.pop(field, None)
-        body |= self.parameters()
+        body |= for_responses(self.parameters()) if self.spec.api == "responses" else self.parameters()
         extras = []
         if ours and not (field == "response_format" and field in body):
             extras.append(additions.schema(field, ours | body.get(field, {})))
@@ -199,7 +206,9 @@ class Model:
     async def _probed(self, call: Call, usage: Usage) -> Response:
         """Calls that fail at the same time share one probe."""
         if self._probe is None or self._probe.done():
-            self._probe = asyncio.ensure_future(self._post(call, call.body | {"messages": _PROBE}, usage))
+            self._probe = asyncio.ensure_future(
+                self._post(call, call.body | {self.dialect.messages_field: _PROBE}, usage)
+            )
         return await asyncio.shield(self._probe)
 
     def _give_up(self, call: Call, response: Response, about_content: bool) -> ModelError:

@@ -1,6 +1,7 @@
-"""The two wire protocols: how a request is written, and how a reply is read."""
+"""The wire protocols: how a request is written, and how a reply is read."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -47,6 +48,7 @@ class Dialect(Protocol):
     further_routes: tuple[str, ...]
     """Those that only a code judge calls."""
     schema_field: str
+    messages_field: str
     token_limit_fields: tuple[str, ...]
 
     def base_url(self, spec: ModelSpec) -> str: ...
@@ -57,7 +59,7 @@ class Dialect(Protocol):
 
 class OpenAI:
     key_variable, url_variable = "OPENAI_API_KEY", "OPENAI_BASE_URL"
-    route, schema_field = "/chat/completions", "response_format"
+    route, schema_field, messages_field = "/chat/completions", "response_format", "messages"
     further_routes: tuple[str, ...] = ("/responses", "/embeddings")
     token_limit_fields: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
 
@@ -93,9 +95,77 @@ class OpenAI:
         return Answer(chat.text_of(choice["message"].get("content")), flaws.get(choice.get("finish_reason")))
 
 
+class Responses(OpenAI):
+    route, schema_field, messages_field = "/responses", "text", "input"
+    further_routes: tuple[str, ...] = ("/chat/completions", "/embeddings")
+
+    def body(self, request: Request) -> dict[str, Json]:
+        """Unlike Chat Completions, this API keeps each exchange unless it is told not to."""
+        turns = super().body(request)["messages"]
+        body: dict[str, Json] = {"input": [item for turn in turns for item in _input_items(turn)], "store": False}
+        if request.schema:
+            named = {"name": "verdict", "strict": True, "schema": request.schema}
+            body[self.schema_field] = {"format": {"type": "json_schema", **named}}
+        return body
+
+    def answer(self, reply: Json) -> Answer:
+        if (status := reply.get("status") or "completed") not in ("completed", "incomplete"):
+            raise ValueError(status)
+        said = [item for item in reply["output"] if item["type"] == "message" and item.get("phase") != "commentary"]
+        parts = [part for item in said for part in item["content"]]
+        if refusals := [part["refusal"] for part in parts if part["type"] == "refusal"]:
+            return Answer("".join(refusals), "was a refusal")
+        text = "".join(part["text"] for part in parts if part["type"] == "output_text")
+        if status == "completed":
+            return Answer(text)
+        reason = (reply.get("incomplete_details") or {}).get("reason") or "no reason given"
+        flaws = {"max_output_tokens": f"{CUT_OFF} the token limit", "content_filter": "was stopped by a content filter"}
+        return Answer(text, flaws.get(reason, f"was left incomplete ({reason})"))
+
+
+def _input_items(turn: dict[str, Json]) -> Iterator[dict[str, Json]]:
+    """A Chat Completions message as the Responses API has it, where tool calls and results are items of their own."""
+    if "role" not in turn:
+        yield turn
+        return
+    content = turn.get("content")
+    if turn["role"] == "tool":
+        yield {"type": "function_call_output", "call_id": turn.get("tool_call_id"), "output": chat.text_of(content)}
+        return
+    if isinstance(content, list):
+        content = chat.text_of(content) if turn["role"] == "assistant" else list(map(_input_part, content))
+    calls = turn.get("tool_calls") or []
+    if content or not calls:
+        yield {"role": turn["role"], "content": content or ""}
+    for call in calls:
+        yield {"type": "function_call", "call_id": call.get("id"), **call.get("function", {})}
+
+
+def _input_part(part: Json) -> Json:
+    match part:
+        case {"type": "text", "text": text}:
+            return {"type": "input_text", "text": text}
+        case {"type": "image_url", "image_url": {"url": url} as image}:
+            return {"type": "input_image", "image_url": url, "detail": image.get("detail", "auto")}
+    return part
+
+
+def for_responses(parameters: dict[str, Json]) -> dict[str, Json]:
+    """A binding's parameters, under the names that the Responses API has for them."""
+    renamed = {}
+    for name, value in parameters.items():
+        if name in ("max_completion_tokens", "max_tokens"):
+            renamed["max_output_tokens"] = value
+        elif name == "reasoning_effort":
+            renamed["reasoning"] = {"effort": value}
+        else:
+            renamed[name] = value
+    return renamed
+
+
 class Anthropic:
     key_variable, url_variable = "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
-    route, schema_field = "/v1/messages", "output_config"
+    route, schema_field, messages_field = "/v1/messages", "output_config", "messages"
     further_routes: tuple[str, ...] = ()
     token_limit_fields: tuple[str, ...] = ("max_tokens",)
 
@@ -142,3 +212,7 @@ def _headers_of_environment(spec: ModelSpec, custom: str, named: dict[str, str])
 
 
 DIALECTS: dict[Provider, Dialect] = {"openai": OpenAI(), "anthropic": Anthropic()}
+
+
+def dialect_of(spec: ModelSpec) -> Dialect:
+    return Responses() if spec.api == "responses" else DIALECTS[spec.provider]

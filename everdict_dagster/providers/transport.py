@@ -49,10 +49,17 @@ class Response:
 
 
 class Transport:
-    def __init__(self, base_url: str, headers: Mapping[str, str], timeout_sec: float, scrub: Scrubber) -> None:
+    def __init__(
+        self,
+        base_url: str,
+        headers: Mapping[str, str],
+        timeout_sec: float,
+        scrub: Scrubber,
+        query: Mapping[str, str] | None = None,
+    ) -> None:
         """The names of `headers` are in lower case."""
         self._base_url, self._headers = base_url, _HEADERS | dict(headers)
-        self._timeout_sec, self._scrub = timeout_sec, scrub
+        self._timeout_sec, self._scrub, self._query = timeout_sec, scrub, query
 
     def warm_up(self) -> None:
         import aiohttp  # noqa: F401
@@ -83,7 +90,7 @@ class Transport:
             # A redirect would carry the key to another host.
             async with (
                 asyncio.timeout(seconds),
-                self._session.post(url, data=content, headers=sent, allow_redirects=False) as reply,
+                self._session.post(url, params=self._query, data=content, headers=sent, allow_redirects=False) as reply,
             ):
                 text = await reply.text(errors="replace")
         except (aiohttp.ClientError, OSError, ValueError) as failure:

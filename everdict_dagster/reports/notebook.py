@@ -14,6 +14,7 @@ from everdict_dagster.reports.people import calibration_page
 from everdict_dagster.reports.planning import planning_page
 from everdict_dagster.reports.scorecards import scorecard_page
 from everdict_dagster.reports.templating import render
+from everdict_dagster.reports.variants import variants_page
 
 
 class _Shown(Record):
@@ -29,6 +30,11 @@ def _html(page: Page, chart: str = "") -> str:
 class ShownScorecard(Scorecard, _Shown):
     def _repr_html_(self) -> str:
         return _html(scorecard_page(self), charts.metrics_chart(self))
+
+
+class ShownScorecards(list[Scorecard]):
+    def _repr_html_(self) -> str:
+        return _html(variants_page(self))
 
 
 class ShownComparison(Comparison, _Shown):

@@ -9,6 +9,7 @@ import h11
 
 from everdict_dagster.providers.failures import ModelError
 from everdict_dagster.providers.model import Call, Model
+from everdict_dagster.providers.protocols import for_responses
 from everdict_dagster.providers.transport import Response
 from everdict_dagster.records.base.json import Json, dump, fingerprint, load
 from everdict_dagster.records.data.scores import Exchange
@@ -178,20 +179,7 @@ class Relay:
         defaults = self._model.parameters()
         if body.keys() & set(dialect.token_limit_fields):
             defaults = {name: value for name, value in defaults.items() if name not in dialect.token_limit_fields}
-        return (_for_responses(defaults) if route == "/responses" else defaults) | body
-
-
-def _for_responses(parameters: dict[str, Json]) -> dict[str, Json]:
-    """A binding's parameters, under the names that the Responses API has for them."""
-    renamed = {}
-    for name, value in parameters.items():
-        if name in ("max_completion_tokens", "max_tokens"):
-            renamed["max_output_tokens"] = value
-        elif name == "reasoning_effort":
-            renamed["reasoning"] = {"effort": value}
-        else:
-            renamed[name] = value
-    return renamed
+        return (for_responses(defaults) if route == "/responses" else defaults) | body
 
 
 def _reaches_the_web(body: dict[str, Json]) -> bool:

@@ -19,10 +19,11 @@ from everdict_dagster.stats.estimates import Estimate, average, proportion
 MOST_LABELS = 50
 _ENOUGH_CASES = 0.9
 """The share of the cases that must have k trials for pass@k to be given."""
+LATENCY = "agent:latency_ms"
 
 
 def build_scorecard(outcomes: Outcomes, *, usage: UsageSummary, problems: list[Problem], pending: int) -> Scorecard:
-    evaluation = outcomes.evaluation
+    evaluation, latency = outcomes.evaluation, outcomes.measures.get(LATENCY)
     return Scorecard(
         suite=evaluation.suite,
         evaluation=evaluation.name,
@@ -34,6 +35,7 @@ def build_scorecard(outcomes: Outcomes, *, usage: UsageSummary, problems: list[P
         trials=trial_summary(outcomes.passed, outcomes.failed, outcomes.verdict),
         slices=[_slice(outcomes, tag, cases) for tag, cases in outcomes.tags.items()],
         usage=usage,
+        latency_ms=_metric_summary(LATENCY, latency) if latency and latency.count else None,
         problems=problems,
         harness=evaluation.harness,
         dataset=evaluation.dataset,

@@ -284,9 +284,15 @@ class Store:
         _refuse_pruned(headers, name)
         return _newest_first(_without(scorecards, _pruned(headers)), name)
 
-    def baseline(self, suite: str, *, promoted_only: bool = False) -> str | None:
-        pinned = self.suite_log("baselines", suite).table().select(["evaluation", "promoted"]).to_pylist()
-        return pinned[-1]["evaluation"] if pinned and (pinned[-1]["promoted"] or not promoted_only) else None
+    def baseline(self, suite: str, *, variant: str | None = None, promoted_only: bool = False) -> str | None:
+        """The last that was pinned among the variant's evaluations, or else among those of no variant."""
+        pins = self.suite_log("baselines", suite).table().select(["evaluation", "promoted"]).to_pylist()
+        headers = self._headers(suite).table()
+        for pin in reversed(pins):
+            header = _header(headers, pin["evaluation"])
+            if (header and header.variant) == variant:
+                return pin["evaluation"] if pin["promoted"] or not promoted_only else None
+        return None
 
     def pin_baseline(self, suite: str, name: str, *, promoted: bool) -> None:
         _refuse_pruned(self._headers(suite).table(), name)

@@ -9,7 +9,7 @@ from everdict_dagster.project import Choice
 from tests.support.folder import ROOT
 
 
-@pytest.fixture(params=sorted((ROOT / "tests/fixtures").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=sorted((ROOT / "tests/fixtures").glob("format-*")), ids=lambda path: path.name)
 def released(request, folder):
     shutil.copytree(request.param, folder.path, dirs_exist_ok=True)
     (folder.path / "store").rename(folder.path / ".everdict")

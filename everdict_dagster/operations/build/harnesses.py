@@ -128,6 +128,8 @@ class Agent:
 
 
 def build_agent(context: Context, reference: str, *, runtime: str | None = None) -> Agent:
+    if (variants := context.variants(reference)) != [reference]:
+        raise InputError(f"The harness {reference!r} has a matrix. Name one of its variants, such as {variants[0]!r}.")
     name, version = names.split_reference(reference)
     declared = [spec.version for spec in context.config.harnesses if spec.id == name]
     if None in declared and version not in (names.LATEST, *declared):
@@ -149,6 +151,7 @@ def build_agent(context: Context, reference: str, *, runtime: str | None = None)
         version=version,
         digest=digest(resolved.parts),
         subject=spec.subject,
+        variant=spec.variant,
         source_digest=built.source_digest,
         git_revision=revision,
         git_tree=tree,

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from everdict_dagster.operations.context import Context
 from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.errors import NotFoundError
-from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.json import Json, dump
 from everdict_dagster.records.base.versioned import Kind, Versioned
-from everdict_dagster.records.specs.models import ModelBinding, ModelRef, ModelSpec, Provider
+from everdict_dagster.records.specs.models import VARIABLE, ModelBinding, ModelRef, ModelSpec, Provider
 from everdict_dagster.store.registry import Entry
 
 
@@ -34,4 +34,7 @@ def bind_model(context: Context, binding: ModelBinding, provider: Provider, reso
                 ModelSpec.model_construct(id=binding, version="0", provider=provider, model=binding), context.scrub
             )
     resolved.add("model", spec)
-    return Model(spec, context.scrub)
+    model = Model(spec, context.scrub)
+    if VARIABLE.search(dump([spec.base_url, spec.model, spec.to_json().get("headers"), spec.to_json().get("query")])):
+        resolved.parts.append(model.identity)  # one version can then mean several models, which share no result
+    return model

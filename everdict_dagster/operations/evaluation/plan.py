@@ -236,7 +236,7 @@ def _check_critical(plan: Plan, header: Evaluation, absent: list[str], case_ids:
     if not absent:
         return
     is_baseline = baselines.name_of(plan.context, plan.suite, header, plan.baseline) in (None, header.name)
-    before = [] if is_baseline else baselines.export(plan.context, plan.suite, plan.baseline).outcomes.case_ids
+    before = [] if is_baseline else baselines.export(plan.context, plan.suite, plan.baseline, header).outcomes.case_ids
     for case_id in absent:
         if case_id not in before:
             raise InputError(

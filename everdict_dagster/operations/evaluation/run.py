@@ -1,19 +1,33 @@
 """Beginning an evaluation of an agent."""
 
+from dataclasses import dataclass
+
 from everdict_dagster.judges.slots import check_graders
 from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation.opened_files import OpenedFiles
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.operations.results import baselines
-from everdict_dagster.records.data.evaluations import Evaluation, Subset, now
+from everdict_dagster.records.data.evaluations import Evaluation, HarnessRef, Subset, now
 from everdict_dagster.records.data.runs import Run, new_id
 from everdict_dagster.store import owners
 
 _RECENT_EVALUATIONS = 20
 
 
-def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> Evaluation:
+@dataclass(frozen=True)
+class Batch:
+    """The evaluations of one command. Those that nobody named end in the same stamp."""
+
+    stamp: str
+    harnesses: list[HarnessRef]
+
+
+def new_stamp() -> str:
+    return f"{now():%Y%m%d-%H%M%S}-{new_id()[:4]}"
+
+
+def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None, batch: Batch | None = None) -> Evaluation:
     """Everything is checked before anything is written."""
     store, suite, agent = plan.context.store, plan.suite, plan.agent
     assert agent is not None
@@ -22,7 +36,7 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
         directions = dataset.grader_directions
         header = Evaluation(
             suite=suite.id,
-            name=name or f"{agent.ref}@{now():%Y%m%d-%H%M%S}-{new_id()[:4]}",
+            name=name or f"{agent.ref}@{batch.stamp if batch else new_stamp()}",
             cases=cases,
             runs=cases * suite.first_trials,
             trials=suite.first_trials,
@@ -34,7 +48,9 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
             recorded=[] if directions is None else [plan.graders.ref.replace(directions=directions)],
             started_by=None if name else owners.this_process(),
         )
-        header = header if name else _stopped_early(plan, header) or _abandoned(plan.context, header) or header
+        if not name:
+            together = batch.harnesses if batch else []
+            header = _stopped_early(plan, header, together) or _abandoned(plan.context, header, together) or header
         if store.check_resumes(header):
             OpenedFiles(plan.context, header).check_unchanged()
         store.registry.check([dataset.entry])
@@ -49,22 +65,32 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None) -> 
     return store.begin(header)
 
 
-def _stopped_early(plan: Plan, header: Evaluation) -> Evaluation | None:
+def _stopped_early(plan: Plan, header: Evaluation, together: list[HarnessRef]) -> Evaluation | None:
     """The same command without the flag completes the one that it has just made."""
-    for last in plan.context.store.evaluations(header.suite, last=1):
+    for last in reversed(plan.context.store.evaluations(header.suite, last=len(together) or 1)):
         if last.stopped_early and last.started_by and not plan.stop_early and not last.differences(header):
             return None if OpenedFiles(plan.context, last).changed() else last
     return None
 
 
-def _abandoned(context: Context, header: Evaluation) -> Evaluation | None:
-    """The same unnamed evaluation, left without a scorecard by this process or by one that has gone."""
-    for earlier in reversed(context.store.evaluations(header.suite, last=_RECENT_EVALUATIONS)):
+def _abandoned(context: Context, header: Evaluation, together: list[HarnessRef]) -> Evaluation | None:
+    """The same unnamed evaluation, left without a scorecard by this process or by one that has gone.
+
+    One that was finished counts while another of its batch, among the harnesses `together` with it now, was not.
+    """
+    recent = context.store.evaluations(header.suite, last=_RECENT_EVALUATIONS + 2 * len(together))
+
+    def is_unfinished(earlier: Evaluation) -> bool:
+        stamp = "@" + earlier.name.rpartition("@")[2]
+        batch = [one for one in recent if one.harness in together and one.name.endswith(stamp)]
+        return not all(baselines.is_finished(context, one) for one in (earlier, *batch))
+
+    for earlier in reversed(recent):
         if (
             earlier.started_by
             and not earlier.differences(header)
             and (earlier.started_by == header.started_by or owners.is_gone(earlier.started_by))
-            and not baselines.is_finished(context, earlier)
+            and is_unfinished(earlier)
             and not OpenedFiles(context, earlier).changed()
         ):
             return earlier

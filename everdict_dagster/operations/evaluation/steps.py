@@ -55,7 +55,8 @@ class Steps:
 
     def harness_keys(self, *, newest_only: bool = False) -> list[str]:
         """`ID@VERSION` of each of the suite's harnesses."""
-        refs = [build_agent(self._context, reference).ref for reference in self.suite.harnesses]
+        references = [variant for harness in self.suite.harnesses for variant in self._context.variants(harness)]
+        refs = [build_agent(self._context, reference).ref for reference in references]
         newest = {ref.id: latest(other.version for other in refs if other.id == ref.id) for ref in refs}
         return [str(ref) for ref in refs if not newest_only or ref.version == newest[ref.id]]
 
@@ -96,6 +97,20 @@ class Steps:
 
     def trend(self, card: Scorecard) -> list[Scorecard]:
         return trend(self._context, card)
+
+    def variants_beside(self, card: Scorecard) -> list[Scorecard]:
+        """For a variant, the newest scorecard of each of its matrix that has the same cases and judges."""
+        harnesses, own = self._context.config.harnesses, card.harness.id if card.harness else None
+        declared = {spec.declared_id for spec in harnesses if spec.matrix and spec.id == own}
+        ids = {spec.id for spec in harnesses if spec.matrix and spec.declared_id in declared}
+        if not ids:
+            return []
+        newest = {}
+        for other in (*self._store.scorecards(self.suite.id).values(), card):
+            is_alike = (other.dataset, other.subset, other.judges) == (card.dataset, card.subset, card.judges)
+            if other.harness and other.harness.id in ids and is_alike:
+                newest[other.harness.id] = other
+        return [newest[variant] for variant in sorted(newest)]
 
     def freeze_dataset(self) -> tuple[DatasetRef, Counter[str]]:
         """Returns it, with the number of cases of each tag."""

@@ -23,14 +23,26 @@ def name_of(
     context: Context, suite: SuiteSpec, evaluation: Evaluation | None = None, chosen: str | None = None
 ) -> str | None:
     """The one answer to "which baseline": for an evaluation, or with none for the suite as it stands."""
-    store = context.store
-    if name := chosen or suite.baseline or store.baseline(suite.id, promoted_only=True):
+    store, variant = context.store, evaluation.variant if evaluation else None
+
+    def pinned(*, promoted_only: bool) -> str | None:
+        """A variant has its own, or else the suite's, and never another variant's."""
+        own = variant and store.baseline(suite.id, variant=variant, promoted_only=promoted_only)
+        return own or store.baseline(suite.id, promoted_only=promoted_only)
+
+    if name := chosen or suite.baseline or pinned(promoted_only=True):
         return name
     # The newest may itself hold the recorded outputs, which are stored just after the first to need them.
     for one in [evaluation] if evaluation else reversed(store.evaluations(suite.id, last=2)):
         if (recorded := recorded_name(one)) and store.find(suite.id, recorded):
             return recorded
-    return store.baseline(suite.id)
+    return pinned(promoted_only=False)
+
+
+def of_variants(context: Context, suite: SuiteSpec) -> set[str]:
+    """The evaluations that are pinned for one variant of a matrix."""
+    variants = {evaluation.variant for evaluation in context.store.evaluations(suite.id)}
+    return {name for variant in variants if variant and (name := context.store.baseline(suite.id, variant=variant))}
 
 
 def chosen_for(context: Context, evaluation: Evaluation, chosen: str | None) -> str | None:
@@ -146,7 +158,9 @@ def pin_if_due(context: Context, suite: SuiteSpec, fit: Evaluation, *, promote: 
 
     def is_due() -> bool:
         if promote:
-            return context.store.baseline(suite.id, promoted_only=True) != fit.name
+            return context.store.baseline(suite.id, variant=fit.variant, promoted_only=True) != fit.name
+        if fit.variant:
+            return name_of(context, suite.replace(baseline=None), fit) is None
         pinned = context.store.baseline(suite.id)
         return pinned is None or (pinned != fit.name and name_of(context, suite.replace(baseline=None)) == fit.name)
 
@@ -156,9 +170,11 @@ def pin_if_due(context: Context, suite: SuiteSpec, fit: Evaluation, *, promote: 
                 context.store.pin_baseline(suite.id, fit.name, promoted=promote)
 
 
-def export(context: Context, suite: SuiteSpec, name: str | None) -> BaselineFile:
+def export(context: Context, suite: SuiteSpec, name: str | None, of: Evaluation | None = None) -> BaselineFile:
     """Ids, digests and sums by case. It holds no task and no output."""
-    found = find(context, suite, chosen=name)
+    found = find(context, suite, of, name)
+    if found is None and (each := of_variants(context, suite)):
+        raise InputError(f"Each variant in {suite.id!r} has its own baseline. Name one, such as {min(each)!r}.")
     if found is None:
         raise InputError(f"The suite {suite.id!r} has no baseline yet. Its first complete evaluation will be.")
     outcomes = found if isinstance(found, Outcomes) else outcomes_of(context, suite, found)

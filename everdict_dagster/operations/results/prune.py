@@ -42,4 +42,5 @@ def _old(context: Context, suite: str, keep: int | None, older_than: float | Non
 def _baselines(context: Context, suite: SuiteSpec) -> set[str | None]:
     """Also those that would be: the pinned one behind the suite's own, and each judged set's recorded outputs."""
     recorded = map(baselines.recorded_name, context.store.evaluations_ever(suite.id))
-    return {baselines.name_of(context, suite), context.store.baseline(suite.id), *recorded}
+    pinned = {context.store.baseline(suite.id), *baselines.of_variants(context, suite)}
+    return {baselines.name_of(context, suite), *pinned, *recorded}

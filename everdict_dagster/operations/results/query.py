@@ -61,9 +61,10 @@ def json_rows(result: duckdb.DuckDBPyConnection) -> tuple[list[str], list[list[J
 def listings(context: Context, suite: str | None) -> list[Listing]:
     store, found = context.store, []
     for spec in context.stored_suites(suite):
-        scorecards, baseline = store.scorecards(spec.id), baselines.name_of(context, spec)
+        scorecards = store.scorecards(spec.id)
+        pinned = {baselines.name_of(context, spec), *(() if spec.baseline else baselines.of_variants(context, spec))}
         found += [
-            Listing.of(evaluation, scorecards.get(evaluation.name)).replace(is_baseline=evaluation.name == baseline)
+            Listing.of(evaluation, scorecards.get(evaluation.name)).replace(is_baseline=evaluation.name in pinned)
             for evaluation in store.evaluations(spec.id)
         ]
     return found

@@ -64,8 +64,9 @@ def details(context: Context, card: Scorecard, only: set[str] | None = None) -> 
 
 
 def trend(context: Context, card: Scorecard) -> list[Scorecard]:
-    """This evaluation and those before it that the same judges scored."""
-    names = context.store.evaluation_names(card.suite)
+    """This evaluation and those before it that the same judges scored. Each variant of a matrix has its own."""
+    variant = context.store.evaluation(card.suite, card.evaluation).variant
+    names = [one.name for one in context.store.evaluations(card.suite) if one.variant == variant]
     earlier = names[: names.index(card.evaluation)][-TREND_LENGTH:]
     cards = context.store.scorecards(card.suite, set(earlier))
     alike = (cards[name] for name in earlier if name in cards and cards[name].judges == card.judges)

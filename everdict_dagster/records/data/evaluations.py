@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from everdict_dagster.records.base.errors import InputError
-from everdict_dagster.records.base.json import fingerprint
+from everdict_dagster.records.base.json import Json, fingerprint
 from everdict_dagster.records.base.record import Record
 from everdict_dagster.records.data.extents import AddedTrials, EarlyStop, Extent
 from everdict_dagster.records.data.scores import JudgeRef
@@ -41,6 +41,8 @@ class HarnessRef(Record):
     version: str
     digest: str
     subject: Literal["agent", "flow"] = "agent"
+    variant: dict[str, Json] | None = None
+    """Its values, if it is one of a matrix."""
     source_digest: str | None = None
     git_revision: str | None = None
     git_tree: str | None = None
@@ -122,6 +124,11 @@ class Evaluation(Record):
     def judged_set(self) -> DatasetRef | None:
         dataset = self.dataset or self.imported_into
         return dataset if dataset and dataset.judged_from else None
+
+    @property
+    def variant(self) -> str | None:
+        """Its harness's id, if that is one of a matrix. Each has a baseline of its own."""
+        return self.harness.id if self.harness and self.harness.variant else None
 
     @property
     def recorded_scores(self) -> list[JudgeRef]:

@@ -120,6 +120,8 @@ class Scorecard(Record):
     judges: list[JudgeRef]
     voters: list[str]
     """The overall metrics that decided the verdicts."""
+    latency_ms: MetricSummary | None = None
+    """Of the completed runs that have a duration."""
     cut_off: int = 0
     """Runs in which a reply of the agent's was cut off by length. They are judged as they stand."""
     unfit: str | None = None

@@ -8,21 +8,16 @@ from pydantic import Field, model_validator
 from everdict_dagster.records.base.errors import suggest
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Label, Seconds, Spec, Text
-from everdict_dagster.records.base.versioned import Versioned
 from everdict_dagster.records.data.cases import DEFAULT_TIMEOUT_SEC
 from everdict_dagster.records.data.environments import Resources
-from everdict_dagster.records.specs.models import SecretName, VariableName
+from everdict_dagster.records.specs.models import SecretRef, VariableName
 from everdict_dagster.records.specs.pointers import ReplyPointers
+from everdict_dagster.records.specs.variants import Varied
 
 SLOT = re.compile(r"\{\{([A-Za-z_][\w-]*)\}\}")
 TASK_VARIABLE = "EVERDICT_TASK"
 _WRAPPED_TASK = re.compile(r"""(?<!\S)(["'])\{\{task\}\}\1(?![^\s;|&)<>])""")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
-
-
-class SecretRef(Spec):
-    secret_ref: SecretName
-    scope: str | None = None
 
 
 class TraceSource(Spec):
@@ -31,7 +26,9 @@ class TraceSource(Spec):
     endpoint: str | None = None
 
 
-class CommandHarnessSpec(ReplyPointers, Versioned):
+class CommandHarnessSpec(ReplyPointers, Varied):
+    varied_fields = ("model",)
+
     kind: Literal["command"]
     subject: Literal["agent", "flow"] = "agent"
     command: Label
@@ -60,7 +57,10 @@ class CommandHarnessSpec(ReplyPointers, Versioned):
 
     @model_validator(mode="after")
     def _slots_are_safe(self) -> Self:
-        known = {"task", "run_id", *self.params, *(["model"] if self.model else [])}
+        known = {"task", "run_id", *self.params, *self.matrix, *(["model"] if self.model else [])}
+        for name in self.matrix:
+            if name in ("task", "run_id") or name not in SLOT.findall(self.command):
+                raise ValueError(f"`matrix` has {name!r}, and `command` has no {{{{{name}}}}} for it to fill")
         for name in SLOT.findall(self.command):
             if name not in known:
                 raise ValueError(f"Nothing fills {{{{{name}}}}} in `command`.{suggest(name, known)}")

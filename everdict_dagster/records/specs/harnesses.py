@@ -1,23 +1,24 @@
 """The specs of the agents under test."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, field_serializer, field_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from everdict_dagster.records.base.errors import suggest
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Label, Seconds, Text
-from everdict_dagster.records.base.templates import template_of
-from everdict_dagster.records.base.versioned import Versioned
+from everdict_dagster.records.base.templates import column_key, template_of
 from everdict_dagster.records.data.cases import DEFAULT_TIMEOUT_SEC
 from everdict_dagster.records.specs.commands import CommandHarnessSpec
 from everdict_dagster.records.specs.models import ModelBinding, Provider
 from everdict_dagster.records.specs.pointers import ReplyPointers, StreamSpec
-from everdict_dagster.records.specs.requests import Body, Headers, Query, Url, leaves, secret_of
+from everdict_dagster.records.specs.requests import Body, Headers, Query, Url, leaves, secret_of, slots_in
+from everdict_dagster.records.specs.variants import Varied
 
 
-class HarnessBase(ReplyPointers, Versioned):
+class HarnessBase(ReplyPointers, Varied):
     subject: Literal["agent", "flow"] = "agent"
     params: dict[str, Json] = Field(default_factory=dict)
     """Settings of the agent, which are part of its version."""
@@ -53,6 +54,8 @@ class PythonHarnessSpec(HarnessBase):
 
 
 class ModelHarnessSpec(HarnessBase):
+    varied_fields = ("model", "system", "prompt")
+
     kind: Literal["model"]
     model: ModelBinding
     provider: Provider = "anthropic"
@@ -65,6 +68,29 @@ class ModelHarnessSpec(HarnessBase):
         if not template_of(prompt).names:
             raise ValueError("The prompt must hold {task}, {input} or a {column}. Instructions alone go in `system`")
         return prompt
+
+    @model_validator(mode="before")
+    @classmethod
+    def _model_may_be_in_the_matrix(cls, data: Any) -> Any:
+        match data:
+            case {"matrix": {"model": [first, *_]}}:
+                return {"model": first, **data}
+        return data
+
+    @model_validator(mode="after")
+    def _params_have_slots(self) -> Self:
+        """One that fills nothing would give variants that differ only by chance."""
+        texts = [self.prompt, self.system, *self.matrix.get("prompt", ()), *self.matrix.get("system", ())]
+        slots = {name for text in texts if isinstance(text, str) for name in template_of(text).names}
+        for name in (*self.params, *(name for name in self.matrix if name not in self.varied_fields)):
+            if name in ("task", "input", "choices", "context"):
+                raise ValueError(f"The case fills {{{name}}}, so it cannot be a parameter")
+            if name not in slots:
+                raise ValueError(
+                    f"Neither `prompt` nor `system` holds {{{name}}}. A model's own parameters, such as `temperature`, "
+                    f"go in its entry under `models`.{suggest(name, slots)}"
+                )
+        return self
 
 
 class HttpHarnessSpec(HarnessBase):
@@ -79,6 +105,14 @@ class HttpHarnessSpec(HarnessBase):
     @property
     def secrets(self) -> list[str]:
         return list(filter(None, map(secret_of, leaves([self.headers, self.query, self.body]))))
+
+    @model_validator(mode="after")
+    def _matrix_has_slots(self) -> Self:
+        slots = set(map(column_key, slots_in([self.url, self.headers, self.query, self.body])))
+        for name in self.matrix:
+            if column_key(name) not in slots:
+                raise ValueError(f"`matrix` has {name!r}, and the request has no {{{name}}} for it to fill")
+        return self
 
 
 HarnessSpec: TypeAlias = Annotated[

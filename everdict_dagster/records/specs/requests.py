@@ -10,12 +10,11 @@ from pydantic import AfterValidator
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Text, validated
-from everdict_dagster.records.specs.commands import SecretRef
+from everdict_dagster.records.specs.models import HEADER_NAME, SecretRef
 
 SLOT = re.compile(r"(?<!\$)\{([^\W\d][\w-]*)\}")
 _DOUBLED = re.compile(r"\{\{\s*([^\W\d][\w-]*)\s*\}\}")
 _CREDENTIAL = re.compile(r"authorization|cookie|(.*[-_])?(api[-_]?key|token|secret|password)", re.IGNORECASE)
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 
 def secret_of(value: Json) -> str | None:
@@ -64,7 +63,7 @@ def _url(url: str) -> str:
 
 def _header_names(headers: dict[str, Json]) -> dict[str, Json]:
     for name in headers:
-        if not _HEADER_NAME.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             raise ValueError(f"{name!r} is not the name of a header")
     return headers
 

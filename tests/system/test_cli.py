@@ -29,8 +29,9 @@ def test_a_terminal_gets_a_progress_bar(folder):
 
 
 def test_a_crash_of_ours_is_neither_a_pass_nor_the_gate(folder):
-    sabotage = "from everdict_dagster.store import parquet\nparquet.table_of = None\n"
-    process = folder.agent(sabotage + ECHO, numbered_cases(1)).suite(MATCH, gate={}).start("eval", "s")
+    folder.write("hooks.py", "from everdict_dagster.store import parquet\nparquet.table_of = None\nredact = str")
+    folder.configure(redact="hooks:redact")  # which is imported into the command's own process
+    process = folder.agent(ECHO, numbered_cases(1)).suite(MATCH, gate={}).start("eval", "s")
     assert "Traceback" in process.communicate()[1]
     assert process.returncode == 4
 

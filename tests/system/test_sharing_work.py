@@ -43,14 +43,17 @@ def test_the_claim_of_a_process_that_is_dead_or_stands_still_lapses(folder, monk
     assert folder.rows("SELECT count(*) FROM runs") == [(200,)]
 
 
-def test_a_second_interruption_ends_a_process_whose_agent_holds_the_interpreter(folder):
+def test_a_second_interruption_ends_a_process_whose_hook_holds_the_interpreter(folder):
     source = """
         import re
-        def answer(case):
-            open("calls.log", "a").write("begun\\n")
-            re.match("(a|a)*$", "a" * 80 + "!")
+        def answer(case): return "slow"
+        def redact(text):
+            if text == "slow":
+                open("calls.log", "a").write("begun\\n")
+                re.match("(a|a)*$", "a" * 80 + "!")
+            return text
     """
-    folder.agent(source, numbered_cases(1)).suite().write("calls.log", "")
+    folder.agent(source, numbered_cases(1)).configure(redact="agent:redact").suite().write("calls.log", "")
     process = folder.start(*EVAL)
     try:
         wait_until(lambda: calls(folder))

@@ -1,7 +1,6 @@
 """The `http` harness: an agent in any language, behind a URL."""
 
 import asyncio
-import os
 import time
 import uuid
 
@@ -15,7 +14,6 @@ from everdict_dagster.providers.model import FAILURES_THAT_STOP
 from everdict_dagster.providers.pace import Pace
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.providers.transport import LATE, NO_ANSWER, Response, Transport
-from everdict_dagster.records.base.errors import SetupError
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.runs import UNOBSERVED, Run
@@ -36,6 +34,7 @@ class HttpHarness:
         self._spec, self._template = spec, RequestTemplate(spec)
         self._scrub = scrub.also(named=spec.secrets)
         self._transport = Transport(self._template.origin, {}, spec.timeout_sec, scrub)
+        self.settings = self._template.settings
         self.is_told_of_turns = self._template.has_history or self._template.has_conversation_id
         self._pace = Pace()
         self._failures = 0
@@ -49,11 +48,7 @@ class HttpHarness:
         return None if self._has_answered else self._refused
 
     def prepare(self) -> None:
-        for secret in self._spec.secrets:
-            if not os.environ.get(secret, "").strip():
-                raise SetupError(
-                    f"The environment variable {secret}, a secret of the harness {self._spec.reference}, is not set."
-                )
+        self._template.check_environment()
         self._transport.warm_up()
 
     def why_not_runnable(self, case: Case) -> str | None:

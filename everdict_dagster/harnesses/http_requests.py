@@ -1,21 +1,24 @@
 """A case as a request to a service. What a case says is only ever a value: never JSON, a path or a header."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import quote, urlencode, urlsplit
 
 from everdict_dagster.harnesses.protocol import unplaced
-from everdict_dagster.records.base.errors import InputError, suggest
+from everdict_dagster.records.base.errors import InputError, SetupError, suggest
 from everdict_dagster.records.base.json import Json, as_text, dump
-from everdict_dagster.records.base.templates import column_key, fill_slots
+from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data import chat
 from everdict_dagster.records.data.cases import EXPECTED_COLUMNS, Case
 from everdict_dagster.records.specs.harnesses import HttpHarnessSpec
-from everdict_dagster.records.specs.requests import SLOT, secret_of, slots_in
+from everdict_dagster.records.specs.models import VARIABLE
+from everdict_dagster.records.specs.requests import SLOT, check_url, leaves, secret_of, slots_in
 
 CONVERSATION_HEADER = "x-conversation-id"
+_SLOT_OR_VARIABLE = re.compile(f"{SLOT.pattern}|{VARIABLE.pattern}")
 _CONVERSATION = column_key("conversation_id")
 
 
@@ -30,7 +33,12 @@ class RequestTemplate:
     def __init__(self, spec: HttpHarnessSpec) -> None:
         self._spec = spec
         self._params = {column_key(name): value for name, value in spec.params.items()}
-        address = urlsplit(spec.url)
+        self._url = VARIABLE.sub(lambda match: _variable(match[1]), spec.url)
+        texts = [leaf for leaf in leaves([spec.url, spec.headers, spec.query]) if isinstance(leaf, str)]
+        self._variables = [name for text in texts for name in VARIABLE.findall(text)]
+        self.settings = {name: _variable(name) for name in self._variables if name not in spec.secrets}
+        """The environment's part in which service it is."""
+        address = urlsplit(self._url)
         self._host = f"{address.scheme}://{address.netloc}"
         self._route = address.path + (f"?{address.query}" if address.query else "")
         self._names = slots_in([self._route, spec.headers, spec.query, spec.body])
@@ -45,6 +53,21 @@ class RequestTemplate:
             if column_key(name) not in self._params:
                 raise InputError(f"Only a param can fill {{{name}}} in the host of the harness {self._spec.id!r}.")
         return _text(self._host, self._params)
+
+    def check_environment(self) -> None:
+        spec = self._spec
+        for name in (*spec.secrets, *self._variables):
+            if not _variable(name):
+                role = "a secret" if name in spec.secrets else "a setting"
+                raise SetupError(
+                    f"The environment variable {name}, {role} of the harness {spec.reference}, is not set."
+                )
+        try:
+            check_url(self._url)
+        except ValueError as cause:
+            raise SetupError(
+                f"The `url` of the harness {spec.reference} is wrong once it is filled in. {cause}."
+            ) from None
 
     def why_not_runnable(self, case: Case) -> str | None:
         values, whose = self._values(case, "id"), f"the request of the harness {self._spec.id!r}"
@@ -107,12 +130,20 @@ class RequestTemplate:
         return headers
 
 
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
 def _text(template: Json, values: dict[str, Json], escape: Callable[[str], str] = str) -> str:
+    """In one pass, so that what a case says is never searched for variables."""
     if secret := secret_of(template):
-        return os.environ.get(secret, "").strip()
-    return fill_slots(
-        template, {name: escape(as_text(values[column_key(name)])) for name in SLOT.findall(template)}, SLOT
-    )
+        return _variable(secret)
+
+    def value(match: re.Match[str]) -> str:
+        slot, variable = match.groups()
+        return escape(as_text(values[column_key(slot)])) if slot else _variable(variable)
+
+    return _SLOT_OR_VARIABLE.sub(value, template)
 
 
 def _filled(template: Json, values: dict[str, Json]) -> Json:

@@ -171,6 +171,23 @@ def test_secrets_are_sent_and_never_stored(folder, agent, monkeypatch, status):
     assert "hush" not in str(folder.rows("SELECT trace, output, error FROM runs"))
 
 
+def test_variables_fill_the_address_and_only_a_new_secret_resumes(folder, agent, monkeypatch):
+    project(folder, agent, url="${WHERE}/chat", headers={"Authorization": "Bearer ${WHO}"})
+    monkeypatch.setenv("WHO", "hush")
+    with pytest.raises(EverdictError, match="variable WHERE"):
+        folder.open().evaluate("s")
+    monkeypatch.setenv("WHERE", f"{agent.url}/v1")
+    agent.reply = lambda call: {"reply": f"{call.path} {call.headers['authorization']}"}
+    assert outcome(folder) == ("completed", "/v1/chat Bearer [WHO]")
+    [(name,)] = folder.rows("SELECT evaluation FROM runs")
+    monkeypatch.setenv("WHO", "another")
+    folder.open().evaluate("s", name=name, harness="agent")
+    monkeypatch.setenv("WHERE", f"{agent.url}/v2")
+    with pytest.raises(EverdictError, match="the harness"):
+        folder.open().evaluate("s", name=name, harness="agent")
+    assert len(agent.calls) == 1
+
+
 def test_earlier_turns_are_sent_whole_or_one_by_one(folder, agent):
     history = [{"role": "user", "content": "I am Ann"}, {"role": "assistant", "content": "Hello"}]
     system = {"role": "system", "content": "Be brief"}

@@ -81,6 +81,8 @@ def _model(context: Context, spec: ModelHarnessSpec, resolved: Resolved, runtime
 
 def _http(context: Context, spec: HttpHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
     harness = HttpHarness(spec, context.scrub)
+    if harness.settings:  # one version can then mean several services, which share no result
+        resolved.parts.append(digest(harness.settings))
     return _Built(harness, why_not_runnable=harness.why_not_runnable, service=harness)
 
 

@@ -12,7 +12,7 @@ from everdict_dagster.records.base.record import Label, Seconds, Text
 from everdict_dagster.records.base.templates import column_key, template_of
 from everdict_dagster.records.data.cases import DEFAULT_TIMEOUT_SEC
 from everdict_dagster.records.specs.commands import CommandHarnessSpec
-from everdict_dagster.records.specs.models import ModelBinding, Provider
+from everdict_dagster.records.specs.models import ModelBinding, Provider, secrets_in
 from everdict_dagster.records.specs.pointers import ReplyPointers, StreamSpec
 from everdict_dagster.records.specs.requests import Body, Headers, Query, Url, leaves, secret_of, slots_in
 from everdict_dagster.records.specs.variants import Varied
@@ -104,7 +104,7 @@ class HttpHarnessSpec(HarnessBase):
 
     @property
     def secrets(self) -> list[str]:
-        return list(filter(None, map(secret_of, leaves([self.headers, self.query, self.body]))))
+        return [*secrets_in(self.headers, self.query), *filter(None, map(secret_of, leaves(self.body)))]
 
     @model_validator(mode="after")
     def _matrix_has_slots(self) -> Self:

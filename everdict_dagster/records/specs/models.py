@@ -36,6 +36,17 @@ class SecretRef(Spec):
     scope: str | None = None
 
 
+def secrets_in(*fields: dict[str, str | SecretRef]) -> list[str]:
+    """The environment variables that hold the secrets of these headers or queries."""
+    found = []
+    for name, value in (item for given in fields for item in given.items()):
+        if isinstance(value, SecretRef):
+            found.append(value.secret_ref)
+        elif CREDENTIAL.search(name):
+            found += VARIABLE.findall(value)
+    return found
+
+
 def check_base_url(url: str) -> None:
     scheme, _, rest = url.partition("://")
     if scheme not in ("http", "https") or not rest or any(character.isspace() for character in rest):
@@ -73,12 +84,7 @@ class ModelSpec(Versioned):
     def secrets(self) -> list[str]:
         """The environment variables that hold its keys."""
         found = [self.api_key_secret] if self.api_key_secret else []
-        for name, value in (*self.headers.items(), *self.query.items()):
-            if isinstance(value, SecretRef):
-                found.append(value.secret_ref)
-            elif CREDENTIAL.search(name):
-                found += VARIABLE.findall(value)
-        return found
+        return found + secrets_in(self.headers, self.query)
 
     @field_validator("base_url")
     @classmethod

@@ -10,11 +10,11 @@ from pydantic import AfterValidator
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Text, validated
-from everdict_dagster.records.specs.models import HEADER_NAME, SecretRef
+from everdict_dagster.records.specs.models import CREDENTIAL, HEADER_NAME, VARIABLE, SecretRef
 
 SLOT = re.compile(r"(?<!\$)\{([^\W\d][\w-]*)\}")
 _DOUBLED = re.compile(r"\{\{\s*([^\W\d][\w-]*)\s*\}\}")
-_CREDENTIAL = re.compile(r"authorization|cookie|(.*[-_])?(api[-_]?key|token|secret|password)", re.IGNORECASE)
+_CREDENTIAL_IN_BODY = re.compile(r"(^|[-_])(authorization|api[-_]?key|token|secret|password)$", re.IGNORECASE)
 
 
 def secret_of(value: Json) -> str | None:
@@ -40,25 +40,41 @@ def slots_in(template: Json) -> list[str]:
     return [name for leaf in leaves(template) if isinstance(leaf, str) for name in SLOT.findall(leaf)]
 
 
-def _checked(template: Json) -> Json:
+def _checked(template: Json, credential: re.Pattern[str] = CREDENTIAL) -> Json:
     for leaf in leaves(template):
         if isinstance(leaf, str) and (doubled := _DOUBLED.search(leaf)):
             raise ValueError(f"A slot has single braces: write {{{doubled[1]}}}")
     for name, value in template.items() if isinstance(template, dict) else ():
         if isinstance(value, dict) and list(value.values()) == [None]:
             raise ValueError(f'YAML reads {{{min(value)}}} as an object. Put the slot in quotes: "{{{min(value)}}}"')
-        if _CREDENTIAL.fullmatch(name) and isinstance(value, str) and not SLOT.search(value):
+        is_literal = isinstance(value, str) and not (SLOT.search(value) or VARIABLE.search(value))
+        if is_literal and credential.search(name):
             raise ValueError(f"The spec is stored, so give {name!r} as {{secretRef: NAME}}, naming a variable")
     return template
 
 
+def _body(body: Json) -> Json:
+    for leaf in leaves(body):
+        if isinstance(leaf, str) and (variable := VARIABLE.search(leaf)):
+            raise ValueError(f"A body is given a variable as {{secretRef: {variable[1]}}}, or a setting as a param")
+    return _checked(body, _CREDENTIAL_IN_BODY)
+
+
+def _fields(fields: Json) -> Json:
+    return _checked(fields)
+
+
 def _url(url: str) -> str:
+    check_url(f"http://{url}" if VARIABLE.match(url) else url)
+    return str(_checked(url))
+
+
+def check_url(url: str) -> None:
     address = urlsplit(url)
     if address.scheme not in ("http", "https") or not address.netloc or any(map(str.isspace, url)):
         raise ValueError("Expected a URL that starts with http:// or https://")
-    if "@" in address.netloc or any(_CREDENTIAL.fullmatch(name) for name, _ in parse_qsl(address.query)):
+    if "@" in address.netloc or any(CREDENTIAL.search(name) for name, _ in parse_qsl(address.query)):
         raise ValueError("The URL is stored, so it may hold no password or key. Use `headers` or `query`")
-    return str(_checked(url))
 
 
 def _header_names(headers: dict[str, Json]) -> dict[str, Json]:
@@ -69,6 +85,6 @@ def _header_names(headers: dict[str, Json]) -> dict[str, Json]:
 
 
 Url = Annotated[str, AfterValidator(_url)]
-Body = Annotated[dict[str, Json] | list[Json], AfterValidator(_checked)]
-Query = Annotated[dict[str, Text | SecretRef], AfterValidator(_checked)]
+Body = Annotated[dict[str, Json] | list[Json], AfterValidator(_body)]
+Query = Annotated[dict[str, Text | SecretRef], AfterValidator(_fields)]
 Headers = Annotated[Query, AfterValidator(_header_names)]

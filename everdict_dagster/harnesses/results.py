@@ -25,7 +25,8 @@ class Outcome(NamedTuple):
 def outcome_of(case: Case, returned: object, subject: Subject, recorder: Recorder) -> Outcome:
     """Raises TypeError for a value that is not an answer: judging its dump would give a wrong verdict."""
     t = recorder.duration_ms
-    output, messages, has_steps = _read(returned, subject)
+    result = None if subject == "flow" and isinstance(returned, dict) else result_objects.result_in(returned)
+    output, messages, has_steps = _read_result(result) if result else _read(returned, subject)
     closing = new_turns(case, messages, t) if messages else []
     if output is _LAST_MESSAGE:
         output = traces.final_answer(closing) or ""
@@ -36,7 +37,7 @@ def outcome_of(case: Case, returned: object, subject: Subject, recorder: Recorde
     if messages and not of_kind(recorder.events, "llm_call"):
         closing = _usage_in(plain(returned) if not has_steps else messages, t) + closing
     trace = _trace(case, recorder, closing)
-    if result := result_objects.result_in(returned):
+    if result:
         trace = _without_output_tool(trace, result.answer)
     is_observed = has_steps or _shows_work(recorder) or of_kind(closing, "tool_call")
     return Outcome(output, trace, None if is_observed or recording.agent_reports_its_tools() else {UNOBSERVED: True})
@@ -51,9 +52,6 @@ _LAST_MESSAGE: Json = object()
 
 def _read(returned: object, subject: Subject) -> tuple[Json, list[Json] | None, bool]:
     """The output, the messages, and whether they are all of the run's steps, which a lone reply is not."""
-    if result := result_objects.result_in(returned):
-        messages = chat.messages_in(plain(result.messages))
-        return _json(result.answer), messages, result.messages is not None
     result_objects.check_is_no_stream(returned)
     value = _json(returned)
     if subject == "flow":
@@ -62,6 +60,17 @@ def _read(returned: object, subject: Subject) -> tuple[Json, list[Json] | None, 
         result_objects.check_is_an_answer(returned)
         return value, None, False
     return _LAST_MESSAGE, messages, isinstance(value, list) or "messages" in value
+
+
+def _read_result(result: result_objects.Result) -> tuple[Json, list[Json] | None, bool]:
+    """The answer stands even if the messages cannot be read, as with an image's bytes. The run is then known only by
+    what was observed."""
+    try:
+        messages = chat.messages_in(plain(result.messages))
+        chat.to_events(messages or [])
+    except ValueError:
+        messages = None
+    return _json(result.answer), messages, messages is not None
 
 
 def _json(value: object) -> Json:

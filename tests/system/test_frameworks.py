@@ -67,3 +67,28 @@ def test_each_run_has_its_true_answer_tools_tokens_and_cost(folder, framework, m
     assert folder.rows("SELECT count(*) FROM scores WHERE passed") == [(2 * len(cases),)]
     if framework != "sdks":  # whose only spans are those of the model calls
         assert folder.rows("SELECT count(*) > 0 FROM events WHERE kind = 'span'") == [(bool(instrumented),)]
+
+
+STRUCTURED = """
+from pydantic import BaseModel
+from pydantic_ai import Agent, BinaryContent
+from pydantic_ai.models.test import TestModel
+
+class Place(BaseModel):
+    shelf: int
+
+def look() -> str:
+    return "found"
+
+async def answer(case):
+    agent = Agent(TestModel(custom_output_args={"shelf": 7}), output_type=Place, tools=[look])
+    return await agent.run([case.task, BinaryContent(b"\\xff", media_type="image/png")])
+"""
+
+
+@pytest.mark.slow
+def test_a_result_whose_model_was_not_observed_gives_its_structured_answer_and_its_real_tools(folder):
+    folder.agent(STRUCTURED, [{"task": "Where?"}]).suite(builtin("tool-calls", expect=["look"], mode="exact"))
+    folder.cli("eval", "s")
+    assert folder.rows("SELECT output->>'shelf', error FROM runs") == [("7", None)]
+    assert folder.rows("SELECT passed, detail FROM scores") == [(True, None)]

@@ -3,15 +3,18 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from everdict_dagster.importers.traces import messages, streams
-from everdict_dagster.importers.traces.runs import Notes
 from everdict_dagster.importers.traces.span_events import events_of
 from everdict_dagster.importers.traces.spans import Span, Tree, first_of, present
 from everdict_dagster.records.base.json import Json, as_text, dump
 from everdict_dagster.records.data.chat import decoded
 from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
+
+if TYPE_CHECKING:  # an agent's worker imports this module, and has no use for the readers of tables
+    from everdict_dagster.importers.traces.runs import Notes
 
 _TABLE_COLUMNS = re.compile(r"(case|task|sample)_?id|expected.*|score\..*", re.IGNORECASE)
 
@@ -75,7 +78,7 @@ class Conversations:
         """The run of each response and conversation that the server keeps."""
         self._runs = self._requests = 0
 
-    def read(self, place: str, document: dict[str, Json], notes: Notes) -> Iterator[Span]:
+    def read(self, place: str, document: dict[str, Json], notes: "Notes") -> Iterator[Span]:
         request = _body(document["request"])
         span = exchange_span(request, _body(document["response"]), _status(document["response"]))
         previous, conversation = request.get("previous_response_id"), request.get("conversation")

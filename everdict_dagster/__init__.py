@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         StoreResource,
         build_definitions,
         docker_judge_op,
+        webhook_alert,
     )
     from everdict_dagster.harnesses.recording import record_tool_call, record_usage, tool
     from everdict_dagster.project import Project, load_project
@@ -30,6 +31,7 @@ __all__ = [
     "record_tool_call",
     "record_usage",
     "tool",
+    "webhook_alert",
 ]
 
 # Each is imported on first use, so that an agent that only records its tools loads neither Dagster nor DuckDB.
@@ -47,6 +49,7 @@ _HOMES = {
     "record_tool_call": "harnesses.recording",
     "record_usage": "harnesses.recording",
     "tool": "harnesses.recording",
+    "webhook_alert": "dagster_defs",
 }
 
 

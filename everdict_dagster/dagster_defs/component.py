@@ -3,6 +3,7 @@
 import dagster as dg
 from pydantic import Field
 
+from everdict_dagster.dagster_defs.alerts import webhook_alert
 from everdict_dagster.dagster_defs.definitions import build_definitions
 from everdict_dagster.project import load_project
 
@@ -14,6 +15,11 @@ class EverdictComponent(dg.Component, dg.Model, dg.Resolvable):
     dataset_deps: dict[str, list[str]] | None = Field(
         default=None, description="By dataset id, the assets that write it."
     )
+    alert_webhook_env: str | None = Field(
+        default=None, description="The name of the environment variable with the URL that alerts are posted to."
+    )
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
-        return build_definitions(load_project(context.path / self.project), dataset_deps=self.dataset_deps)
+        alert = None if self.alert_webhook_env is None else webhook_alert(self.alert_webhook_env)
+        project = load_project(context.path / self.project)
+        return build_definitions(project, dataset_deps=self.dataset_deps, on_regression=alert)

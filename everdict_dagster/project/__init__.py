@@ -1,7 +1,9 @@
 """The Python API. The command line, Dagster and the server all work through it."""
 
 from everdict_dagster.operations.context import Progress
+from everdict_dagster.operations.evaluation.alerts import Due, post_to_webhook
 from everdict_dagster.operations.evaluation.budget import RefusedError
+from everdict_dagster.operations.evaluation.standing import watched_by
 from everdict_dagster.operations.evaluation.steps import Choice, RunsSummary, Steps
 from everdict_dagster.operations.evaluation.variants import UnfinishedError
 from everdict_dagster.operations.evaluation.watch import Arrival
@@ -15,6 +17,7 @@ from everdict_dagster.store.work import Shard
 __all__ = [
     "Arrival",
     "Choice",
+    "Due",
     "Progress",
     "Project",
     "QueueKind",
@@ -27,4 +30,6 @@ __all__ = [
     "check_report_path",
     "init_project",
     "load_project",
+    "post_to_webhook",
+    "watched_by",
 ]

@@ -9,8 +9,12 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$!#]")
 _SELF_LINKING = re.compile(r"(?<=:)(?=//)|(?<=www)(?=\.)|(?<=@)(?=[A-Za-z])")
 
 
+def unlinked(text: str) -> str:
+    return _SELF_LINKING.sub("\u2060", text)
+
+
 def escape(text: str) -> str:
-    return _SELF_LINKING.sub("\u2060", _MARKUP.sub(r"\\\g<0>", " ".join(text.split())))
+    return unlinked(_MARKUP.sub(r"\\\g<0>", " ".join(text.split())))
 
 
 def table_markdown(table: Table) -> str:

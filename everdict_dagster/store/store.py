@@ -39,6 +39,7 @@ _SUITE_LOGS = {
     "work": tables.WORK,
     "extents": tables.EXTENTS,
     "baselines": tables.BASELINES,
+    "alerts": tables.ALERTS,
     "samples": tables.SAMPLES,
     "opened_files": tables.OPENED_FILES,
 }

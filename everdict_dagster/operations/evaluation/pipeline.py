@@ -16,6 +16,7 @@ from everdict_dagster.operations.evaluation.judge import Judging
 from everdict_dagster.operations.evaluation.opened_files import OpenedFiles
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.operations.evaluation.reuse import earlier_verdicts
+from everdict_dagster.operations.evaluation.standing import standing_of
 from everdict_dagster.providers.budget import Budget, spend_from
 from everdict_dagster.providers.pace import Pace
 from everdict_dagster.records.base.errors import StoppedError, StoreError
@@ -23,6 +24,7 @@ from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Execution
+from everdict_dagster.records.results.standing import Standing
 from everdict_dagster.store import tables
 from everdict_dagster.store.results import Writer
 from everdict_dagster.store.work import WHOLE, Shard, Worker, claim
@@ -103,6 +105,7 @@ class _Pipeline:
         self.writer = Writer(plan.context.store.runs, plan.context.store.scores)
         self.stages: dict[Judge, loop.Stage[_Judged]] = {}
         self.advance: Callable[[], None] = lambda: None
+        self.standing: Standing | None = None
         self.failure: Exception | None = None
 
     def run(self) -> None:
@@ -114,8 +117,10 @@ class _Pipeline:
             reuses = is_worth_reusing(judge) and not plan.fresh
             judging = Judging(judge, earlier_verdicts(plan, evaluations, judge.ref) if reuses else None)
             self.stages[judge] = self._stage(partial(self._judge, judging), judge.concurrency(plan.suite.concurrency))
+        title, total = self._title(judges), sum(gaps.runs for gaps in self.gaps)
         with (
-            plan.context.progress(self._title(judges), sum(gaps.runs for gaps in self.gaps)) as self.advance,
+            plan.context.progress(title, total) as self.advance,
+            standing_of(title, total) as self.standing,
             self.writer,
         ):
             loop.wait_for(self._flow())
@@ -125,6 +130,11 @@ class _Pipeline:
             raise self.failure
         if refusals := {job.gaps.evaluation.name: job.budget.refusal or "" for job in self.jobs if job.lacks_budget}:
             raise OverBudgetError(plan, refusals)
+
+    def _count_done(self) -> None:
+        self.advance()
+        if self.standing:
+            self.standing.done += 1
 
     def _title(self, judges: list[Judge]) -> str:
         judging = ", ".join(judge.ref.id for judge in judges)
@@ -205,7 +215,7 @@ class _Pipeline:
         for judge in judges:
             await self.stages[judge].put(judged)
         if counts and not judges:
-            self.advance()
+            self._count_done()
 
     async def _run(self, item: tuple[_Job, int, Case, int]) -> None:
         job, position, case, trial = item
@@ -223,6 +233,8 @@ class _Pipeline:
             row = tables.run_row(evaluation, run)
             self.writer.add(self.plan.context.store.runs, (evaluation.suite, evaluation.name), row)
             is_done = run.status != "infra_failed" or agent.kind.retries_itself or tries >= run.most_tries
+            if self.standing:
+                self.standing.add_run(run, is_last_try=is_done)
             # Judges get the run as it is stored, and so the same now as on any later day.
             await self._hand_on(
                 job, tables.run_of(row, case if run.case is case else None), list(job.gaps.unjudged), counts=is_done
@@ -236,6 +248,8 @@ class _Pipeline:
             return
 
         def keep(execution: Execution) -> None:
+            if self.standing:
+                self.standing.usage.add(execution.usage)
             if job.budget.refusal and not execution.settled and execution.awaits_budget:
                 job.lacks_budget = True
                 if not execution.usage.calls:  # it was never tried, so it stays missing
@@ -244,10 +258,13 @@ class _Pipeline:
             self.writer.add(self.plan.context.store.scores, (evaluation.suite, evaluation.name, ref.digest), row)
 
         spend_from(job.budget)
-        keep(await judging.score(judged.run, on_failed_try=keep))
+        execution = await judging.score(judged.run, on_failed_try=keep)
+        keep(execution)
+        if self.standing and judged.counts and judged.run.status == "completed":
+            self.standing.add_verdict(ref, execution)
         judged.waiting_for -= 1
         if judged.counts and not judged.waiting_for:
-            self.advance()
+            self._count_done()
 
     async def _watch(self) -> None:
         """Raises, and so cancels the calls in flight, if their results could not be kept."""

@@ -9,6 +9,7 @@ from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.build.harnesses import Agent, build_agent, default_harness
 from everdict_dagster.operations.build.judges import judge_refs, kind_of
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation.alerts import Alerts
 from everdict_dagster.operations.evaluation.budget import raise_refusals
 from everdict_dagster.operations.evaluation.evaluate import score_recorded_outputs
 from everdict_dagster.operations.evaluation.extending import Extending
@@ -52,6 +53,7 @@ class Steps:
     def __init__(self, context: Context, suite: str) -> None:
         self._context, self._store = context, context.store
         self.suite = context.suite(suite)
+        self.alerts = Alerts(context, self.suite.id)
 
     def harness_keys(self, *, newest_only: bool = False) -> list[str]:
         """`ID@VERSION` of each of the suite's harnesses."""
@@ -76,18 +78,6 @@ class Steps:
         """Those stored since the cursor that an earlier call gave, and the next cursor."""
         count = self._store.scorecard_count(self.suite.id)
         return list(self._store.scorecards(self.suite.id, after=cursor if cursor <= count else 0).values()), count
-
-    def regressions_after(self, cursor: int | None) -> tuple[list[Scorecard], int]:
-        """Scorecards whose gate has come to a new decision other than `pass`. With no cursor, the newest at most."""
-        seen = max(0, self._store.scorecard_count(self.suite.id) - 1) if cursor is None else cursor
-        cards, count = self.scorecards_after(seen)
-
-        def is_news(card: Scorecard) -> bool:
-            earlier = next(self._store.scorecard_history(self.suite.id, card.evaluation, before=seen), None)
-            known = earlier.gate.decision if earlier and earlier.gate else None
-            return card.gate is not None and card.gate.is_red and card.gate.decision != known
-
-        return list(filter(is_news, cards)), count
 
     def stale_evaluations(self, judges: Sequence[JudgeRef]) -> list[str]:
         """Those whose newest scorecard lacks one of these judges."""

@@ -11,7 +11,7 @@ from everdict_dagster.records.data.extents import AddedTrials, EarlyStop
 from everdict_dagster.records.data.scores import Direction, JudgeRef
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.results.calibration import CorrectedRate
-from everdict_dagster.records.results.comparisons import Comparison, Decision
+from everdict_dagster.records.results.comparisons import Comparison, Decision, Difference
 from everdict_dagster.records.specs.project import GateSpec
 
 Status: TypeAlias = Literal["complete", "pending", "stopped_early", "unfinished"]
@@ -135,6 +135,40 @@ class Scorecard(Record):
     """Set if it was not the suite's, so that a backfill compares with the same one."""
     corrected: CorrectedRate | None = None
     created_at: datetime = Field(default_factory=now)
+
+    @classmethod
+    def without_result(cls, suite: str, evaluation: str, reason: str) -> Self:
+        """For an alert about an evaluation that could not run. It has no runs, and is never stored."""
+        verdict = Difference(metric="verdict", direction="higher_is_better", pairs=0, lost=0)
+        return cls(
+            suite=suite,
+            evaluation=evaluation,
+            cases=0,
+            runs=0,
+            pending=0,
+            verdict=VerdictSummary(passed=0, failed=0, undecided=0, pass_rate=None, stderr=None, ci=None),
+            metrics=[],
+            trials=TrialSummary(
+                pass_at_k={}, pass_pow_k={}, pass_at_k_ci={}, pass_pow_k_ci={}, cases_at_k={}, flaky_cases=0
+            ),
+            slices=[],
+            usage=UsageSummary(harness=Spend.of(Usage()), judges=JudgeSpend.of(Usage())),
+            problems=[],
+            harness=None,
+            dataset=None,
+            subset=None,
+            judges=[],
+            voters=[],
+            unfit=reason,
+            gate=Comparison(
+                suite=suite,
+                baseline=None,
+                candidate=evaluation,
+                decision="blocked_missing",
+                reasons=[reason],
+                verdict=verdict,
+            ),
+        )
 
     @property
     def voting(self) -> list[JudgeRef]:

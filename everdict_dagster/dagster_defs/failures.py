@@ -1,0 +1,88 @@
+"""The scheduled evaluations that came to no result: the tick failed, or its Dagster run did."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import dagster as dg
+from dagster._core.scheduler.instigation import TickStatus
+from dagster_shared.error import SerializableErrorInfo
+
+from everdict_dagster.dagster_defs.layout import Layout
+from everdict_dagster.project import Due
+from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.reports.page import brief
+
+_MOST = 25
+_CAUSE_CHARS = 1000
+
+
+def scheduled_failures(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> list[Due]:
+    """Those of which no alert has been sent."""
+    found = list(_failed_runs(context, layout, since))
+    try:
+        found += _failed_ticks(context, layout, since)
+    except NotImplementedError:
+        context.log.warning("This Dagster instance does not show ticks to a sensor, so only failed runs alert.")
+    return list({due.key: due for due in found}.values())
+
+
+def _failed_runs(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> Iterator[Due]:
+    alerts = layout.steps.alerts
+    failed = dg.RunsFilter(
+        statuses=[dg.DagsterRunStatus.FAILURE],
+        tags={"dagster/schedule_name": layout.name("schedule")},
+        updated_after=since,
+    )
+    for run in reversed(context.instance.get_runs(failed, limit=_MOST)):
+        name = run.tags.get("dagster/partition", run.run_id)
+        origin = run.remote_job_origin
+        if origin and not _is_here(context, origin.location_name):
+            continue
+        if run.tags.get("dagster/will_retry") != "true" and not alerts.was_sent(key := f"run/{name}"):
+            reason = f"The scheduled evaluation failed, in the Dagster run {run.run_id}."
+            yield _due(layout, key, name, reason, _why_it_failed(context.instance, run))
+
+
+def _failed_ticks(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> Iterator[Due]:
+    schedule = layout.name("schedule")
+    for state in context.instance.all_instigator_state():
+        if state.instigator_name != schedule or not _is_here(context, state.repository_selector.location_name):
+            continue
+        ticks = context.instance.get_ticks(
+            state.instigator_origin_id,
+            state.selector_id,
+            after=since.timestamp(),
+            limit=_MOST,
+            statuses=[TickStatus.FAILURE],
+        )
+        for tick in reversed(ticks):
+            name = f"{schedule}@{datetime.fromtimestamp(tick.timestamp, UTC):%Y%m%d-%H%M}Z"
+            # Dagster counts no failure, and tries again, where it could not reach the code location.
+            if tick.failure_count and not layout.steps.alerts.was_sent(key := f"tick/{name}"):
+                yield _due(layout, key, name, "The scheduled evaluation could not start.", _cause(tick.error))
+
+
+def _due(layout: Layout, key: str, name: str, what: str, cause: str) -> Due:
+    reason = f"{what} {brief(layout.steps.alerts.scrub(cause), _CAUSE_CHARS)}".strip()
+    return Due(key, Scorecard.without_result(layout.suite.id, name, reason))
+
+
+def _is_here(context: dg.SensorEvaluationContext, location: str) -> bool:
+    """Another code location may have a suite of the same name."""
+    return context.code_location_origin is None or context.code_location_origin.location_name == location
+
+
+def _why_it_failed(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
+    kinds = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
+    for entry in instance.all_logs(run.run_id, of_type=kinds):
+        event = entry.get_dagster_event()
+        return _cause(getattr(event.event_specific_data, "error", None)) or event.message or ""
+    return ""
+
+
+def _cause(error: SerializableErrorInfo | None) -> str:
+    """Dagster wraps what user code raises in errors of its own."""
+    while error and error.cause and (error.cls_name or "").startswith(("Dagster", "Schedule", "Failure", "Retry")):
+        error = error.cause
+    return re.sub(r"^everdict_dagster[\w.]+: ", "", error.message) if error else ""

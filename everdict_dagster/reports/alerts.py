@@ -1,0 +1,39 @@
+"""An alert as a webhook's message."""
+
+import html
+
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.reports.markdown import unlinked
+from everdict_dagster.reports.page import brief
+from everdict_dagster.reports.scorecards import headline
+
+_MOST_CASES = 100
+_REASON_CHARS = 1500
+
+
+def webhook_message(card: Scorecard) -> Json:
+    """`text` is for a chat, where nothing in it may link or notify. The other fields are for programs."""
+    gate = card.gate
+    assert gate is not None
+    lines = [
+        f"{card.suite} / {card.evaluation}: {gate.decision if card.runs else 'no result'}",
+        brief(" ".join(gate.reasons), _REASON_CHARS),
+    ]
+    if card.runs:
+        lines.append(headline(card.verdict))
+    if gate.baseline not in (None, card.evaluation):
+        lines.append(f"Baseline: {gate.baseline}")
+    return {
+        "text": unlinked(html.escape("\n".join(lines), quote=False)),
+        "mrkdwn": False,
+        "suite": card.suite,
+        "evaluation": card.evaluation,
+        "decision": gate.decision,
+        "reasons": list(gate.reasons),
+        "baseline": gate.baseline,
+        "runs": card.runs,
+        "passRate": card.verdict.pass_rate,
+        "broke": len(gate.broke),
+        "brokeCases": list(gate.broke[:_MOST_CASES]),
+    }

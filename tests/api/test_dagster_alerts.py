@@ -1,0 +1,89 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import dagster as dg
+import pytest
+
+from everdict_dagster import EverdictError, build_definitions, webhook_alert
+from everdict_dagster.records.results.scorecards import Scorecard
+from tests.support.dagster_runs import materialize, tick
+from tests.support.samples import BREAKS_TEN, ECHO, MATCH, numbered_cases
+
+SENSOR = "s_regression_sensor"
+
+
+def test_each_alert_is_sent_once_though_the_hook_raises_and_dagster_forgets(folder, instance):
+    sent, refused = [], {"second"}
+
+    def hook(context, card):
+        if card.evaluation in refused:
+            raise OSError("down")
+        sent.append(card.evaluation)
+
+    project = folder.agent(ECHO, numbered_cases(40)).suite(MATCH, trials=1, gate={}).open()
+    definitions = build_definitions(project, on_regression=hook)
+    tick(definitions, instance, SENSOR)
+    project.evaluate("s", name="good")
+    folder.write("agent.py", BREAKS_TEN)
+    for name in ("first", "second", "third"):
+        folder.open().evaluate("s", name=name)
+    for _ in range(2):
+        with pytest.raises(OSError, match="down"):
+            tick(definitions, instance, SENSOR)
+    assert sent == ["first", "third"]
+    refused.clear()
+    for _ in range(2):
+        tick(build_definitions(folder.open(), on_regression=hook), instance, SENSOR)
+    assert sent == ["first", "third", "second"]
+
+
+def test_a_scheduled_run_that_fails_alerts_once_and_one_by_hand_does_not(folder, instance):
+    cards = []
+    folder.agent("import absent_module\n" + ECHO, numbered_cases(1)).suite(MATCH, schedule={"cron": "0 3 * * *"})
+    definitions = build_definitions(folder.open(), on_regression=lambda context, card: cards.append(card))
+    night = {"dagster/schedule_name": "s_schedule"}
+    for key, tags in (("agent@1.0.0@night", night), ("agent@1.0.0@night", night), ("agent@1.0.0", {})):
+        assert not materialize(definitions, instance, key, tags=tags, raise_on_error=False).success
+    for _ in range(2):
+        tick(definitions, instance, SENSOR)
+    [card] = cards
+    assert (card.evaluation, card.gate.decision, card.runs) == ("agent@1.0.0@night", "blocked_missing", 0)
+    assert "absent_module" in card.gate.reasons[0]
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posts.append((self.path, json.loads(self.rfile.read(int(self.headers["content-length"])))))
+            self.send_response(server.status)
+            self.end_headers()
+            self.wfile.write(self.path.encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts, server.status = [], 200
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/services/s3cret")
+        yield server
+        server.shutdown()
+
+
+def test_the_webhook_gets_text_that_stays_text_and_its_url_stays_secret(webhook, monkeypatch):
+    reason = "<!channel> @here <https://example.com|a> & b"
+    card, context = Scorecard.without_result("s", "night", reason), dg.build_sensor_context()
+    webhook_alert("HOOK")(context, card)
+    [(path, message)] = webhook.posts
+    assert (path, message["reasons"], message["mrkdwn"]) == ("/services/s3cret", [reason], False)
+    assert message["text"].startswith("s / night: no result\n&lt;!channel&gt;")
+    assert not any(markup in message["text"] for markup in ("<", "@here", "://"))
+
+    webhook.status = 404
+    with pytest.raises(EverdictError, match=r"^The webhook in HOOK answered with status 404\.$"):
+        webhook_alert("HOOK")(context, card)
+    with pytest.raises(EverdictError, match="name of the environment variable") as refusal:
+        webhook_alert("http://127.0.0.1/s3cret")
+    assert "s3cret" not in str(refusal.value)
+    monkeypatch.delenv("HOOK")
+    with pytest.raises(EverdictError, match="HOOK must hold"):
+        webhook_alert("HOOK")(context, card)

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from everdict_dagster import EverdictError
+from everdict_dagster import EverdictError, build_definitions
 from everdict_dagster.providers import failures
 from tests.support.agent_service import serving_agent
+from tests.support.dagster_runs import materialize
 from tests.support.provider import Ended, Status
 from tests.support.traces import CHAT, otlp, span
 
@@ -102,6 +103,11 @@ def test_a_service_gets_each_turn_once_under_one_id(folder, provider):
     assert [call.body["q"] for call in agent.calls] == ["Hello", "I am Ann"]
     assert agent.calls[0].body["c"] == agent.calls[1].body["c"]
     assert said(folder) == ["Hello", "4", "I am Ann", "4"]
+
+
+def test_dagster_holds_the_same_conversation(folder, provider, instance):
+    materialize(build_definitions(project(folder, provider).open()), instance, "agent@1.0.0")
+    assert said(folder) == ["Hello", "Hello", "I am Ann", "Hello | I am Ann"]
 
 
 def test_a_model_can_be_the_agent(folder, provider):

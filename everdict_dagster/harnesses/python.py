@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import functools
 import inspect
+import pickle
 import threading
 import time
 import traceback
@@ -86,7 +87,7 @@ class PythonHarness:
         try:
             with recording.observe(Replay(case.judged) if case.judged else None) as recorder:
                 async with limit:
-                    result = await self._call(case.model_copy(deep=True))  # a copy, so that trials stay apart
+                    result = await self._call(_copy(case))
             if recorder.duration_ms <= seconds * 1000:  # an agent that blocks the loop cannot be interrupted
                 run.output, run.trace, run.evidence = results.outcome_of(case, result, self._spec.subject, recorder)
         except (Exception, SystemExit, asyncio.CancelledError) as failure:
@@ -136,6 +137,12 @@ class PythonHarness:
         if self._watchdog:
             self._watchdog.cancel()
             self._watchdog = None
+
+
+def _copy(case: Case) -> Case:
+    """So that trials stay apart. `deepcopy` takes several times as long, the more so under an audit hook."""
+    copy: Case = pickle.loads(pickle.dumps(case, pickle.HIGHEST_PROTOCOL))
+    return copy
 
 
 async def _in_thread(agent: Callable[[Case], object], case: Case) -> object:

@@ -33,6 +33,7 @@ def main(link_fd: int, lifeline_fd: int) -> None:
     os.set_inheritable(link_fd, False)
     faulthandler.enable()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    gc.freeze()  # what we imported is no garbage
     atexit.register(gc.freeze)
     link = socket.socket(fileno=link_fd)
     with suppress(EOFError):  # it was not needed after all

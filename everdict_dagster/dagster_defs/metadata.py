@@ -5,10 +5,11 @@ from typing import TypeAlias
 import dagster as dg
 
 from everdict_dagster.project import RunsSummary
+from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.results.comparisons import Comparison
+from everdict_dagster.records.results.explanations import Explanation
 from everdict_dagster.records.results.scorecards import Scorecard, Spend
-from everdict_dagster.reports.charts import markdown_image, trend_chart
-from everdict_dagster.reports.comparisons import comparison_page
+from everdict_dagster.reports.explanations import gate_markdown, scorecard_markdown, what_changed
 from everdict_dagster.reports.markdown import escape, page_markdown
 from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.scorecards import metrics_table, problems_table, scorecard_page
@@ -31,10 +32,26 @@ def _spend(spend: Spend) -> Metadata:
     )
 
 
+def _began(evaluation: Evaluation) -> str:
+    return f"{evaluation.created_at:%Y-%m-%d %H:%M} UTC"
+
+
+def _origin(explanation: Explanation | None) -> Metadata:
+    if explanation is None:
+        return {}
+    evaluation = explanation.evaluation
+    return _known(
+        began=_began(evaluation),
+        commit=evaluation.harness.commit if evaluation.harness else None,
+        changed_from_baseline=what_changed(explanation),
+    )
+
+
 def of_runs(runs: RunsSummary) -> Metadata:
     evaluation = runs.evaluation
     return {"dagster/partition_row_count": sum(runs.statuses.values())} | _known(
         harness=str(evaluation.harness or "imported"),
+        began=_began(evaluation),
         git_revision=evaluation.harness.git_revision if evaluation.harness else None,
         dataset=str(evaluation.dataset or "imported"),
         cases=evaluation.cases,
@@ -66,26 +83,24 @@ def gate_summary(comparison: Comparison) -> str:
     return escape(f"{comparison.decision}: {' '.join(comparison.reasons)}")
 
 
-def of_comparison(comparison: Comparison) -> Metadata:
+def of_comparison(comparison: Comparison, explanation: Explanation | None = None) -> Metadata:
     return {
         **_known(decision=comparison.decision, baseline=comparison.baseline, delta=comparison.verdict.delta),
         "broke": len(comparison.broke),
         "fixed": len(comparison.fixed),
-        "comparison": dg.MetadataValue.md(page_markdown(comparison_page(comparison))),
+        "comparison": dg.MetadataValue.md(gate_markdown(comparison, explanation)),
+        **_origin(explanation),
     }
 
 
-def of_scorecard(card: Scorecard, trend: list[Scorecard]) -> Metadata:
+def of_scorecard(card: Scorecard, trend: list[Scorecard], explanation: Explanation | None = None) -> Metadata:
     verdict = card.verdict
-    chart = trend_chart(trend)
-    text = page_markdown(scorecard_page(card)) + (
-        f"\n{markdown_image(chart, 'Pass rate by evaluation')}" if chart else ""
-    )
     low, high = verdict.ci or (None, None)
     return {
         **_known(pass_rate=verdict.pass_rate, pass_rate_low=low, pass_rate_high=high),
-        "scorecard": dg.MetadataValue.md(text),
+        "scorecard": dg.MetadataValue.md(scorecard_markdown(card, trend, explanation)),
         **_known(decision=card.gate.decision if card.gate else None),
+        **_origin(explanation),
         "passed": verdict.passed,
         "failed": verdict.failed,
         "undecided": verdict.undecided,

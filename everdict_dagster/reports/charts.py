@@ -3,13 +3,17 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from math import ceil
 
 from everdict_dagster.records.base.record import Interval
 from everdict_dagster.records.results.calibration import Calibration
+from everdict_dagster.records.results.explanations import Explanation
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports.templating import render
 
 _LABEL_CHARS = 44
+_MOST_DATES = 7
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,13 @@ class Bar:
     alarming: bool = False
 
 
+@dataclass(frozen=True)
+class Point:
+    bar: Bar
+    time: datetime
+    is_baseline: bool
+
+
 def interval_chart(title: str, bars: Sequence[Bar]) -> str:
     """Shares from 0 to 1, one a row, each with its interval."""
     labels = [bar.label if len(bar.label) <= _LABEL_CHARS else f"…{bar.label[1 - _LABEL_CHARS :]}" for bar in bars]
@@ -27,13 +38,32 @@ def interval_chart(title: str, bars: Sequence[Bar]) -> str:
     return render("intervals.svg", title=title, rows=list(zip(labels, bars, strict=True)), left=left)
 
 
-def trend_chart(cards: Sequence[Scorecard]) -> str:
-    bars = [
+def _pass_rates(cards: Sequence[Scorecard]) -> list[Bar]:
+    return [
         Bar(card.evaluation, card.verdict.pass_rate, card.verdict.ci, bool(card.gate and card.gate.is_red))
         for card in cards
         if card.verdict.pass_rate is not None
     ]
+
+
+def trend_chart(cards: Sequence[Scorecard]) -> str:
+    bars = _pass_rates(cards)
     return interval_chart("Pass rate by evaluation, with 95% intervals", bars) if bars else ""
+
+
+def timeline_chart(cards: Sequence[Scorecard], explanation: Explanation | None) -> str:
+    """The last card's baseline is marked, and is shown however old it is."""
+    if not cards:
+        return ""
+    shown, last = {card.evaluation: card for card in cards}, cards[-1]
+    if explanation and explanation.baseline and explanation.baseline.judges == last.judges:
+        shown.setdefault(explanation.baseline.evaluation, explanation.baseline)
+    times = {name: card.created_at for name, card in shown.items()} | (explanation.began if explanation else {})
+    baseline = last.gate.baseline if last.gate else None
+    points = [Point(bar, times[bar.label], bar.label == baseline) for bar in _pass_rates(list(shown.values()))]
+    if explanation:  # a scorecard's own time is that of its last judging
+        points.sort(key=lambda point: point.time)
+    return render("timeline.svg", points=points, label_every=ceil(len(points) / _MOST_DATES)) if points else ""
 
 
 def metrics_chart(card: Scorecard) -> str:

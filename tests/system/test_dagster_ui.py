@@ -79,5 +79,5 @@ def test_materializing_a_schedule_and_a_backfill(example, ui, page):
     page.goto(f"{ui}/assets/support/scorecard?view=partitions&partition={nightly}")
     page.get_by_text("[Show Markdown]").first.click()
     expect(page.get_by_text("Gate: block. Critical cases broke")).to_be_visible()
-    expect(page.get_by_role("img", name="Pass rate by evaluation")).to_be_visible()
+    expect(page.get_by_role("img", name="Pass rate over time")).to_be_visible()
     screenshot(page, "scorecard")

@@ -19,11 +19,13 @@ from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_plan
 from everdict_dagster.operations.evaluation.run import begin_evaluation
 from everdict_dagster.operations.evaluation.watch import Arrival, arrivals, on_disk
+from everdict_dagster.operations.results.explain import explain
 from everdict_dagster.operations.results.report import trend
 from everdict_dagster.operations.results.scorecard import compute_scorecard
 from everdict_dagster.records.base.names import latest
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
 from everdict_dagster.records.data.scores import JudgeRef, ScoreRecord
+from everdict_dagster.records.results.explanations import Explanation
 from everdict_dagster.records.results.scorecards import Scorecard, Spend
 from everdict_dagster.store.work import WHOLE, Shard
 
@@ -101,6 +103,9 @@ class Steps:
             if other.harness and other.harness.id in ids and is_alike:
                 newest[other.harness.id] = other
         return [newest[variant] for variant in sorted(newest)]
+
+    def explain(self, card: Scorecard) -> Explanation:
+        return explain(self._context, self.suite, card)
 
     def freeze_dataset(self) -> tuple[DatasetRef, Counter[str]]:
         """Returns it, with the number of cases of each tag."""

@@ -1,5 +1,6 @@
 """An evaluation's header: what it is an evaluation of."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -46,6 +47,11 @@ class HarnessRef(Record):
     source_digest: str | None = None
     git_revision: str | None = None
     git_tree: str | None = None
+
+    @property
+    def commit(self) -> str | None:
+        """The revision, with its hashes as short as people write them."""
+        return self.git_revision and re.sub(r"(?<=[0-9a-f]{8})[0-9a-f]+", "", self.git_revision)
 
     def __str__(self) -> str:
         return f"{self.id}@{self.version}"

@@ -6,6 +6,7 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, as_failure, fan_in
+from everdict_dagster.dagster_defs.progress import logged_progress
 from everdict_dagster.project import Arrival, Shard
 
 FILE_TAG = "everdict/import_file"
@@ -45,7 +46,7 @@ def _shard_op(layout: Layout, shard: int) -> dg.OpDefinition:
     )
     def run_agent(context: dg.OpExecutionContext) -> None:
         file, choice = context.run_tags.get(FILE_TAG), layout.choice(context)
-        with as_failure():
+        with as_failure(), logged_progress(context):
             for name in context.partition_keys:
                 if file is None:
                     layout.steps.run(name, choice, Shard(shard, layout.suite.shards))

@@ -7,7 +7,9 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, as_failure
+from everdict_dagster.dagster_defs.progress import logged_progress
 from everdict_dagster.records.results.comparisons import Comparison
+from everdict_dagster.records.results.explanations import Explanation
 
 GATE_CHECK, CURRENT_CHECK = "gate", "scored_by_current_judges"
 
@@ -38,14 +40,16 @@ def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
     def scorecard(context: dg.AssetExecutionContext) -> Iterator[Any]:
         choice = layout.choice(context)
         versions = choice.versions
-        with as_failure():
+        with as_failure(), logged_progress(context):
             for name in [] if choice.backfill else layout.evaluations(context):
                 layout.steps.add_trials(name, versions)
             made = {name: layout.steps.scorecard(name, versions) for name in layout.evaluations(context)}
         # Under other judges than the suite's, the figures that Dagster plots and checks stay the evaluation's own.
         cards = {name: own for name in made if (own := layout.steps.own_scorecard(name))}
+        explained = {name: layout.steps.explain(card) for name, card in cards.items()}
         for name in context.partition_keys:
-            shown = metadata.of_scorecard(cards[name], layout.steps.trend(cards[name])) if name in cards else {}
+            own = cards.get(name)
+            shown = metadata.of_scorecard(own, layout.steps.trend(own), explained[name]) if own else {}
             if name in cards:
                 shown |= metadata.of_variants(layout.steps.variants_beside(cards[name]))
             if name in made and (name not in cards or made[name].judges != cards[name].judges):
@@ -53,7 +57,11 @@ def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
             context.add_asset_metadata(shown or metadata.NOT_RUN, layout.scorecard, name)
         yield dg.MaterializeResult()
 
-        decisions = [gate_evaluation(layout, card.gate) for card in cards.values() if card.gate and layout.is_gated]
+        decisions = [
+            gate_evaluation(layout, card.gate, explained[name])
+            for name, card in cards.items()
+            if card.gate and layout.is_gated
+        ]
         if len(context.partition_keys) > 1:  # a check's result has no partition in a run over several
             yield from decisions
         if decisions:
@@ -74,14 +82,14 @@ def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
     return scorecard
 
 
-def gate_evaluation(layout: Layout, comparison: Comparison) -> dg.AssetCheckEvaluation:
+def gate_evaluation(layout: Layout, comparison: Comparison, explanation: Explanation) -> dg.AssetCheckEvaluation:
     return dg.AssetCheckEvaluation(
         layout.scorecard,
         GATE_CHECK,
         passed=not comparison.is_red,
         severity=dg.AssetCheckSeverity.WARN if comparison.decision == "inconclusive" else dg.AssetCheckSeverity.ERROR,
         description=metadata.gate_summary(comparison),
-        metadata=metadata.of_comparison(comparison),
+        metadata=metadata.of_comparison(comparison, explanation),
         partition=comparison.candidate,
     )
 

@@ -4,6 +4,7 @@ import dagster as dg
 
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, Names, as_failure, fan_in
+from everdict_dagster.dagster_defs.progress import logged_progress
 from everdict_dagster.project import Choice, Project, Shard
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.scores import JudgeRef, ScoreRecord
@@ -19,7 +20,7 @@ def _shard_op(layout: Layout, judge: JudgeRef, shard: int) -> dg.OpDefinition:
     )
     def score(context: dg.OpExecutionContext) -> None:
         part = Shard(shard, layout.suite.shards)
-        with as_failure():
+        with as_failure(), logged_progress(context):
             count = layout.steps.judge(layout.evaluations(context), judge.id, layout.choice(context), part)
         context.log.info(f"{count:,} runs lacked scores.")
 
@@ -65,8 +66,8 @@ def docker_judge_op(project: Project, *, suite: str, judge: str, name: str | Non
         raise InputError(f"{ref} is a {ref.kind} judge. Only code judges run in Docker.")
 
     @dg.op(name=name or Names()(suite, "docker", ref.id), tags={"kind": "docker"}, out=dg.Out(list))
-    def run_judge(evaluation: str) -> list[ScoreRecord]:
-        with as_failure():
+    def run_judge(context: dg.OpExecutionContext, evaluation: str) -> list[ScoreRecord]:
+        with as_failure(), logged_progress(context):
             steps.judge([evaluation], ref.id, Choice([judge]))
             return steps.score_records(evaluation, judge)
 

@@ -60,6 +60,7 @@ def _events(layout: Layout, card: Scorecard) -> Iterator[Event]:
     def event(key: dg.AssetKey, shown: metadata.Metadata) -> dg.AssetMaterialization:
         return dg.AssetMaterialization(key, "Made outside Dagster.", shown, partition=card.evaluation)
 
+    explanation = layout.steps.explain(card)
     yield event(layout.runs, {"dagster/partition_row_count": card.runs, "cases": card.cases})
     yield event(layout.traces, {})
     for judge in card.judges:
@@ -67,11 +68,11 @@ def _events(layout: Layout, card: Scorecard) -> Iterator[Event]:
             yield event(layout.key("scores", judge.id), {"judge": str(judge), "digest": judge.digest})
     yield event(
         layout.scorecard,
-        metadata.of_scorecard(card, layout.steps.trend(card))
+        metadata.of_scorecard(card, layout.steps.trend(card), explanation)
         | metadata.of_variants(layout.steps.variants_beside(card)),
     )
     if card.gate and layout.is_gated:
-        yield gate_evaluation(layout, card.gate)
+        yield gate_evaluation(layout, card.gate, explanation)
 
 
 def rejudge_sensor(layout: Layout, job: AssetJob) -> dg.SensorDefinition:

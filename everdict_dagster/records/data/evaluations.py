@@ -1,6 +1,5 @@
 """An evaluation's header: what it is an evaluation of."""
 
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -50,8 +49,8 @@ class HarnessRef(Record):
 
     @property
     def commit(self) -> str | None:
-        """The revision, with its hashes as short as people write them."""
-        return self.git_revision and re.sub(r"(?<=[0-9a-f]{8})[0-9a-f]+", "", self.git_revision)
+        """As short as people write it."""
+        return self.git_revision and self.git_revision[:8]
 
     def __str__(self) -> str:
         return f"{self.id}@{self.version}"

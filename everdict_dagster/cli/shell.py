@@ -166,7 +166,7 @@ def show(as_json: bool, value: object, page: Callable[[], "Page"]) -> None:
     if as_json or _command.as_json:
         from pydantic_core import to_jsonable_python
 
-        print(json.dumps(to_jsonable_python(value, inf_nan_mode="null"), indent=2), file=stream)
+        print(json.dumps(to_jsonable_python(_dumped(value), inf_nan_mode="null"), indent=2), file=stream)
     else:
         from rich.console import Console
 
@@ -174,6 +174,17 @@ def show(as_json: bool, value: object, page: Callable[[], "Page"]) -> None:
 
         print_page(Console(file=stream, width=None if stream.isatty() else 160), page())
     stream.flush()
+
+
+def _dumped(value: object) -> object:
+    """Older Pydantic cannot dump a record whose class is not built yet, except through the record's own method."""
+    from pydantic import BaseModel
+
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True)
+    if isinstance(value, dict):
+        return {key: _dumped(item) for key, item in value.items()}
+    return list(map(_dumped, value)) if isinstance(value, list | tuple) else value
 
 
 def show_lines(as_json: bool, value: object, *lines: str) -> None:

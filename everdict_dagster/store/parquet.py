@@ -45,7 +45,7 @@ def table_of(encoded_rows: list[bytes], schema: pa.Schema) -> pa.Table:
 
 def _options(schema: pa.Schema) -> dict[str, Any]:
     """Long texts that never repeat would only slow a dictionary or statistics down."""
-    short = [path for path in _column_paths(schema) if path not in _LONG_TEXTS]
+    short = [path for path in _column_paths(schema.remove_metadata()) if path not in _LONG_TEXTS]
     return {"compression": "zstd", "write_page_checksum": True, "use_dictionary": short, "write_statistics": short}
 
 

@@ -7,10 +7,7 @@ import dagster as dg
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout, as_failure, fan_in
 from everdict_dagster.dagster_defs.progress import logged_progress
-from everdict_dagster.project import Arrival, Shard
-
-FILE_TAG = "everdict/import_file"
-"""On a Dagster run: its runs come from this file, and no agent runs."""
+from everdict_dagster.project import Shard
 
 
 def dataset_asset(layout: Layout, deps: Sequence[dg.AssetKey | dg.AssetsDefinition]) -> dg.AssetsDefinition:
@@ -45,13 +42,10 @@ def _shard_op(layout: Layout, shard: int) -> dg.OpDefinition:
         required_resource_keys=set(layout.resources),
     )
     def run_agent(context: dg.OpExecutionContext) -> None:
-        file, choice = context.run_tags.get(FILE_TAG), layout.choice(context)
+        choice = layout.choice(context)
         with as_failure(), logged_progress(context):
             for name in context.partition_keys:
-                if file is None:
-                    layout.steps.run(name, choice, Shard(shard, layout.suite.shards))
-                elif shard == 0:
-                    layout.steps.run(name, choice, arrival=Arrival(file, name))
+                layout.steps.run(name, choice, Shard(shard, layout.suite.shards))
 
     return run_agent
 

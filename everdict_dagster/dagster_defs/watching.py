@@ -1,9 +1,11 @@
-"""Importing the files that arrive in a watched folder."""
+"""Importing the runs that arrive in a watched folder."""
 
 import dagster as dg
 
 from everdict_dagster.dagster_defs.layout import AssetJob, Layout
-from everdict_dagster.dagster_defs.runs import FILE_TAG
+
+FILE_TAG = "everdict/import_file"
+"""For people. The store knows which file a key is of."""
 
 
 def import_sensor(layout: Layout, job: AssetJob) -> dg.SensorDefinition:
@@ -14,12 +16,16 @@ def import_sensor(layout: Layout, job: AssetJob) -> dg.SensorDefinition:
         minimum_interval_seconds=15,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Imports and judges each new file of the watched folder, once."""
-        arrivals, seen = layout.steps.arrivals(set((context.cursor or "").split()))
-        files = {arrival.evaluation: arrival.location for arrival in arrivals}
+        """Imports and judges each new run of the watched folder's files, once."""
+        waiting, seen = layout.steps.arrivals(set((context.cursor or "").split()))
+        requests = [
+            dg.RunRequest(run_key=attempt, partition_key=arrival.evaluation, tags={FILE_TAG: arrival.location})
+            for attempt, arrival in waiting.items()
+        ]
+        keys = [request.partition_key for request in requests if request.partition_key]
         return dg.SensorResult(
-            [dg.RunRequest(run_key=name, partition_key=name, tags={FILE_TAG: file}) for name, file in files.items()],
-            dynamic_partitions_requests=[layout.partitions.build_add_request(list(files))] if files else [],
+            requests,
+            dynamic_partitions_requests=[layout.partitions.build_add_request(keys)] if keys else [],
             cursor=" ".join(sorted(seen)),
         )
 

@@ -6,7 +6,6 @@ from everdict_dagster.operations.evaluation.budget import RefusedError
 from everdict_dagster.operations.evaluation.standing import watched_by
 from everdict_dagster.operations.evaluation.steps import Choice, RunsSummary, Steps
 from everdict_dagster.operations.evaluation.variants import UnfinishedError
-from everdict_dagster.operations.evaluation.watch import Arrival
 from everdict_dagster.operations.people.queues import QueueKind
 from everdict_dagster.operations.results.report import check_path as check_report_path
 from everdict_dagster.operations.setup.init import init as init_project
@@ -15,7 +14,6 @@ from everdict_dagster.project.project import Project, load_project
 from everdict_dagster.store.work import Shard
 
 __all__ = [
-    "Arrival",
     "Choice",
     "Due",
     "Progress",

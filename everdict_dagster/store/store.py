@@ -41,6 +41,7 @@ _SUITE_LOGS = {
     "baselines": tables.BASELINES,
     "alerts": tables.ALERTS,
     "samples": tables.SAMPLES,
+    "arrivals": tables.ARRIVALS,
     "opened_files": tables.OPENED_FILES,
 }
 

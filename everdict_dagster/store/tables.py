@@ -48,6 +48,7 @@ WORK = _log(event=TEXT, worker=TEXT, owner=TEXT, at=NUMBER, claims=TEXTS, accoun
 EXTENTS = _log(suite=TEXT, evaluation=TEXT, extent=TEXT, cases=INTEGER, runs=INTEGER, trials=INTEGER)
 ALERTS = _log(key=TEXT, seen=INTEGER)
 SAMPLES = _log(suite=TEXT, evaluation=TEXT, run_id=TEXT)
+ARRIVALS = _log(suite=TEXT, evaluation=TEXT, arrival=TEXT)
 OPENED_FILES = _log(suite=TEXT, evaluation=TEXT, path=TEXT, fingerprint=TEXT)
 JUDGE_CLASSES = _log(id=TEXT, name=TEXT, weight=NUMBER, description=TEXT, suite=TEXT, harness_id=TEXT, retired=FLAG)
 JUDGMENTS = _log(

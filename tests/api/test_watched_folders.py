@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import fsspec
 from fsspec.implementations.memory import MemoryFileSystem
 
-from everdict_dagster.operations.evaluation.watch import arrivals
+from everdict_dagster.operations.evaluation.watch import Watch
 
 
 class Dated(MemoryFileSystem):
@@ -24,7 +24,7 @@ class Dated(MemoryFileSystem):
 
 def test_a_listing_with_datetimes_gives_the_files_that_have_settled(folder):
     fsspec.register_implementation("dated", Dated, clobber=True)
-    Dated().pipe({"/inbox/old.jsonl": b"{}", "/inbox/new.jsonl": b"{}"})
+    Dated().pipe(dict.fromkeys(["/inbox/old.jsonl", "/inbox/new.jsonl"], b'{"output": "a"}'))
     context = folder.suite(watch={"path": "dated:///inbox"}).open()._context
-    found, _ = arrivals(context, context.suite("s"), set())
-    assert [arrival.evaluation.partition("-")[0] for arrival in found] == ["old"]
+    found, _ = Watch(context, context.suite("s")).waiting(set())
+    assert [arrival.evaluation.partition("-")[0] for arrival in found.values()] == ["old"]

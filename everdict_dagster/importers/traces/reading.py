@@ -41,6 +41,10 @@ from everdict_dagster.records.specs.trace_mapping import TraceMapping
 _WRAPPERS = ("data", "spans", "traces", "trace", "result", "results", "interactions", "runs", "events")
 
 
+class NoRunsError(InputError):
+    """The files are sound, and hold no run."""
+
+
 class Format(NamedTuple):
     name: str
     recognises: Callable[[dict[str, Json]], bool]
@@ -67,7 +71,7 @@ def read_runs(
             yield recorded
     if not count:
         nothing = "no row matches --where" if where else "no row was found, and no trace"
-        raise InputError(f"{', '.join(map(str, paths))}: {nothing}.")
+        raise NoRunsError(f"{', '.join(map(str, paths))}: {nothing}.")
     notes.warn()
 
 

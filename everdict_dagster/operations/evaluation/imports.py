@@ -33,14 +33,12 @@ def import_runs(
 ) -> Scorecard:
     plan = make_plan(context, suite, evaluations=[name], baseline=baseline, fresh=fresh)
     plan.prepare(plan.judges)
-    return complete(plan, bring_in(plan, name, files, mapping, where))
+    return complete(plan, bring_in(plan, name, read_runs(files, mapping, where, suite.traces)))
 
 
-def bring_in(
-    plan: Plan, name: str, files: Sequence[Path], mapping: Mapping[str, str], where: Mapping[str, str]
-) -> Evaluation:
+def bring_in(plan: Plan, name: str, runs: Iterable[Recorded]) -> Evaluation:
     context, dataset = plan.context, plan.suite.dataset
-    recorded = _priced(read_runs(files, mapping, where, plan.suite.traces))
+    recorded = _priced(runs)
     if dataset is None:
         return store_recorded(plan, name, _counting_tasks(recorded))
     cases = {case.id: case for case in datasets.cases_of(context, dataset)}

@@ -14,15 +14,15 @@ from everdict_dagster.operations.evaluation.budget import raise_refusals
 from everdict_dagster.operations.evaluation.evaluate import score_recorded_outputs
 from everdict_dagster.operations.evaluation.extending import Extending
 from everdict_dagster.operations.evaluation.finish import finish
-from everdict_dagster.operations.evaluation.imports import bring_in
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_plan
 from everdict_dagster.operations.evaluation.run import begin_evaluation
-from everdict_dagster.operations.evaluation.watch import Arrival, arrivals, on_disk
+from everdict_dagster.operations.evaluation.watch import Watch
 from everdict_dagster.operations.results.explain import explain
 from everdict_dagster.operations.results.report import trend
 from everdict_dagster.operations.results.scorecard import compute_scorecard
 from everdict_dagster.records.base.names import latest
+from everdict_dagster.records.data.arrivals import Arrival
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
 from everdict_dagster.records.data.scores import JudgeRef, ScoreRecord
 from everdict_dagster.records.results.explanations import Explanation
@@ -117,21 +117,24 @@ class Steps:
         plan = make_plan(self._context, self.suite)
         plan.prepare(plan.judges)
 
-    def run(self, name: str, choice: Choice, shard: Shard = WHOLE, arrival: Arrival | None = None) -> None:
+    def run(self, name: str, choice: Choice, shard: Shard = WHOLE) -> None:
         """The runs of the key's harness, or of a file that has arrived. Each is judged as it ends."""
         if self.suite.policy.stop_early:  # which needs every verdict as it goes, so one step does all
             if shard.number:
                 return
             shard = WHOLE
         stored = self._store.find(self.suite.id, name)
-        is_import = arrival or (stored and stored.import_digest)
+        watch = Watch(self._context, self.suite) if self.suite.watch else None
+        has_arrived = watch is not None and watch.owns(name, stored)
+        if has_arrived and shard.number:
+            return
+        is_import = has_arrived or (stored and stored.import_digest)
         agent = None if is_import else build_agent(self._context, default_harness(self._context, self.suite, name))
         plan = self._plan([name], choice.versions, agent=agent)
         following = [judge for judge in plan.judges if judge.ref.id in choice.scoring]
         plan.prepare(following)  # if this Dagster run's judges cannot work, say so before the agent is paid for
-        if arrival:
-            with on_disk(arrival.location) as path:
-                stored = bring_in(plan, name, [path], self.suite.watch.map if self.suite.watch else {}, {})
+        if watch and has_arrived:
+            stored, shard = watch.bring_in(plan, name), WHOLE
         elif agent:
             stored = begin_evaluation(plan, name=name, subset=stored.subset if stored else None)
         assert stored is not None
@@ -144,8 +147,8 @@ class Steps:
         # A judge's own step says whether its provider refused it.
         raise_refusals([*(plan.agent.refusers if plan.agent else ()), plan.graders.model])
 
-    def arrivals(self, seen: set[str]) -> tuple[list[Arrival], set[str]]:
-        return arrivals(self._context, self.suite, seen)
+    def arrivals(self, seen: set[str]) -> tuple[dict[str, Arrival], set[str]]:
+        return Watch(self._context, self.suite).waiting(seen)
 
     def runs(self, name: str) -> RunsSummary:
         evaluation = self._evaluation(name)

@@ -93,6 +93,8 @@ class WatchSpec(Spec):
     path: Label
     """A folder, a glob, or an fsspec URL."""
     map: dict[str, Label] = Field(default_factory=dict)
+    sample: float = Field(default=1, gt=0, le=1)
+    """The share of the cases that is imported and judged."""
 
 
 class UserSpec(Spec):

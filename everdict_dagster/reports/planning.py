@@ -8,6 +8,12 @@ def planning_page(plan: Planning) -> Page:
     points = f"{100 * plan.detect:g} points"
     if best := plan.recommended:
         advice = f"To catch a drop of {points}, `trials: {best.trials}` is enough with these cases."
+    elif catching := [one for one in plan.settings if one.cases_needed <= plan.cases]:
+        calmest = min(catching, key=lambda one: one.red_when_unchanged or 0)
+        advice = (
+            f"These cases catch a drop of {points}, but an unchanged agent is red on "
+            f"{percent(calmest.red_when_unchanged)} of nights at best, with `trials: {calmest.trials}`."
+        )
     else:
         fewest = min(plan.settings, key=lambda one: one.cases_needed * one.runs)
         advice = (

@@ -52,6 +52,8 @@ class Figure:
     """Its values lie between 0 and 1."""
     unbounded: bool = False
     prefix: Prefix | None = None
+    span: Interval | None = None
+    """The lowest and highest score of any run. None for a count, a cost or a pooled ratio."""
 
     @cached_property
     def both(self) -> NDArray[np.bool_]:
@@ -111,6 +113,17 @@ class Figure:
         )
         return (before, after) if (before.trials + after.trials > 2).any() else None
 
+    @property
+    def is_tested_over_trials(self) -> bool:
+        return (self.is_rate or self.span is not None) and not self._is_weighted
+
+    def _scores_repeat_p(self) -> float:
+        before, after = self.before.trials[self.both], self.after.trials[self.both]
+        if self.span is None or self._is_weighted or not (before + after > 2).any():
+            return 1.0
+        width = float(np.ptp([*self.span, *self.after.values[self.both]]))  # the worst case may lie outside it
+        return repeats.scores_repeat_p(self.differences, before, after, width)
+
     @cached_property
     def _draw(self) -> Draw | None:
         if self.prefix is None or not self.is_share or self._is_weighted or not self.pairs:
@@ -124,10 +137,13 @@ class Figure:
         if self.prefix:  # a test for a fixed number of cases would be misled by our having looked again and again
             return (self._draw.p_value(), "sequence") if self._draw else (1.0, None)
         over_cases = paired.sign_flip_p(self.differences)
+        is_large = self.pairs > 0 and abs(self.gain) > self.allowed_drop + SLACK
+        is_large_but_unproven = is_large and over_cases > self.gate.alpha
         if self._counts is None:
-            return over_cases, "cases"
+            over_trials = self._scores_repeat_p() if is_large_but_unproven else 1.0
+            return (over_trials, "trials") if over_trials <= self.gate.alpha else (over_cases, "cases")
         before, after = self._counts
-        if abs(self.gain) > self.allowed_drop + SLACK and over_cases > self.gate.alpha:
+        if is_large_but_unproven:
             return repeats.repeats_p(before, after), "trials"
         if (before.trials != after.trials).any():  # then a difference is not as likely with the other sign
             return max(over_cases, repeats.repeats_p(before, after)), "cases"
@@ -141,14 +157,14 @@ class Figure:
     def could_tell(self) -> bool:
         """Whether any result at all would have been beyond noise."""
         smallest = repeats.smallest_p(*self._counts) if self._counts else 2 * 0.5**self.pairs
-        return smallest <= self.gate.alpha and self.test[1] is not None
+        return min(smallest, self.p_value) <= self.gate.alpha and self.test[1] is not None
 
-    def rules_out_a_drop(self) -> bool:
-        """Whether, of a candidate that stopped early, the whole would not be beyond `maxDrop`, even at worst."""
-        draw = self.worst_case()._draw
-        return (
-            draw is not None and (draw if self._sign > 0 else -draw).p_all_above(-self.allowed_drop) <= self.gate.alpha
-        )
+    @cached_property
+    def p_within_max_drop(self) -> float:
+        """Against the claim that the whole of a candidate that stopped early would be beyond `maxDrop`, at worst."""
+        if (draw := self.worst_case()._draw) is None:
+            return 1.0
+        return (draw if self._sign > 0 else -draw).p_all_above(-self.allowed_drop)
 
     def worst_case(self) -> Self:
         if not self.lost:

@@ -107,7 +107,7 @@ class Gate:
         return bare.replace(
             reasons=bare.reasons or self._passing_reasons(metrics, detectable),
             verdict=verdict.difference(verdict.p_value),
-            broke=self._broke(verdict),
+            broke=self.broke(verdict),
             fixed=self.pairing.ids(verdict.after.values - verdict.before.values >= FLIP - SLACK),
             missing=self.missing,
             new=self.pairing.new,
@@ -152,7 +152,7 @@ class Gate:
         if (
             self.policy.max_regressions is None
             and not self._lacks_too_many
-            and all(figure.rules_out_a_drop() for figure in self.gated)
+            and all(figure.p_within_max_drop <= self.policy.alpha for figure in self.gated)
             and floors.are_sure(self.candidate, self.policy)
             and not any(self._blocks([figure.worst_case() for figure in self.gated]))
         ):
@@ -183,7 +183,7 @@ class Gate:
             if not self.candidate.evaluation.stopped_early:
                 yield f"The gate names the metric {name!r}, which the candidate does not have."
         [lead] = [figure for figure in figures if self.lead and figure.name == self.lead.name]
-        broke = self._broke(lead) if lead.is_rate else []
+        broke = self.broke(lead) if lead.is_rate else []
         if policy.critical:
             never_passes = self.pairing.ids((lead.before.values > 0) & (lead.after.values == 0))
             if critical := sorted(set(policy.critical) & {*broke, *never_passes}):
@@ -212,12 +212,10 @@ class Gate:
                     if figure.could_tell
                     else "on too few cases to test"
                 )
-                yield (
-                    f"{_fall(figure)}, more than `maxDrop` but {why}. "
-                    f"About {needed:,} cases would tell, or more trials."
-                )
+                trials = ", or more trials" if figure.is_tested_over_trials else ""
+                yield f"{_fall(figure)}, more than `maxDrop` but {why}. About {needed:,} cases would tell{trials}."
 
-    def _broke(self, figure: Figure) -> list[str]:
+    def broke(self, figure: Figure) -> list[str]:
         return self.pairing.ids(figure.before.values - figure.after.values >= FLIP - SLACK)
 
     def _smallest_detectable_drop(self) -> float | None:
@@ -229,7 +227,12 @@ class Gate:
 
     def _passing_reasons(self, metrics: list[Difference], detectable: float | None) -> list[str]:
         if early := self.candidate.evaluation.stopped_early:
-            reasons = [f"A drop beyond `maxDrop` is ruled out after {early.taken:,} of {early.of:,} cases."]
+            p_value = max(figure.p_within_max_drop for figure in self.gated)
+            reasons = [
+                f"A drop beyond `maxDrop` is ruled out after {early.taken:,} of {early.of:,} cases "
+                f"(one-sided p = {p_value:.2g}).",
+                "That is for this suite alone, so an interval, which is for any such cases, may reach further.",
+            ]
         elif not any(figure.could_tell for figure in self.gated):
             reasons = ["There is no drop beyond `maxDrop`, on too few cases to tell any from noise."]
         else:

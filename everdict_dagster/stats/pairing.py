@@ -112,4 +112,5 @@ class Pairing:
             is_share=is_share,
             unbounded=old.unbounded,
             prefix=self.prefix,
+            span=None if old.unbounded or old.tally.is_pooled else (min(seen), max(seen)),
         )

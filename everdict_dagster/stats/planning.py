@@ -34,11 +34,14 @@ def setting(
         worse.append(simulation.night(baseline, _with_cases_broken(chances, drop, chance)))
     runs = float(np.mean([night.runs for night in unchanged]))
     needed = math.ceil(paired.margin(gate.alpha) * (drop + (flips or 0) / (asked or gate.max_trials)) / drop**2)
+    caught = float(np.mean([night.decision == "block" for night in worse]))
+    # The formula knows only the test over cases. Whether the present cases are enough, the simulation has shown.
+    needed = min(needed, len(passed)) if caught >= paired.POWER else max(needed, len(passed) + 1)
     return Setting(
         trials=asked or "auto",
         runs=runs,
         usd=None if usd is None else runs * usd,
-        caught=float(np.mean([night.decision == "block" for night in worse])),
+        caught=caught,
         red_when_unchanged=None if flips is None else float(np.mean([night.decision != "pass" for night in unchanged])),
         cases_needed=needed,
         usd_with_cases_needed=None if usd is None else runs / len(passed) * needed * usd,

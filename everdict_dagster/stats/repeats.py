@@ -49,6 +49,16 @@ def repeats_p(before: Counts, after: Counts) -> float:
     return float(np.clip(2 * min(sums[: observed + 1].sum(), sums[observed:].sum()), 1e-14, 1))
 
 
+def scores_repeat_p(differences: Floats, before: Floats, after: Floats, width: float) -> float:
+    """The same question of scores that lie within `width` of each other, with so many trials `before` and `after`.
+
+    Only each case's sum is kept, so this is an upper bound: Serfling's, for drawing without replacement.
+    """
+    drawn = (before * after + np.minimum(before, after)) / (before + after)
+    spread = width**2 * float((1 / before + 1 / after) ** 2 @ drawn)
+    return float(np.clip(2 * math.exp(-2 * float(differences.sum()) ** 2 / spread), 1e-14, 1))
+
+
 def _hypergeometric(passes: int, trials: int, drawn: int) -> list[float]:
     ways = math.comb(trials, drawn)
     return [math.comb(passes, seen) * math.comb(trials - passes, drawn - seen) / ways for seen in range(drawn + 1)]

@@ -46,14 +46,31 @@ def _flaky_cases(outcomes: Outcomes, gate: GateSpec) -> int:
 
 def for_a_candidate(baseline: Outcomes, candidate: Outcomes, gate: GateSpec) -> Extent | None:
     evaluation, ruled = candidate.evaluation, Gate(baseline, candidate, gate)
-    decision = ruled.ruling[0]
+    decision, may_add = ruled.ruling[0], evaluation.auto_trials and evaluation.trials < gate.max_trials
+    in_doubt = may_add and decision == "block" and _blocked_by_flaky_cases_alone(ruled)
     if early := evaluation.stopped_early:
-        if decision in ("pass", "block", "blocked_missing"):
+        if decision in ("pass", "block", "blocked_missing") and not in_doubt:
             return None
         taken = max(early.taken + _FEWEST_MORE_CASES, math.ceil(early.taken * _GROWTH))
         return Extent(trials=evaluation.trials, taken=taken if taken < early.of else None, first=early.first)
-    if decision == "inconclusive" and evaluation.auto_trials and evaluation.trials < gate.max_trials:
+    if in_doubt:
+        return Extent(trials=evaluation.trials + 1, reason="Cases that broke were flaky in the baseline too.")
+    if decision == "inconclusive" and may_add:
         drop = next(figure for figure in ruled.gated if figure.is_beyond_max_drop)
         what = f"A drop of {-100 * drop.gain:.1f} points" if drop is ruled.verdict else f"The drop of {drop.name}"
         return Extent(trials=evaluation.trials + 1, reason=f"{what} could have been flakiness.")
     return None
+
+
+def _blocked_by_flaky_cases_alone(ruled: Gate) -> bool:
+    """One failure of a case that the baseline also failed now and then does not show that it broke."""
+    gate, lead = ruled.policy, ruled.lead
+    if lead is None or not (gate.critical or gate.max_regressions is not None):
+        return False
+    flaky = set(ruled.pairing.ids((lead.before.values > 0) & (lead.before.values < 1)))
+    excused = len(flaky.intersection(ruled.broke(lead)))
+    lenient = gate.replace(
+        critical=[case for case in gate.critical if case not in flaky],
+        max_regressions=None if gate.max_regressions is None else gate.max_regressions + excused,
+    )
+    return Gate(ruled.baseline, ruled.candidate, lenient).ruling[0] not in ("block", "blocked_missing")

@@ -9,7 +9,7 @@ import pytest
 from everdict_dagster import build_definitions
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from tests.support.dagster_runs import materialize
-from tests.support.samples import ECHO, MATCH, PASSES, builtin, code_judge, numbered_cases
+from tests.support.samples import ECHO, MATCH, PASSES, answers, builtin, code_judge, numbered_cases
 
 COUNTING = """
     import pathlib
@@ -92,6 +92,81 @@ def test_trials_are_added_only_within_the_budget(folder):
     )
     card = folder.suite(MATCH, gate={}).open().evaluate("s", name="e")
     assert (card.gate.decision, [added.runs for added in card.added_trials]) == ("block", [40])
+
+
+def test_a_resumed_night_gets_trials_against_the_baseline_that_was_chosen_for_it(folder):
+    project = agent(folder, 40)
+    fail_where(folder, "n < 3")
+    project.evaluate("s", name="first")
+    agent(folder, 40, trials=2).evaluate("s", name="good")
+    project = agent(folder, 40, budget={"usd": 0.5})
+    fail_where(folder, "n < 3")
+    assert project.evaluate("s", name="night", baseline="good").gate.decision == "inconclusive"
+    gate = folder.suite(MATCH, gate={}).open().evaluate("s", name="night").gate
+    assert (gate.baseline, gate.decision) == ("good", "block")
+
+
+def test_judging_again_keeps_a_baseline_that_is_a_file(folder):
+    folder.suite(MATCH, gate={}).imported(answers(range(10)), "bad")
+    folder.imported(answers(), "good")
+    folder.cli("baseline", "export", "s", "good", "-o", "good.json")
+    assert (
+        folder.imported(answers(range(10)), "night", baseline=str(folder.path / "good.json")).gate.decision == "block"
+    )
+    folder.open().rejudge("s")
+    assert folder.open().scorecard("s", "night").gate.decision == "block"
+
+
+def test_a_baseline_that_an_outage_held_up_still_gets_its_trials(folder):
+    project = agent(folder, 4)
+    fail_where(folder, "(_ for _ in ()).throw(ConnectionError('down'))")
+    assert project.evaluate("s", name="base").unfit
+    fail_where(folder, "False")
+    assert project.evaluate("s", name="base").runs == 16
+
+
+@pytest.mark.parametrize("gate", [{"critical": ["c0"]}, {"maxRegressions": 0}, {"critical": ["c0"], "stopEarly": True}])
+def test_one_failure_of_a_flaky_case_does_not_show_that_it_broke(folder, gate):
+    project = agent(folder, 20, gate=gate)
+    fail_where(folder, "n == 0 and call in (1, 5)")
+    project.evaluate("s")
+    nights = [project.evaluate("s")]
+    fail_where(folder, "n == 0")
+    nights.append(project.evaluate("s"))
+    assert [(card.gate.decision, card.runs) for card in nights] == [("pass", 40), ("block", 80)]
+
+
+def test_a_fall_in_scores_that_repeats_blocks_however_few_the_cases(folder):
+    def imported(name, score):
+        rows = [
+            {"id": f"c{n}", "task": "t", "trial": trial, "output": "x", "score.q": score + trial / 100}
+            for n in range(5)
+            for trial in range(4)
+        ]
+        return folder.configure(suites=[{"id": "s", "gate": {}}]).imported(rows, name).gate
+
+    imported("before", 0.9)
+    gate = imported("after", 0.1)
+    assert (gate.decision, gate.metrics[0].basis, gate.metrics[0].ci[1] < 0) == ("block", "trials", True)
+
+
+def test_promoting_after_a_night_that_stopped_early_makes_a_new_baseline(folder):
+    (project := agent(folder, 40)).evaluate("s")
+    fail_where(folder, "n % 4")
+    assert (night := project.evaluate("s", stop_early=True)).stopped_early
+    card = folder.json("eval", "s", "--promote")
+    assert (card["runs"], card["gate"]["baseline"]) == (80, card["evaluation"])
+    assert card["evaluation"] != night.evaluation
+
+
+@pytest.mark.slow
+def test_plan_holds_to_the_whole_gate_and_asks_for_no_more_cases_than_do(folder):
+    project = agent(folder, 20, gate={"critical": ["c7"]})
+    fail_where(folder, "n == 7 and call % 2")
+    project.evaluate("s")
+    settings = project.plan("s", detect=0.15).settings
+    assert settings[0].red_when_unchanged > 0.1
+    assert [one.cases_needed <= 20 for one in settings] == [one.caught >= 0.8 for one in settings]
 
 
 def test_a_promoted_night_is_not_added_to(folder):

@@ -19,6 +19,7 @@ from everdict_dagster.store import tallies
 class Extending:
     def __init__(self, plan: Plan, evaluation: Evaluation) -> None:
         self._plan, self._store, self._gate = plan, plan.context.store, plan.suite.policy
+        self._chosen = baselines.chosen_for(plan.context, evaluation, plan.baseline)
         self.evaluation = evaluation
 
     def run(self) -> Evaluation:
@@ -69,19 +70,22 @@ class Extending:
         if card is None:
             return self._plan.by_own_judges
         was_cut_short = card.pending or card.stopped_early or any(not added.runs for added in card.added_trials)
-        return bool(was_cut_short) and not self._becomes_baseline and self._plan.by_own_judges
+        is_pinned = self._store.baseline(card.suite) == card.evaluation
+        is_named = card.evaluation in (self._plan.suite.baseline, self._chosen)
+        is_in_use = self._becomes_baseline and (is_pinned or (is_named and not card.unfit))
+        return bool(was_cut_short) and not is_in_use and self._plan.by_own_judges
 
     @cached_property
     def _becomes_baseline(self) -> bool:
         plan = self._plan
-        name = baselines.name_of(plan.context, plan.suite, self.evaluation, plan.baseline)
+        name = baselines.name_of(plan.context, plan.suite, self.evaluation, self._chosen)
         return plan.promote or name in (None, self.evaluation.name)
 
     @cached_property
     def _baseline(self) -> Outcomes | None:
         plan = self._plan
         update_baseline(plan, self.evaluation)
-        found = baselines.find(plan.context, plan.suite, self.evaluation, plan.baseline)
+        found = baselines.find(plan.context, plan.suite, self.evaluation, self._chosen)
         if isinstance(found, Evaluation):
             return baselines.outcomes_of(plan.context, plan.suite, found, like=plan.refs_of(self.evaluation))
         return found

@@ -50,7 +50,9 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None, bat
         )
         if not name:
             together = batch.harnesses if batch else []
-            header = _stopped_early(plan, header, together) or _abandoned(plan.context, header, together) or header
+            earlier = _stopped_early(plan, header, together) or _abandoned(plan.context, header, together)
+            if earlier and not (plan.promote and earlier.stopped_early):
+                header = earlier
         if store.check_resumes(header):
             OpenedFiles(plan.context, header).check_unchanged()
         store.registry.check([dataset.entry])

@@ -46,11 +46,12 @@ def of_variants(context: Context, suite: SuiteSpec) -> set[str]:
 
 
 def chosen_for(context: Context, evaluation: Evaluation, chosen: str | None) -> str | None:
-    """A baseline that was once chosen for an evaluation stays its baseline, while it is stored."""
+    """A baseline that was once chosen for an evaluation stays its baseline, while it is stored or its file is there."""
     earlier = None if chosen else context.store.scorecard(evaluation.suite, evaluation.name)
-    if earlier and earlier.chosen_baseline and context.store.find(evaluation.suite, earlier.chosen_baseline):
-        return earlier.chosen_baseline
-    return chosen
+    if not (earlier and (name := earlier.chosen_baseline)):
+        return chosen
+    is_there = context.store.find(evaluation.suite, name) or (not context.caller and os.path.isfile(name))
+    return name if is_there else None
 
 
 def recorded_name(evaluation: Evaluation) -> str | None:

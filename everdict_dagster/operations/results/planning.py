@@ -9,7 +9,7 @@ from everdict_dagster.operations.results import baselines
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.results.planning import Planning
 from everdict_dagster.records.results.scorecards import Scorecard
-from everdict_dagster.records.specs.project import GateSpec, SuiteSpec
+from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.stats import paired, planning
 
 _MOST_EVALUATIONS = 30
@@ -24,11 +24,16 @@ def plan_for(context: Context, suite: SuiteSpec, detect: float) -> Planning:
         outcomes = baselines.outcomes_of(context, suite, context.store.evaluation(suite.id, card.evaluation))
         for case_id, passes, failures in zip(outcomes.case_ids, outcomes.passed, outcomes.failed, strict=True):
             counts[case_id] += passes, passes + failures
-    passed, trials = np.array([pair for pair in counts.values() if pair[1]]).T
+    decided = {case_id: pair for case_id, pair in counts.items() if pair[1]}
+    passed, trials = np.array(list(decided.values())).T
     if detect > (rate := float(np.mean(passed / trials))):
         raise InputError(f"The pass rate is {rate:.1%}, so it cannot fall by {100 * detect:g} points.")
     policy, usd = suite.policy, _usd_per_run(cards)
-    gate = GateSpec(alpha=policy.alpha, max_drop=policy.max_drop, max_trials=policy.max_trials)
+    gate = policy.replace(  # simulated cases are named by their place, and have only verdicts
+        critical=[str(place) for place, case_id in enumerate(decided) if case_id in policy.critical],
+        floors={name: floor for name, floor in policy.floors.items() if name == "verdict"},
+        metrics=[],
+    )
     settings = [planning.setting(passed, trials, gate, detect, asked, usd) for asked in planning.TRIALS]
     enough = [one for one in settings if one.caught >= paired.POWER and (one.red_when_unchanged or 0) <= 0.05]
     return Planning(

@@ -1,18 +1,18 @@
 """A project as `Definitions`."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs import alerts, people, sensors, watching
+from everdict_dagster.dagster_defs import alerts, people, reporting, sensors, watching
+from everdict_dagster.dagster_defs.checks import suite_checks
 from everdict_dagster.dagster_defs.layout import AssetJob, Layout, Names
 from everdict_dagster.dagster_defs.resources import StoreResource
 from everdict_dagster.dagster_defs.runs import dataset_asset, runs_assets
 from everdict_dagster.dagster_defs.schedules import evaluation_schedule
-from everdict_dagster.dagster_defs.scorecard import current_check, scorecard_asset
-from everdict_dagster.dagster_defs.scores import scores_asset
+from everdict_dagster.dagster_defs.scorecard import judging_assets
 from everdict_dagster.project import Project
 from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.records.base.names import split_reference
@@ -28,6 +28,8 @@ def build_definitions(
     executor: dg.ExecutorDefinition = dg.in_process_executor,
     retry_policy: dg.RetryPolicy | None = None,
     standalone: bool = False,
+    key_prefix: str | Sequence[str] = (),
+    translate: Callable[[dg.AssetSpec], dg.AssetSpec] | None = None,
 ) -> dg.Definitions:
     """Every suite's assets, checks, judge resources, jobs, sensors and schedule, and the resource `everdict_store`.
 
@@ -37,6 +39,8 @@ def build_definitions(
         executor: For these jobs. One process by default, since starting one for each step costs seconds.
         retry_policy: For these jobs' steps. A retry does only what is missing. Wrong input is not retried.
         standalone: These are the code location's only definitions, so `executor` is its default too.
+        key_prefix: Put before every asset's key.
+        translate: Called with each asset's spec, to give it your group, owners, tags, metadata or automation.
     """
     # These are as we intend: `evaluate` takes one evaluation a run; data versions and checks are by partition.
     warnings.filterwarnings("ignore", message=r"Asset job \w+_evaluate\w* materializes assets with varying")
@@ -46,8 +50,9 @@ def build_definitions(
     for dataset in deps.keys() - (known := {spec.id for spec in project.config.datasets}):
         raise NotFoundError("dataset", dataset, known)
     store = StoreResource(root=project.store_root, workspace=project.workspace)
-    layouts = [Layout(project, suite.id, names) for suite in project.config.suites]
-    sets = {spec.id: people.judged_set_asset(project, spec, names) for spec in project.config.judged_sets}
+    prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix
+    layouts = [Layout(project, suite.id, names, prefix) for suite in project.config.suites]
+    sets = {spec.id: people.judged_set_asset(project, spec, names, prefix) for spec in project.config.judged_sets}
     parts = [
         dg.Definitions(
             list(sets.values()), resources={"everdict_store": store}, executor=executor if standalone else None
@@ -59,7 +64,8 @@ def build_definitions(
         parts.append(_of_suite(layout, upstream, on_regression, executor, retry_policy))
         if layout.suite.calibration:
             parts.append(dg.Definitions([people.calibration_asset(project, layout, layout.suite.calibration)]))
-    return dg.Definitions.merge(*parts)
+    merged = dg.Definitions.merge(*parts)
+    return merged.map_asset_specs(func=translate) if translate else merged
 
 
 def _of_suite(
@@ -72,7 +78,7 @@ def _of_suite(
     suite = layout.suite
     keys = [dg.AssetKey.from_user_string(dep) if isinstance(dep, str) else dep for dep in deps]
     running = [*([dataset_asset(layout, keys)] if suite.dataset else []), runs_assets(layout)]
-    judging = [*(scores_asset(layout, judge) for judge in layout.judges), scorecard_asset(layout)]
+    judging = [judging_assets(layout)]
 
     def job(name: str, assets: list[dg.AssetsDefinition], description: str) -> AssetJob:
         selection = dg.AssetSelection.assets(*assets)
@@ -82,13 +88,14 @@ def _of_suite(
 
     evaluate = job("evaluate", [*running, *judging], "Run a harness, judge it, and make its scorecard.")
     rejudge = job("rejudge", judging, "Score stored runs with the current judges. No agent runs.")
+    gates = reporting.gates_job(layout) if layout.is_gated else None
     return dg.Definitions(
         assets=[*running, *judging],
-        asset_checks=[current_check(layout)],
-        jobs=[evaluate, rejudge],
+        asset_checks=[suite_checks(layout)],
+        jobs=[evaluate, rejudge, gates] if gates else [evaluate, rejudge],
         schedules=[evaluation_schedule(layout, suite.schedule, evaluate)] if suite.schedule else [],
         sensors=[
-            sensors.evaluations_sensor(layout),
+            sensors.evaluations_sensor(layout, gates),
             *([sensors.rejudge_sensor(layout, rejudge)] if suite.auto_rejudge else []),
             *([watching.import_sensor(layout, evaluate)] if suite.watch else []),
             *([alerts.alert_sensor(layout, alert)] if alert else []),

@@ -11,8 +11,15 @@ from everdict_dagster.dagster_defs.resources import JudgeResource
 from everdict_dagster.project import Choice, Project
 from everdict_dagster.records.base.errors import EverdictError, InputError
 
+PARTITION = "dagster/partition"
+RANGE_START, RANGE_END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
+
 AssetJob: TypeAlias = Any
 """What `define_asset_job` returns. Its class is not public."""
+
+
+def asset_key(*path: str) -> dg.AssetKey:
+    return dg.AssetKey([part.replace("+", "-plus-") for part in path])
 
 
 class Names:
@@ -31,13 +38,15 @@ class Names:
 
 
 class Layout:
-    def __init__(self, project: Project, suite: str, names: Names) -> None:
+    def __init__(self, project: Project, suite: str, names: Names, key_prefix: Sequence[str] = ()) -> None:
+        self.store_root, self._key_prefix = project.store_root, key_prefix
         self.steps = project.steps(suite)
         self.suite = self.steps.suite
         self.judges = self.steps.judge_refs()
         self._names = names
-        judged_sets = {spec.id for spec in project.config.judged_sets}
-        self.is_gated = self.suite.is_gated or (self.suite.dataset or "").partition("@")[0] in judged_sets
+        dataset = (self.suite.dataset or "").partition("@")[0]
+        may_be_a_judged_set = bool(dataset) and dataset not in {spec.id for spec in project.config.datasets}
+        self.is_gated = self.suite.is_gated or may_be_a_judged_set
         self.partitions = dg.DynamicPartitionsDefinition(name=self.name("evaluations"))
         self.dataset, self.runs, self.traces, self.scorecard = map(self.key, ("dataset", "runs", "traces", "scorecard"))
 
@@ -52,7 +61,7 @@ class Layout:
         return re.sub(r"\W", "_", self.suite.id)
 
     def key(self, *path: str) -> dg.AssetKey:
-        return dg.AssetKey([part.replace("+", "-plus-") for part in (self.suite.id, *path)])
+        return asset_key(*self._key_prefix, self.suite.id, *path)
 
     def resource_key(self, judge_id: str) -> str:
         return self.name("judge", judge_id)
@@ -68,21 +77,22 @@ class Layout:
 
     def choice(self, context: dg.OpExecutionContext | dg.AssetExecutionContext) -> Choice:
         selected = context.job_def.asset_layer.selected_asset_keys
+        scores_all = self.scorecard in selected
         backfill = context.run.tags.get("dagster/backfill") or context.run.root_run_id or context.run.run_id
         return Choice(
             versions=[self.chosen(context, judge.id) for judge in self.judges],
-            scoring=[judge.id for judge in self.judges if self.key("scores", judge.id) in selected],
+            scoring=[judge.id for judge in self.judges if scores_all or self.key("scores", judge.id) in selected],
             backfill=None if self.runs in selected else backfill,
         )
 
     def evaluations(self, context: dg.OpExecutionContext | dg.AssetExecutionContext) -> list[str]:
-        """The Dagster run's keys that have runs. In a range, a harness that was never run must not fail the rest."""
-        keys, stored = list(context.partition_keys), set(self.steps.evaluation_names())
-        if stored.isdisjoint(keys):
-            raise dg.Failure(
-                f"{', '.join(keys)}: there are no runs yet. Materialize {self.runs.to_user_string()} first."
-            )
-        return [key for key in keys if key in stored]
+        """The Dagster run's keys that have all their runs. The others stay as they are."""
+        keys = list(context.partition_keys)
+        ready = self.steps.with_all_runs(keys)
+        if left := [key for key in keys if key not in ready]:
+            advice = f"Materialize {self.runs.to_user_string()} first"
+            context.log.warning(f"Left as they were, since they lack runs: {', '.join(left)}. {advice}.")
+        return ready
 
 
 @contextmanager
@@ -92,25 +102,3 @@ def as_failure() -> Iterator[None]:
         yield
     except EverdictError as error:
         raise dg.Failure(str(error), allow_retries=not isinstance(error, InputError)) from error
-
-
-def fan_in(
-    name: str, shards: Sequence[dg.OpDefinition], join: dg.OpDefinition, *, inputs: Sequence[str]
-) -> dg.GraphDefinition:
-    """Shards that any executor may spread, and one op after them. The store carries the data, so edges are Nothing."""
-    return dg.GraphDefinition(
-        name=name,
-        node_defs=[*shards, join],
-        dependencies={
-            join.name: {"shards": dg.MultiDependencyDefinition([dg.DependencyDefinition(op.name) for op in shards])}
-        },
-        input_mappings=[
-            dg.InputMapping(graph_input_name=given, mapped_node_name=op.name, mapped_node_input_name=given)
-            for op in shards
-            for given in inputs
-        ],
-        output_mappings=[
-            dg.OutputMapping(graph_output_name=out, mapped_node_name=join.name, mapped_node_output_name=out)
-            for out in join.outs
-        ],
-    )

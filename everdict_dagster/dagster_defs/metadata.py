@@ -17,8 +17,6 @@ from everdict_dagster.reports.variants import variants_page
 
 Metadata: TypeAlias = dict[str, dg.MetadataValue | str | float | int]
 
-NOT_RUN: Metadata = {"note": "This harness has not been run, so there is nothing to score."}
-
 
 def _known(**figures: str | float | None) -> Metadata:
     return {name: figure for name, figure in figures.items() if figure is not None}

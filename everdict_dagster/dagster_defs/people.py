@@ -1,10 +1,10 @@
 """Assets made from people's judgments: judged sets, and a suite's calibration."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs.layout import Layout, Names, as_failure
+from everdict_dagster.dagster_defs.layout import Layout, Names, as_failure, asset_key
 from everdict_dagster.project import Project
 from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.specs.project import CalibrationSpec, JudgedSetSpec
@@ -13,18 +13,16 @@ from everdict_dagster.reports.markdown import page_markdown
 from everdict_dagster.reports.people import calibration_page
 
 
-def judged_set_key(name: str) -> dg.AssetKey:
-    return dg.AssetKey(["judged_sets", name.replace("+", "-plus-")])
-
-
-def judged_set_asset(project: Project, spec: JudgedSetSpec, names: Names) -> dg.AssetsDefinition:
+def judged_set_asset(
+    project: Project, spec: JudgedSetSpec, names: Names, key_prefix: Sequence[str]
+) -> dg.AssetsDefinition:
     source = spec.labels or f"people's judgments in the suite {spec.suite}"
 
     @dg.multi_asset(
         name=names("judged_set", spec.id),
         specs=[
             dg.AssetSpec(
-                judged_set_key(spec.id),
+                asset_key(*key_prefix, "judged_sets", spec.id),
                 group_name="judged_sets",
                 kinds={"parquet"},
                 description=f"Frozen from {source}.",

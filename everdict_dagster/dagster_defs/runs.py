@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs import metadata
-from everdict_dagster.dagster_defs.layout import Layout, as_failure, fan_in
+from everdict_dagster.dagster_defs import metadata, reporting
+from everdict_dagster.dagster_defs.layout import PARTITION, Layout, as_failure
 from everdict_dagster.dagster_defs.progress import logged_progress
 from everdict_dagster.project import Shard
 
@@ -43,6 +43,9 @@ def _shard_op(layout: Layout, shard: int) -> dg.OpDefinition:
     )
     def run_agent(context: dg.OpExecutionContext) -> None:
         choice = layout.choice(context)
+        reporting.require_the_same_store(context.instance, layout)
+        if key := context.run_tags.get(PARTITION):  # if it was launched from the preview of a tick
+            context.instance.add_dynamic_partitions(str(layout.partitions.name), [key])
         with as_failure(), logged_progress(context):
             for name in context.partition_keys:
                 layout.steps.run(name, choice, Shard(shard, layout.suite.shards))
@@ -72,7 +75,7 @@ def runs_assets(layout: Layout) -> dg.AssetsDefinition:
 
     inputs = {"dataset": layout.dataset} if layout.suite.dataset else {}
     return dg.AssetsDefinition.from_graph(
-        fan_in(layout.name("runs"), shards, record, inputs=list(inputs)),
+        _fan_in(layout.name("runs"), shards, record, inputs=list(inputs)),
         keys_by_input_name=inputs,
         keys_by_output_name={"runs": layout.runs, "traces": layout.traces},
         internal_asset_deps={"runs": set(inputs.values()), "traces": {layout.runs}},
@@ -84,4 +87,26 @@ def runs_assets(layout: Layout) -> dg.AssetsDefinition:
             "traces": "The messages, tool calls and model calls of each run.",
         },
         tags_by_output_name={name: {"dagster/kind/parquet": ""} for name in ("runs", "traces")},
+    )
+
+
+def _fan_in(
+    name: str, shards: Sequence[dg.OpDefinition], join: dg.OpDefinition, *, inputs: Sequence[str]
+) -> dg.GraphDefinition:
+    """Shards that any executor may spread, and one op after them. The store carries the data, so edges are Nothing."""
+    return dg.GraphDefinition(
+        name=name,
+        node_defs=[*shards, join],
+        dependencies={
+            join.name: {"shards": dg.MultiDependencyDefinition([dg.DependencyDefinition(op.name) for op in shards])}
+        },
+        input_mappings=[
+            dg.InputMapping(graph_input_name=given, mapped_node_name=op.name, mapped_node_input_name=given)
+            for op in shards
+            for given in inputs
+        ],
+        output_mappings=[
+            dg.OutputMapping(graph_output_name=out, mapped_node_name=join.name, mapped_node_output_name=out)
+            for out in join.outs
+        ],
     )

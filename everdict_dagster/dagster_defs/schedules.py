@@ -1,11 +1,11 @@
 """A suite's `schedule`."""
 
 from collections.abc import Iterator
-from datetime import UTC
+from datetime import UTC, datetime
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs.layout import AssetJob, Layout
+from everdict_dagster.dagster_defs.layout import PARTITION, AssetJob, Layout
 from everdict_dagster.records.specs.project import ScheduleSpec
 
 
@@ -22,7 +22,11 @@ def evaluation_schedule(layout: Layout, spec: ScheduleSpec, job: AssetJob) -> dg
         # The name comes from the tick, so a tick that is repeated resumes. In UTC, no hour comes twice.
         label = f"{context.scheduled_execution_time.astimezone(UTC):%Y%m%d-%H%M}Z"
         for harness in layout.steps.harness_keys(newest_only=True):
-            context.instance.add_dynamic_partitions(str(layout.partitions.name), [key := f"{harness}@{label}"])
-            yield dg.RunRequest(run_key=key, partition_key=key)
+            key = f"{harness}@{label}"
+            if context.scheduled_execution_time > datetime.now(UTC):  # a preview, which must leave no partition
+                yield dg.RunRequest(run_key=key, tags={PARTITION: key})
+            else:
+                context.instance.add_dynamic_partitions(str(layout.partitions.name), [key])
+                yield dg.RunRequest(run_key=key, partition_key=key)
 
     return schedule

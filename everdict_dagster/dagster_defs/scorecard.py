@@ -1,122 +1,106 @@
-"""The `scorecard` asset and its checks."""
+"""The scores, the scorecard and its gate: one graph, so that a scorecard is never made without its scores."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs import metadata
+from everdict_dagster.dagster_defs import metadata, reporting, scores
 from everdict_dagster.dagster_defs.layout import Layout, as_failure
 from everdict_dagster.dagster_defs.progress import logged_progress
-from everdict_dagster.records.results.comparisons import Comparison
-from everdict_dagster.records.results.explanations import Explanation
 
-GATE_CHECK, CURRENT_CHECK = "gate", "scored_by_current_judges"
+_SCORECARD = "scorecard"
 
 
-def scorecard_asset(layout: Layout) -> dg.AssetsDefinition:
-    spec = dg.AssetSpec(
-        layout.scorecard,
-        deps=[layout.key("scores", judge.id) for judge in layout.judges] or [layout.traces],
-        partitions_def=layout.partitions,
-        group_name=layout.group,
-        kinds={"duckdb"},
-        description=layout.suite.description or "Verdicts and metrics, each with its denominator and interval.",
-    )
+def judging_assets(layout: Layout) -> dg.AssetsDefinition:
     gate = dg.AssetCheckSpec(
-        GATE_CHECK,
+        reporting.GATE_CHECK,
         asset=layout.scorecard,
         partitions_def=layout.partitions,
-        description="No regression from the baseline.",
+        description="Whether each evaluation passed the gate against its baseline.",
+    )
+    gate_output = gate.get_python_identifier() if layout.is_gated else None
+    outputs = {layout.name("scores", judge.id): judge for judge in layout.judges}
+    keys = {output: layout.key("scores", judge.id) for output, judge in outputs.items()}
+    tags = {output: {f"dagster/kind/{layout.steps.runs_in(judge)}": ""} for output, judge in outputs.items()}
+    told = {output: f"The scores of the {judge.kind} judge {judge}." for output, judge in outputs.items()}
+    told[_SCORECARD] = layout.suite.description or "Verdicts and metrics, each with its denominator and interval."
+    upstream = {output: {layout.traces} for output in keys} | {_SCORECARD: set(keys.values()) or {layout.traces}}
+    return dg.AssetsDefinition.from_graph(
+        _graph(layout, gate_output),
+        keys_by_input_name={"traces": layout.traces},
+        keys_by_output_name=keys | {_SCORECARD: layout.scorecard},
+        internal_asset_deps=upstream,
+        check_specs=[gate] if gate_output else [],
+        can_subset=True,
+        partitions_def=layout.partitions,
+        backfill_policy=dg.BackfillPolicy.single_run(),
+        group_name=layout.group,
+        descriptions_by_output_name=told,
+        code_versions_by_output_name={name: f"{judge.version}+{judge.digest[:12]}" for name, judge in outputs.items()},
+        tags_by_output_name=tags | {_SCORECARD: {"dagster/kind/duckdb": ""}},
     )
 
-    @dg.multi_asset(
+
+def _graph(layout: Layout, gate_output: str | None) -> dg.GraphDefinition:
+    """The store carries the data, so every edge is Nothing."""
+    last = _scorecard_op(layout, gate_output)
+    nodes, takers, ends = [last], [] if layout.judges else [last], []
+    waits: dict[str, dict[str, Any]] = {}
+    outputs = [dg.OutputMapping(name, last.name, name) for name in last.outs]
+    for judge in layout.judges:
+        shards, record = scores.shard_ops(layout, judge), scores.record_op(layout, judge)
+        nodes += [*shards, record]
+        takers += shards
+        waits[record.name] = {
+            "shards": dg.MultiDependencyDefinition([dg.DependencyDefinition(op.name) for op in shards])
+        }
+        ends.append(dg.DependencyDefinition(record.name, scores.DONE))
+        outputs.append(dg.OutputMapping(layout.name("scores", judge.id), record.name, scores.SCORES))
+    if ends:
+        waits[last.name] = {"traces": dg.MultiDependencyDefinition(ends)}
+    return dg.GraphDefinition(
+        name=layout.name("judging"),
+        node_defs=nodes,
+        dependencies=waits,
+        input_mappings=[
+            dg.InputMapping(graph_input_name="traces", mapped_node_name=op.name, mapped_node_input_name="traces")
+            for op in takers
+        ],
+        output_mappings=outputs,
+    )
+
+
+def _scorecard_op(layout: Layout, gate_output: str | None) -> dg.OpDefinition:
+    @dg.op(
         name=layout.name("scorecard"),
-        specs=[spec],
-        check_specs=[gate] if layout.is_gated else [],
-        backfill_policy=dg.BackfillPolicy.single_run(),
+        ins={"traces": dg.In(dg.Nothing)},
+        out={name: dg.Out(dg.Nothing, is_required=False) for name in (_SCORECARD, gate_output) if name},
         required_resource_keys=set(layout.resources),
     )
-    def scorecard(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        choice = layout.choice(context)
-        versions = choice.versions
+    def scorecard(context: dg.OpExecutionContext) -> Iterator[Any]:
+        choice, steps = layout.choice(context), layout.steps
+        reporting.require_the_same_store(context.instance, layout)
+        shown, gated, refusals = {}, [], []
         with as_failure(), logged_progress(context):
-            for name in [] if choice.backfill else layout.evaluations(context):
-                layout.steps.add_trials(name, versions)
-            made = {name: layout.steps.scorecard(name, versions) for name in layout.evaluations(context)}
-        # Under other judges than the suite's, the figures that Dagster plots and checks stay the evaluation's own.
-        cards = {name: own for name in made if (own := layout.steps.own_scorecard(name))}
-        explained = {name: layout.steps.explain(card) for name, card in cards.items()}
-        for name in context.partition_keys:
-            own = cards.get(name)
-            shown = metadata.of_scorecard(own, layout.steps.trend(own), explained[name]) if own else {}
-            if name in cards:
-                shown |= metadata.of_variants(layout.steps.variants_beside(cards[name]))
-            if name in made and (name not in cards or made[name].judges != cards[name].judges):
-                shown |= metadata.of_other_judges(made[name])
-            context.add_asset_metadata(shown or metadata.NOT_RUN, layout.scorecard, name)
-        yield dg.MaterializeResult()
-
-        decisions = [
-            gate_evaluation(layout, card.gate, explained[name])
-            for name, card in cards.items()
-            if card.gate and layout.is_gated
-        ]
-        if len(context.partition_keys) > 1:  # a check's result has no partition in a run over several
-            yield from decisions
-        if decisions:
-            newest = decisions[-1]
-            yield dg.AssetCheckResult(
-                check_name=GATE_CHECK,
-                passed=newest.passed,
-                severity=newest.severity,
-                description=newest.description,
-                metadata=newest.metadata,
-            )
-        elif layout.is_gated:
-            told = "Not decided: the suite's own judges have not scored it."
-            yield dg.AssetCheckResult(
-                check_name=GATE_CHECK, passed=False, severity=dg.AssetCheckSeverity.WARN, description=told
-            )
+            for name in layout.evaluations(context):
+                if not choice.backfill:
+                    steps.add_trials(name, choice.versions)
+                if refusal := steps.why_keep_scorecard(name, choice.versions):
+                    refusals.append(refusal)
+                    continue
+                made, own = steps.scorecard(name, choice.versions), steps.own_scorecard(name)
+                # Under other judges than the suite's, what Dagster plots and checks stays the evaluation's own.
+                shown[name] = reporting.of_scorecard(layout, own) if own else {}
+                if own is None or made.judges != own.judges:
+                    shown[name] |= metadata.of_other_judges(made)
+                if own and own.gate and gate_output:
+                    gated.append(own)
+        yield from reporting.materializations(context, layout.scorecard, _SCORECARD, shown)
+        for card in gated:
+            yield reporting.gate_evaluation(context.instance, layout, card)
+        if refusals:
+            more = f" Likewise {len(refusals) - 1:,} more." if refusals[1:] else ""
+            raise dg.Failure(refusals[0] + more, allow_retries=False)
 
     return scorecard
-
-
-def gate_evaluation(layout: Layout, comparison: Comparison, explanation: Explanation) -> dg.AssetCheckEvaluation:
-    return dg.AssetCheckEvaluation(
-        layout.scorecard,
-        GATE_CHECK,
-        passed=not comparison.is_red,
-        severity=dg.AssetCheckSeverity.WARN if comparison.decision == "inconclusive" else dg.AssetCheckSeverity.ERROR,
-        description=metadata.gate_summary(comparison),
-        metadata=metadata.of_comparison(comparison, explanation),
-        partition=comparison.candidate,
-    )
-
-
-def current_evaluation(layout: Layout, stale: list[str]) -> dg.AssetCheckEvaluation:
-    """Dagster itself shows nothing on the graph when a judge's version is raised."""
-    advice = (
-        f"{len(stale):,} evaluations lack scores of the current judges. Backfill the job `{layout.name('rejudge')}`."
-    )
-    return dg.AssetCheckEvaluation(
-        layout.scorecard,
-        CURRENT_CHECK,
-        passed=not stale,
-        severity=dg.AssetCheckSeverity.WARN,
-        description=advice if stale else "Every evaluation is scored by the current judges.",
-        metadata={"pending_evaluations": len(stale), "evaluations": ", ".join(stale[:200])},
-    )
-
-
-def current_check(layout: Layout) -> dg.AssetChecksDefinition:
-    spec = dg.AssetCheckSpec(CURRENT_CHECK, asset=layout.scorecard, description="No backfill of scores is pending.")
-
-    @dg.multi_asset_check(name=layout.name(CURRENT_CHECK), specs=[spec])
-    def check() -> Iterator[dg.AssetCheckResult]:
-        found = current_evaluation(layout, layout.steps.stale_evaluations(layout.judges))
-        yield dg.AssetCheckResult(
-            passed=found.passed, severity=found.severity, description=found.description, metadata=found.metadata
-        )
-
-    return check

@@ -1,13 +1,19 @@
-"""The `scores/<judge>` assets, and the Docker op."""
+"""The ops that make a judge's scores, and the Docker op for jobs of your own."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs import metadata
-from everdict_dagster.dagster_defs.layout import Layout, Names, as_failure, fan_in
+from everdict_dagster.dagster_defs import metadata, reporting
+from everdict_dagster.dagster_defs.layout import Layout, Names, as_failure
 from everdict_dagster.dagster_defs.progress import logged_progress
 from everdict_dagster.project import Choice, Project, Shard
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.scores import JudgeRef, ScoreRecord
+
+SCORES, DONE = "scores", "done"
+"""The second is no asset, so the scorecard follows even if only some partitions were scored."""
 
 
 def _shard_op(layout: Layout, judge: JudgeRef, shard: int) -> dg.OpDefinition:
@@ -27,34 +33,27 @@ def _shard_op(layout: Layout, judge: JudgeRef, shard: int) -> dg.OpDefinition:
     return score
 
 
-def scores_asset(layout: Layout, judge: JudgeRef) -> dg.AssetsDefinition:
-    key = layout.key("scores", judge.id)
+def shard_ops(layout: Layout, judge: JudgeRef) -> list[dg.OpDefinition]:
+    return [_shard_op(layout, judge, shard) for shard in range(layout.suite.shards)]
 
+
+def record_op(layout: Layout, judge: JudgeRef) -> dg.OpDefinition:
     @dg.op(
         name=layout.name("record_scores", judge.id),
         ins={"shards": dg.In(dg.Nothing)},
-        out=dg.Out(dg.Nothing),
+        out={SCORES: dg.Out(dg.Nothing, is_required=False), DONE: dg.Out(dg.Nothing, is_required=False)},
         required_resource_keys={layout.resource_key(judge.id)},
     )
-    def record(context: dg.AssetExecutionContext) -> None:
-        stored = layout.evaluations(context)
-        for name in context.partition_keys:
-            with as_failure():
-                card = layout.steps.scores(name, layout.chosen(context, judge.id)) if name in stored else None
-            context.add_asset_metadata(metadata.of_scores(card) if card else metadata.NOT_RUN, key, name)
+    def record(context: dg.OpExecutionContext) -> Iterator[Any]:
+        reference = layout.chosen(context, judge.id)
+        with as_failure():
+            cards = {name: layout.steps.scores(name, reference) for name in layout.evaluations(context)}
+        shown = {name: metadata.of_scores(card) for name, card in cards.items()}
+        yield from reporting.materializations(context, layout.key("scores", judge.id), SCORES, shown)
+        if DONE in context.selected_output_names:
+            yield dg.Output(None, DONE)
 
-    shards = [_shard_op(layout, judge, shard) for shard in range(layout.suite.shards)]
-    return dg.AssetsDefinition.from_graph(
-        fan_in(layout.name("scores", judge.id), shards, record, inputs=["traces"]),
-        keys_by_input_name={"traces": layout.traces},
-        keys_by_output_name={"result": key},
-        partitions_def=layout.partitions,
-        backfill_policy=dg.BackfillPolicy.single_run(),
-        group_name=layout.group,
-        descriptions_by_output_name={"result": f"The scores of the {judge.kind} judge {judge}."},
-        code_versions_by_output_name={"result": f"{judge.version}+{judge.digest[:12]}"},
-        tags_by_output_name={"result": {f"dagster/kind/{layout.steps.runs_in(judge)}": ""}},
-    )
+    return record
 
 
 def docker_judge_op(project: Project, *, suite: str, judge: str, name: str | None = None) -> dg.OpDefinition:

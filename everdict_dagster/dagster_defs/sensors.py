@@ -1,90 +1,162 @@
 """Sensors: keeping Dagster in step with the store, and judging again unasked."""
 
-import json
-from collections.abc import Iterator
-from typing import TypeAlias
+import time
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import Final, TypeAlias
 
 import dagster as dg
+from pydantic import BaseModel, ValidationError
 
-from everdict_dagster.dagster_defs import metadata
-from everdict_dagster.dagster_defs.layout import AssetJob, Layout
-from everdict_dagster.dagster_defs.scorecard import current_evaluation, gate_evaluation
+from everdict_dagster.dagster_defs import checks, reporting
+from everdict_dagster.dagster_defs.layout import PARTITION, RANGE_END, RANGE_START, AssetJob, Layout
+from everdict_dagster.records.base.errors import EverdictError
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.results.scorecards import Scorecard
 
-Event: TypeAlias = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
-
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 60, 6 * 3600
+_REJUDGE_TAG = "everdict/rejudge"
 _RUNNING = dg.DefaultSensorStatus.RUNNING
+_UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+_ENDINGS: Final = (dg.DagsterEventType.RUN_SUCCESS, dg.DagsterEventType.RUN_FAILURE, dg.DagsterEventType.RUN_CANCELED)
+_ENDINGS_A_TICK = 200
+_Event: TypeAlias = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
 
 
-def evaluations_sensor(layout: Layout) -> dg.SensorDefinition:
+class _Cursor(BaseModel):
+    scorecards: int = 0
+    endings: dict[str, int] = {}
+    """For each way that a Dagster run can end, the last such event that was looked at."""
+    unreported: list[str] = []
+    """Evaluations with a new scorecard, which a Dagster run may be about to report."""
+    spoiled: list[str] = []
+    """Those in a Dagster run that failed or was cancelled, which Dagster shows whatever the store holds."""
+    offered: list[str] = []
+    suite_checks: str = ""
+
+
+def evaluations_sensor(layout: Layout, gates: dg.JobDefinition | None) -> dg.SensorDefinition:
     @dg.sensor(
+        job=gates,
         name=layout.name("evaluations_sensor"),
         default_status=_RUNNING,
         minimum_interval_seconds=10,
-        description="Adds a partition for each harness and evaluation; reports outside results and pending backfills.",
+        description="Keeps the partitions, their statuses and their checks equal to the store's.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        seen, was_stale = json.loads(context.cursor or "[0, null]")
-        cards, seen = layout.steps.scorecards_after(seen)
-        events = [
-            event for card in cards if not _is_known(context.instance, layout, card) for event in _events(layout, card)
-        ]
-        stale = layout.steps.stale_evaluations(layout.judges)
-        if digest(stale) != was_stale and (stale or seen):
-            events.append(current_evaluation(layout, stale))
-        known = set(context.instance.get_dynamic_partitions(str(layout.partitions.name)))
-        keys = dict.fromkeys([*layout.steps.evaluation_names(), *layout.steps.harness_keys()])
-        pruned = layout.steps.pruned_names()
-        new, gone = [key for key in keys if key not in known and key not in pruned], sorted(known & pruned)
-        return dg.SensorResult(
-            dynamic_partitions_requests=[
-                *([layout.partitions.build_add_request(new)] if new else []),
-                *([layout.partitions.build_delete_request(gone)] if gone else []),
-            ],
-            asset_events=events,
-            cursor=json.dumps([seen, digest(stale) if seen else None]),
-        )
+        return _Tick(layout, context.instance, context.cursor).result()
 
     return sensor
 
 
-def _is_known(instance: dg.DagsterInstance, layout: Layout, card: Scorecard) -> bool:
-    since = dg.AssetRecordsFilter(
-        layout.scorecard, asset_partitions=[card.evaluation], after_timestamp=card.created_at.timestamp()
-    )
-    return bool(instance.fetch_materializations(since, limit=1).records)
+class _Tick:
+    def __init__(self, layout: Layout, instance: dg.DagsterInstance, cursor: str | None) -> None:
+        self._layout, self._steps, self._instance = layout, layout.steps, instance
+        self._keys = list(instance.get_dynamic_partitions(str(layout.partitions.name)))
+        self._cursor, self._is_first = _Cursor(), True
+        with suppress(ValidationError):
+            self._cursor, self._is_first = _Cursor.model_validate_json(cursor or ""), False
 
+    def result(self) -> dg.SensorResult:
+        cursor = self._cursor
+        cards, cursor.scorecards = self._steps.scorecards_after(cursor.scorecards)
+        cursor.unreported += [card.evaluation for card in cards]
+        # In this order, a run that ends meanwhile is seen as busy, or as ended, or has already reported its work.
+        busy = self._keys_of(self._instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)))
+        self._note_ended_runs()
+        due, unchecked = self._to_report(busy)
+        events: list[_Event] = [event for card in due for event in reporting.from_the_store(self._layout, card)]
+        events += self._suite_checks()
+        requests = self._partition_requests(busy)
+        return dg.SensorResult(
+            [reporting.gates_request(self._layout, unchecked)] if unchecked and self._layout.is_gated else [],
+            dynamic_partitions_requests=requests,
+            asset_events=events,
+            cursor=cursor.model_dump_json(),
+        )
 
-def _events(layout: Layout, card: Scorecard) -> Iterator[Event]:
-    def event(key: dg.AssetKey, shown: metadata.Metadata) -> dg.AssetMaterialization:
-        return dg.AssetMaterialization(key, "Made outside Dagster.", shown, partition=card.evaluation)
+    def _keys_of(self, runs: Iterable[dg.DagsterRun]) -> set[str]:
+        keys, places = set(), {key: place for place, key in enumerate(self._keys)}
+        for run in runs:
+            tags = run.tags
+            keys.update(reporting.gates_asked_of(self._layout, run))
+            if tags.get(PARTITION) in places:
+                keys.add(tags[PARTITION])
+            elif tags.get(RANGE_START) in places or tags.get(RANGE_END) in places:
+                keys.update(self._keys[places.get(tags[RANGE_START], 0) : places.get(tags[RANGE_END], len(places)) + 1])
+        return keys
 
-    explanation = layout.steps.explain(card)
-    yield event(layout.runs, {"dagster/partition_row_count": card.runs, "cases": card.cases})
-    yield event(layout.traces, {})
-    for judge in card.judges:
-        if not judge.is_intrinsic and judge.id in layout.suite.judge_ids:
-            yield event(layout.key("scores", judge.id), {"judge": str(judge), "digest": judge.digest})
-    yield event(
-        layout.scorecard,
-        metadata.of_scorecard(card, layout.steps.trend(card), explanation)
-        | metadata.of_variants(layout.steps.variants_beside(card)),
-    )
-    if card.gate and layout.is_gated:
-        yield gate_evaluation(layout, card.gate, explanation)
+    def _note_ended_runs(self) -> None:
+        cursor = self._cursor
+        for ending in _ENDINGS:
+            wanted = dg.RunStatusChangeRecordsFilter(ending, after_storage_id=cursor.endings.get(ending.value))
+            found = self._instance.fetch_run_status_changes(wanted, _ENDINGS_A_TICK, ascending=not self._is_first)
+            if not found.records:
+                continue
+            cursor.endings[ending.value] = max(record.storage_id for record in found.records)
+            runs = self._instance.get_runs(dg.RunsFilter(run_ids=[record.run_id for record in found.records]))
+            if keys := self._keys_of(runs):
+                cursor.suite_checks = ""  # the run may have skipped them
+            if ending is not dg.DagsterEventType.RUN_SUCCESS:
+                cursor.spoiled += keys
+
+    def _to_report(self, busy: Collection[str]) -> tuple[list[Scorecard], list[str]]:
+        """The scorecards that Dagster lacks, and the evaluations whose gate it may lack."""
+        cursor, spoiled = self._cursor, set(self._cursor.spoiled)
+        cards = self._steps.own_scorecards({*cursor.unreported, *spoiled}.difference(busy))
+        due = [card for card in cards if card.evaluation in spoiled or not self._is_known(card)]
+        cursor.unreported = sorted(set(cursor.unreported).intersection(busy))
+        cursor.spoiled = sorted(spoiled.intersection(busy))
+        return due, [card.evaluation for card in (cards if self._is_first else due) if card.gate]
+
+    def _is_known(self, card: Scorecard) -> bool:
+        newest = reporting.newest_materialization(self._instance, self._layout, card.evaluation)
+        return newest is not None and newest.timestamp > card.created_at.timestamp()
+
+    def _suite_checks(self) -> list[dg.AssetCheckEvaluation]:
+        if not self._cursor.scorecards:
+            return []
+        found = checks.evaluations_now(self._layout)
+        before, self._cursor.suite_checks = self._cursor.suite_checks, digest([one.description for one in found])
+        return found if before != self._cursor.suite_checks else []
+
+    def _partition_requests(
+        self, busy: Collection[str]
+    ) -> list[dg.AddDynamicPartitionsRequest | dg.DeleteDynamicPartitionsRequest]:
+        """A key that someone made stays until it cannot be run."""
+        stored, pruned, known = self._steps.evaluation_names(), self._steps.pruned_names(), set(self._keys)
+        idle = known.difference(stored, busy)
+        earlier = current = self._cursor.offered
+        dead: list[str] = []
+        with suppress(EverdictError):  # in the middle of an edit, which a run will name
+            current, dead = self._steps.current_keys(), self._steps.cannot_run(idle)
+        self._cursor.offered = [*current, *(key for key in earlier if key in busy and key not in current)]
+        new = [key for key in dict.fromkeys([*stored, *current]) if key not in known and key not in pruned]
+        gone = sorted(idle.intersection([*pruned, *dead, *set(earlier).difference(current)]))
+        partitions = self._layout.partitions
+        return [
+            *([partitions.build_add_request(new)] if new else []),
+            *([partitions.build_delete_request(gone)] if gone else []),
+        ]
 
 
 def rejudge_sensor(layout: Layout, job: AssetJob) -> dg.SensorDefinition:
     @dg.sensor(name=layout.name("rejudge_sensor"), job=job, default_status=_RUNNING, minimum_interval_seconds=30)
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Backfills scores once for each new set of judges."""
+        """Backfills the scores that evaluations lack. After a failure it tries again, less and less often."""
         stale = set(layout.steps.stale_evaluations(layout.judges))
-        keys = context.instance.get_dynamic_partitions(str(layout.partitions.name))
-        if not stale or not stale <= set(keys):
+        ordered = [key for key in context.instance.get_dynamic_partitions(str(layout.partitions.name)) if key in stale]
+        if not stale or len(ordered) < len(stale):
             return dg.SkipReason("Nothing is pending, or its partitions are not yet registered.")
-        ordered = [key for key in keys if key in stale]
-        tags = {"dagster/asset_partition_range_start": ordered[0], "dagster/asset_partition_range_end": ordered[-1]}
-        return dg.RunRequest(run_key=digest([judge.digest for judge in layout.judges]), tags=tags)
+        if context.instance.get_runs_count(dg.RunsFilter(job_name=job.name, statuses=_UNFINISHED)):
+            return dg.SkipReason("A backfill is under way.")
+        work = digest([layout.suite.id, ordered, [judge.digest for judge in layout.judges]])
+        tries = context.instance.get_run_records(dg.RunsFilter(tags={_REJUDGE_TAG: work}))
+        if tries:
+            wait = min(FIRST_RETRY_SECONDS * 4 ** (len(tries) - 1), LONGEST_RETRY_SECONDS)
+            if (left := (tries[0].end_time or 0) + wait - time.time()) > 0:
+                return dg.SkipReason(f"The last backfill left scores missing. The next is in {left:.0f} s.")
+        tags = {RANGE_START: ordered[0], RANGE_END: ordered[-1], _REJUDGE_TAG: work}
+        return dg.RunRequest(run_key=f"{work}-{len(tries)}", tags=tags)
 
     return sensor

@@ -60,7 +60,7 @@ def test_a_new_judge_version_over_100_evaluations_is_one_run_and_no_agent_call(f
     names = [project.evaluate("s", name=f"e{n}").evaluation for n in range(100)]
     instance.add_dynamic_partitions("s_evaluations", [*names[:50], "agent@1.0.0", *names[50:]])
     definitions = build_definitions(folder.suite(MATCH | {"version": "2.0.0"}, gate={}, autoRejudge=True).open())
-    pending = tick(definitions, instance, "s_evaluations_sensor", "[100, null]").asset_events[-1]
+    pending = tick(definitions, instance, "s_evaluations_sensor", '{"scorecards": 100}').asset_events[-1]
     assert (pending.passed, pending.metadata["pending_evaluations"].value) == (False, 100)
 
     [request] = tick(definitions, instance, "s_rejudge_sensor").run_requests
@@ -70,7 +70,8 @@ def test_a_new_judge_version_over_100_evaluations_is_one_run_and_no_agent_call(f
         ("2.0.0", 200),
     ]
     assert (folder.path / "agent.py.calls").read_text() == "." * 200
-    made = {event.partition: event.metadata for event in result.asset_materializations_for_node("s_scorecard")}
+    events = (event.materialization for event in result.get_asset_materialization_events())
+    made = {event.partition: event.metadata for event in events if event.asset_key.path[-1] == "scorecard"}
     assert {made[name]["judges"].value for name in names} == {"match@2.0.0"}
     checks = result.get_asset_check_evaluations()
     assert {check.partition for check in checks if check.check_name == "gate"} >= set(names)

@@ -1,5 +1,6 @@
 """An evaluation taken one step at a time, as an orchestrator does. Each step does only what is missing."""
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.build.harnesses import Agent, build_agent, default_harness
 from everdict_dagster.operations.build.judges import judge_refs, kind_of
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation import keys
 from everdict_dagster.operations.evaluation.alerts import Alerts
 from everdict_dagster.operations.evaluation.budget import raise_refusals
 from everdict_dagster.operations.evaluation.evaluate import score_recorded_outputs
@@ -21,13 +23,16 @@ from everdict_dagster.operations.evaluation.watch import Watch
 from everdict_dagster.operations.results.explain import explain
 from everdict_dagster.operations.results.report import trend
 from everdict_dagster.operations.results.scorecard import compute_scorecard
-from everdict_dagster.records.base.names import latest
+from everdict_dagster.records.base.errors import EverdictError
+from everdict_dagster.records.base.names import latest, split_reference
 from everdict_dagster.records.data.arrivals import Arrival
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
 from everdict_dagster.records.data.scores import JudgeRef, ScoreRecord
 from everdict_dagster.records.results.explanations import Explanation
 from everdict_dagster.records.results.scorecards import Scorecard, Spend
 from everdict_dagster.store.work import WHOLE, Shard
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,10 +64,42 @@ class Steps:
 
     def harness_keys(self, *, newest_only: bool = False) -> list[str]:
         """`ID@VERSION` of each of the suite's harnesses."""
-        references = [variant for harness in self.suite.harnesses for variant in self._context.variants(harness)]
-        refs = [build_agent(self._context, reference).ref for reference in references]
+        refs = keys.harness_refs(self._context, self.suite)
         newest = {ref.id: latest(other.version for other in refs if other.id == ref.id) for ref in refs}
         return [str(ref) for ref in refs if not newest_only or ref.version == newest[ref.id]]
+
+    def current_keys(self) -> list[str]:
+        return keys.current_keys(self._context, self.suite)
+
+    def cannot_run(self, names: Collection[str]) -> list[str]:
+        return keys.cannot_run(self._context, self.suite, names)
+
+    def with_all_runs(self, names: Sequence[str]) -> list[str]:
+        finished = {card.evaluation for card in self.own_scorecards(names)}
+
+        def has_them(name: str) -> bool:
+            if (evaluation := self._store.find(self.suite.id, name)) is None:
+                return False
+            with self._store.read(evaluation) as reader:
+                return sum(reader.run_statuses().values()) >= evaluation.runs
+
+        return [name for name in names if name in finished or has_them(name)]
+
+    def own_scorecards(self, names: Collection[str]) -> list[Scorecard]:
+        """Of those that are finished, oldest evaluation first."""
+        cards = self._store.scorecards(self.suite.id, set(names)) if names else {}
+        evaluations = self._store.evaluations(self.suite.id) if cards else []
+        return [card for one in evaluations if (card := cards.get(one.name)) and card.runs == one.runs]
+
+    def latest_scorecards(self) -> list[Scorecard]:
+        """Of the newest whole evaluation of each of the suite's harnesses, and of the newest import."""
+        variants = (variant for harness in self.suite.harnesses for variant in self._context.variants(harness))
+        harnesses = {None, *(split_reference(variant)[0] for variant in variants)}
+        newest: dict[str | None, Scorecard] = {}
+        for card in self.own_scorecards(self.evaluation_names()):
+            if not card.subset and (harness := card.harness and card.harness.id) in harnesses:
+                newest[harness] = card
+        return list(newest.values())
 
     def judge_refs(self, references: Sequence[str] | None = None) -> list[JudgeRef]:
         return judge_refs(self._context, references or self.suite.judges)
@@ -129,7 +166,7 @@ class Steps:
         if has_arrived and shard.number:
             return
         is_import = has_arrived or (stored and stored.import_digest)
-        agent = None if is_import else build_agent(self._context, default_harness(self._context, self.suite, name))
+        agent = None if is_import else self._agent_for(name)
         plan = self._plan([name], choice.versions, agent=agent)
         following = [judge for judge in plan.judges if judge.ref.id in choice.scoring]
         plan.prepare(following)  # if this Dagster run's judges cannot work, say so before the agent is paid for
@@ -172,8 +209,7 @@ class Steps:
         """Where judges had steps of their own, only now is it known whether more trials would decide anything."""
         plan, evaluation = self._plan([name], versions), self._evaluation(name)
         score_recorded_outputs(plan, evaluation)
-        if Extending(plan, evaluation).next_extent():
-            agent = build_agent(self._context, default_harness(self._context, self.suite, name))
+        if Extending(plan, evaluation).next_extent() and (agent := self._agent_for(name)):
             plan = self._plan([name], versions, agent=agent)
             Extending(plan, begin_evaluation(plan, name=name, subset=evaluation.subset)).run()
 
@@ -191,8 +227,33 @@ class Steps:
         score_recorded_outputs(plan, evaluation)
         return finish(plan, evaluation)
 
+    def why_keep_scorecard(self, name: str, versions: Sequence[str]) -> str | None:
+        """A decision is not given up for one by judges that measured nothing."""
+        plan, evaluation, own = self._plan([name], versions), self._evaluation(name), self.own_scorecard(name)
+        judges = plan.refs_of(evaluation)
+        if own is None or own.unfit or own.judges == judges or not plan.by_own_judges:
+            return None
+        self._fill(plan, [evaluation], [plan.graders] if evaluation.graders else [], WHOLE)
+        card = compute_scorecard(self._context, self.suite, evaluation, judges)[0]
+        causes = [problem.detail for problem in card.problems if problem.source != "agent"]
+        return card.unfit and " ".join([f"The scorecard of {name!r} stays as it was.", card.unfit, *causes[:1]])
+
     def own_scorecard(self, name: str) -> Scorecard | None:
         return self._store.scorecard(self.suite.id, name)
+
+    def _agent_for(self, name: str) -> Agent | None:
+        """None for a finished evaluation that was made of an earlier state of the agent or the dataset."""
+        try:
+            agent = build_agent(self._context, default_harness(self._context, self.suite, name))
+            if finished := self.own_scorecards([name]):
+                begin_evaluation(self._plan([name], (), agent=agent), name=name, subset=finished[0].subset)
+        except EverdictError as cause:
+            if not self.own_scorecards([name]):
+                raise
+            _log.warning("%s stays as it is, and no agent runs. For things as they are now, take the newest key.", name)
+            _log.info("%s", cause)
+            return None
+        return agent
 
     def _plan(
         self,

@@ -8,6 +8,7 @@ from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.judges.verdicts import read_verdict
+from everdict_dagster.providers.draws import draw_suffix
 from everdict_dagster.providers.failures import ModelError
 from everdict_dagster.providers.model import Model
 from everdict_dagster.providers.protocols import Answer, Request
@@ -102,7 +103,7 @@ class PromptedJudge(Judge):
     def _reply_key(self, prompt: Prompt) -> str:
         """Thresholds and weights are no part of it: they only change how the reply is read."""
         question = [self.ref.id, prompt.system, prompt.user, prompt.image, prompt.schema, self._respondent.identity]
-        return REPLY_KEY + fingerprint(dump([*question, *prompt.images]).encode())
+        return REPLY_KEY + fingerprint(dump([*question, *prompt.images]).encode()) + draw_suffix()
 
     async def score(self, shown: Prompt) -> Execution:
         execution = Execution([], model=self._respondent.model_name, cut=list(shown.cuts))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 
 import h11
 
+from everdict_dagster.providers.draws import draw_suffix
 from everdict_dagster.providers.failures import ModelError
 from everdict_dagster.providers.model import Call, Model
 from everdict_dagster.providers.protocols import for_responses
@@ -33,6 +34,7 @@ class Relay:
         self._connections: dict[int, asyncio.Queue[bytes]] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._seen: Counter[str] = Counter()
+        self._draw = draw_suffix()
         self.usage = Usage()
         self.exchanges: list[Exchange] = []
         self.replayed: list[Exchange] = []
@@ -114,7 +116,7 @@ class Relay:
             self._seen[asked] += 1
             if self._seen.total() > MAX_CALLS:
                 raise ModelError(f"A judge may make {MAX_CALLS:,} model calls for one run.", 403)
-            key = f"{asked}-{self._seen[asked]}"  # a judge that samples twice wants two replies
+            key = f"{asked}-{self._seen[asked]}{self._draw}"  # a judge that samples twice wants two replies
             if exchange := self._recorded.get(key):
                 self.replayed.append(exchange)
             else:

@@ -87,7 +87,7 @@ def agreeing_with_test(ends: Interval, change: float, p_value: float, alpha: flo
         return min(low, 0.0), max(high, 0.0)
     if low > 0 or high < 0:
         return ends
-    near = change / 100  # the test rules out 0, and says no more
+    near = change / 1e6  # the test rules out 0, and says no more, so this end shows as 0
     return (near, high) if change > 0 else (low, near)
 
 

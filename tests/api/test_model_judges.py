@@ -221,13 +221,13 @@ def test_only_outputs_that_changed_are_paid_for(folder, provider):
         provider.calls.clear()
         return project.evaluate("s", **options), len(provider.calls)
 
-    assert calls_of(name="first")[1] == 100
+    assert calls_of(name="first")[1] == 200
     assert calls_of(name="first")[1] == 0
     card, calls = calls_of()
     assert (calls, card.usage.judges.usd, card.usage.judges.reused) == (0, 0, 200)
     assert card.usage.judges.saved_usd == pytest.approx(0.4)
     folder.write("agent.py.changed", "")
-    assert calls_of()[1] == 10
+    assert calls_of()[1] == 20
     assert calls_of(fresh=True)[1] == 200
 
 

@@ -9,7 +9,8 @@ import pytest
 from everdict_dagster import build_definitions
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from tests.support.dagster_runs import materialize
-from tests.support.samples import ECHO, MATCH, PASSES, answers, builtin, code_judge, numbered_cases
+from tests.support.provider import PASS
+from tests.support.samples import ECHO, MATCH, PASSES, answers, builtin, code_judge, model_judge, numbered_cases
 
 COUNTING = """
     import pathlib
@@ -270,3 +271,13 @@ def test_the_agent_is_started_once_however_often_the_gate_looks(folder):
     assert project.evaluate("s", name="night", stop_early=True).stopped_early.taken > 16
     query = "SELECT count(DISTINCT split_part(answer, 'x', 2)) FROM runs WHERE evaluation = 'night'"
     assert folder.rows(query) == [(1,)]
+
+
+def test_one_slip_of_a_judge_does_not_repeat_across_equal_trials(folder, provider):
+    project = folder.agent(ECHO, numbered_cases(4)).suite(model_judge(), gate={}, concurrency=1).open()
+    assert (project.evaluate("s", name="base").runs, len(provider.calls)) == (16, 16)
+    assert (project.evaluate("s", name="same").gate.decision, len(provider.calls)) == ("pass", 16)
+    folder.write("agent.py", "def answer(case): return case.task + '.'")
+    provider.reply = lambda call: '{"reason": "no", "score": 0, "pass": false}' if len(provider.calls) == 17 else PASS
+    card = project.evaluate("s", name="reworded")
+    assert (card.verdict.failed, card.gate.decision) == (1, "inconclusive")

@@ -13,6 +13,7 @@ from everdict_dagster.operations.evaluation.plan import Plan, make_plan
 from everdict_dagster.operations.evaluation.reuse import earlier_verdicts
 from everdict_dagster.operations.results import baselines
 from everdict_dagster.operations.results.compare import compare
+from everdict_dagster.providers.draws import drawing_for
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.results.comparisons import Comparison
 from everdict_dagster.records.results.scorecards import Scorecard
@@ -75,8 +76,9 @@ def _is_free(plan: Plan, baseline: Evaluation, judge: Judge) -> bool:
     judge.remember(earlier_verdicts(plan, [baseline], judge.ref).exchanges)
     for run in plan.context.store.stream_runs(baseline, find_gaps(plan, baseline, [judge]).unjudged[judge]):
         try:
-            if not judge.has_replies_for(shown_to(judge, run)):
-                return False
+            with drawing_for(run.trial):
+                if not judge.has_replies_for(shown_to(judge, run)):
+                    return False
         except CannotJudgeError:
             continue
     return True

@@ -10,6 +10,7 @@ from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import costs_money, is_worth_reusing
 from everdict_dagster.operations.evaluation.reuse import Verdicts, key_of
 from everdict_dagster.providers.budget import current_budget
+from everdict_dagster.providers.draws import drawing_for
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Execution
 
@@ -30,6 +31,10 @@ class Judging:
             return Execution.skip(self.judge.ref, skip.reason, skip.detail)
         if not self._is_worth_reusing:
             return await self.judge.score(shown)
+        with drawing_for(run.trial if self._costs_money else 0):
+            return await self._reuse_or_ask(shown, on_failed_try)
+
+    async def _reuse_or_ask(self, shown: Any, on_failed_try: Callable[[Execution], None] | None) -> Execution:
         key = key_of(shown)
 
         async def ask() -> Execution:

@@ -13,6 +13,7 @@ from everdict_dagster.operations.evaluation.gaps import Gaps, find_gaps
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_plan
 from everdict_dagster.operations.evaluation.reuse import earlier_verdicts, key_of
+from everdict_dagster.providers.draws import drawing_for
 from everdict_dagster.providers.prices import price_of
 from everdict_dagster.providers.protocols import Tokens
 from everdict_dagster.records.data.evaluations import Evaluation
@@ -114,10 +115,12 @@ def _costs(plan: Plan, judge: Judge, lacking: Sequence[Gaps]) -> list[float | No
     for found in lacking:
         for run in store.stream_runs(found.evaluation, found.unjudged[judge]):
             try:
-                key = key_of(shown := shown_to(judge, run))
+                shown = shown_to(judge, run)
             except CannotJudgeError:
                 continue
-            if plan.fresh or not (key in asked or known.find(key) or judge.has_replies_for(shown)):
+            with drawing_for(run.trial if costs_money(judge) else 0):
+                key, has_replies = key_of(shown), judge.has_replies_for(shown)
+            if plan.fresh or not (key in asked or known.find(key) or has_replies):
                 asked.add(key)
                 costs.append(_price(judge, shown) if isinstance(shown, Prompt) and judge.model else usual)
     return costs

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.operations.results import baselines
+from everdict_dagster.providers.draws import draw_suffix
 from everdict_dagster.records.base.json import dump, fingerprint
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.reasoning import as_judged
@@ -85,4 +86,4 @@ def _carry_inline_verdicts(plan: Plan, name: str) -> None:
 
 
 def key_of(shown: object) -> str:
-    return fingerprint(dump(shown).encode())
+    return fingerprint(dump(shown).encode()) + draw_suffix()

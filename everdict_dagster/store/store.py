@@ -5,6 +5,7 @@ import json
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -102,6 +103,11 @@ class Store:
         """Oldest first."""
         names: list[str] = _unpruned(self._headers(suite).table())["evaluation"].to_pylist()
         return names
+
+    def began(self, suite: str) -> dict[str, datetime]:
+        """When each evaluation was first stored. No header is parsed."""
+        headers = _unpruned(self._headers(suite).table())
+        return dict(zip(headers["evaluation"].to_pylist(), headers["created_at"].to_pylist(), strict=True))
 
     def evaluations(self, suite: str, last: int | None = None) -> list[Evaluation]:
         headers = _unpruned(self._headers(suite).table())["header"].to_pylist()

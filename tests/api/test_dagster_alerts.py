@@ -1,9 +1,15 @@
 import json
+import logging
 import threading
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import dagster as dg
+import dagster._daemon  # the scheduler can only be imported after it
 import pytest
+from dagster._core.workspace.context import WorkspaceProcessContext
+from dagster._core.workspace.load_target import PythonFileTarget
+from dagster._scheduler.scheduler import launch_scheduled_runs
 
 from everdict_dagster import EverdictError, build_definitions, webhook_alert
 from everdict_dagster.records.results.scorecards import Scorecard
@@ -87,3 +93,22 @@ def test_the_webhook_gets_text_that_stays_text_and_its_url_stays_secret(webhook,
     monkeypatch.delenv("HOOK")
     with pytest.raises(EverdictError, match="HOOK must hold"):
         webhook_alert("HOOK")(context, card)
+
+
+@pytest.mark.slow
+def test_a_tick_that_fails_alerts(folder, instance):
+    """Through Dagster's own scheduler, which is what records a failed tick."""
+    folder.agent(ECHO, numbered_cases(1), files=["prompt.txt"]).suite(MATCH, schedule={"cron": "0 3 * * *"})
+    source = f"from everdict_dagster import *\ndefs = build_definitions(load_project({str(folder.path)!r}))"
+    target = PythonFileTarget(str(folder.write("defs.py", source)), None, str(folder.path), "here")
+    log = logging.getLogger(__name__)
+    with WorkspaceProcessContext(instance, target) as workspace:
+        for days in (0, 1):
+            now = datetime.now(UTC) + timedelta(days=days)
+            list(launch_scheduled_runs(workspace, log, now, {}))
+    cards = []
+    definitions = build_definitions(folder.open(), on_regression=lambda context, card: cards.append(card))
+    for _ in range(2):
+        tick(definitions, instance, SENSOR)
+    [card] = cards
+    assert "could not start. No file matches 'prompt.txt'" in card.gate.reasons[0]

@@ -1,5 +1,6 @@
 """Why a gate decided as it did: what changed from the baseline, and the cases that it turned on."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -9,7 +10,7 @@ import numpy as np
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results.baselines import outcomes_of
 from everdict_dagster.operations.results.report import details
-from everdict_dagster.records.data.evaluations import Evaluation, HarnessRef
+from everdict_dagster.records.data.evaluations import HarnessRef
 from everdict_dagster.records.results.details import RunDetail
 from everdict_dagster.records.results.explanations import DecidingCase, Explanation
 from everdict_dagster.records.results.outcomes import Outcomes
@@ -17,11 +18,12 @@ from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import SuiteSpec
 
 MOST_CASES = 10
+_DERIVED = re.compile(r"[0-9a-f]{12}")
+"""The version of a harness that names none. It follows from the source and settings, and tells a person nothing."""
 _WORST_FIRST = {False: 0, None: 1, True: 2}
 
 
 def explain(context: Context, suite: SuiteSpec, card: Scorecard) -> Explanation:
-    evaluations = {one.name: one for one in context.store.evaluations(suite.id)}
     evaluation = context.store.evaluation(suite.id, card.evaluation)
     name = card.gate.baseline if card.gate else None
     baseline = context.store.scorecard(suite.id, name) if name and name != card.evaluation else None
@@ -33,10 +35,10 @@ def explain(context: Context, suite: SuiteSpec, card: Scorecard) -> Explanation:
     return Explanation(
         evaluation,
         baseline,
-        changes=list(_changes(evaluations[baseline.evaluation], evaluation, baseline, card)) if baseline else [],
+        changes=list(_changes(context, baseline, card)) if baseline else [],
         cases=[DecidingCase(case, why, now.get(case, []), before.get(case, [])[::-1]) for case, why in shown.items()],
         more_cases=len(deciding) - len(shown),
-        began={name: one.created_at for name, one in evaluations.items()},
+        began=context.store.began(suite.id),
     )
 
 
@@ -104,7 +106,8 @@ def _runs_by_case(context: Context, card: Scorecard, cases: set[str]) -> dict[st
     return found
 
 
-def _changes(before: Evaluation, after: Evaluation, baseline: Scorecard, card: Scorecard) -> Iterator[str]:
+def _changes(context: Context, baseline: Scorecard, card: Scorecard) -> Iterator[str]:
+    before, after = (context.store.evaluation(side.suite, side.evaluation) for side in (baseline, card))
     if before.harness and after.harness:
         yield from _agent_changes(before.harness, after.harness)
     elif before.import_digest != after.import_digest:
@@ -121,9 +124,10 @@ def _changes(before: Evaluation, after: Evaluation, baseline: Scorecard, card: S
 def _agent_changes(before: HarnessRef, after: HarnessRef) -> Iterator[str]:
     if before.source_digest != after.source_digest:
         yield "the agent's source"
-    if str(before) != str(after):
+    is_unversioned = before.id == after.id and all(_DERIVED.fullmatch(side.version) for side in (before, after))
+    if str(before) != str(after) and not is_unversioned:
         yield f"the agent ({before} → {after})"
-    elif before.digest != after.digest:
+    elif before.digest != after.digest and not (is_unversioned and before.source_digest != after.source_digest):
         yield "the agent's settings"
     if before.git_revision and after.git_revision and before.git_revision != after.git_revision:
         yield f"the commit ({before.commit} → {after.commit})"

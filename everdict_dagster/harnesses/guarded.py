@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from everdict_dagster.harnesses.cleaning import Cleaner
 from everdict_dagster.harnesses.protocol import Harness
-from everdict_dagster.harnesses.recording import fill_list_prices
 from everdict_dagster.providers.budget import Budget, current_budget, spend_from
+from everdict_dagster.providers.prices import fill_list_prices
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.cases import Case

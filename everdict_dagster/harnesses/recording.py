@@ -15,10 +15,8 @@ from weakref import WeakSet
 from everdict_dagster.harnesses import http_clients, merging, otel
 from everdict_dagster.harnesses.recorder import Recorder, current, follow_threads, running
 from everdict_dagster.harnesses.replay import Replay, ToolKind
-from everdict_dagster.providers.prices import list_price
 from everdict_dagster.records.base.json import plain
 from everdict_dagster.records.data import traces
-from everdict_dagster.records.data.traces import Event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _replays: WeakSet[Replay] = WeakSet()
@@ -74,18 +72,6 @@ def record_usage(model: str, input_tokens: int, output_tokens: int, usd: float |
         if not all(0 <= amount < 2**40 for amount in (*tokens, price or 0)):
             raise ValueError(f"record_usage takes finite numbers from 0, not {input_tokens}, {output_tokens} and {usd}")
         recorder.events.append(traces.llm_call(str(plain(model)), *tokens, price, recorder.elapsed_ms))
-
-
-def fill_list_prices(events: list[Event]) -> None:
-    """Price the model calls that have tokens but no cost. A model that is not listed stays without one."""
-    for event in events:
-        if event["kind"] == "llm_call" and "cost" in event and "usd" not in (cost := event["cost"]):
-            cached = (event.get("cacheReadTokens", 0), event.get("cacheWriteTokens", 0))
-            tokens = (cost["inputTokens"], cost["outputTokens"], *(n if type(n) is int else 0 for n in cached))
-            for model in dict.fromkeys([event["model"], event["model"].rpartition("/")[2]]):  # as in openai/gpt-4o
-                if (usd := list_price(model, *tokens)) is not None:
-                    cost["usd"] = usd
-                    break
 
 
 @overload

@@ -8,7 +8,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from everdict_dagster.importers.traces.messages import UNREAD
 from everdict_dagster.judges import patterns
-from everdict_dagster.judges.answers.match import match
 from everdict_dagster.judges.answers.structures import json_in, literal
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.records.base.json import Json, canonical, dump
@@ -44,6 +43,8 @@ def _require_whole(run: Run, part: str) -> None:
 
 
 def answer_match(config: builtins.AnswerMatch) -> Check:
+    from everdict_dagster.judges.answers.match import match
+
     def check(run: Run) -> Finding:
         finding = compare(run)
         if finding[1] and config.expect is None and (run.evidence or {}).get(EXPECTED_REDACTED):

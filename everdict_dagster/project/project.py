@@ -1,10 +1,13 @@
-"""A project: its specs, its store, and what can be done with them."""
+"""A project: its specs, its store, and what can be done with them.
 
-import copy
+Each method imports its operation, so that a command does not wait for all the others to load.
+"""
+
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,21 +17,8 @@ from everdict_dagster.importers.documents import Document, read_document
 from everdict_dagster.importers.env_file import load_env_file
 from everdict_dagster.importers.project_file import find_project_file, read_config
 from everdict_dagster.operations.context import Context, Progress, no_progress
-from everdict_dagster.operations.evaluation import evaluate, rejudge, variants
-from everdict_dagster.operations.evaluation.finish import compare_alike
-from everdict_dagster.operations.evaluation.imports import import_runs
-from everdict_dagster.operations.evaluation.steps import Steps
-from everdict_dagster.operations.people import calibrate
-from everdict_dagster.operations.results import baselines, prune
-from everdict_dagster.operations.results.planning import plan_for
+from everdict_dagster.operations.results import baselines
 from everdict_dagster.operations.results.query import json_rows, listings, run_query, view_frame
-from everdict_dagster.operations.results.report import write_report, writing
-from everdict_dagster.operations.results.scorecard import read_scorecard
-from everdict_dagster.operations.setup import doctor
-from everdict_dagster.operations.setup.images import bake_image
-from everdict_dagster.project.access import AccessControl
-from everdict_dagster.project.judges import Judges, Rubrics
-from everdict_dagster.project.people import JudgedSets, Judgments
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, dump, frame_rows, is_frame
 from everdict_dagster.records.base.record import validated
@@ -53,6 +43,11 @@ from everdict_dagster.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from everdict_dagster.operations.evaluation.steps import Steps
+    from everdict_dagster.project.access import AccessControl
+    from everdict_dagster.project.judges import Judges, Rubrics
+    from everdict_dagster.project.people import JudgedSets, Judgments
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -94,10 +89,37 @@ class Project:
         return Store(config.store, workspace=config.workspace, relative_to=self.folder)
 
     def _enter(self, context: Context) -> None:
-        self._context, self.config = context, context.config
-        self.judges, self.rubrics = Judges(context), Rubrics(context)
-        self.judgments, self.judged_sets = Judgments(context), JudgedSets(context)
-        self.access = AccessControl(context.store)
+        self._context, self.config, self.folder = context, context.config, context.folder
+
+    @cached_property
+    def judges(self) -> "Judges":
+        from everdict_dagster.project.judges import Judges
+
+        return Judges(self._context)
+
+    @cached_property
+    def rubrics(self) -> "Rubrics":
+        from everdict_dagster.project.judges import Rubrics
+
+        return Rubrics(self._context)
+
+    @cached_property
+    def judgments(self) -> "Judgments":
+        from everdict_dagster.project.people import Judgments
+
+        return Judgments(self._context)
+
+    @cached_property
+    def judged_sets(self) -> "JudgedSets":
+        from everdict_dagster.project.people import JudgedSets
+
+        return JudgedSets(self._context)
+
+    @cached_property
+    def access(self) -> "AccessControl":
+        from everdict_dagster.project.access import AccessControl
+
+        return AccessControl(self._context.store)
 
     def for_caller(self, access: Access) -> "Project":
         """The project as a caller of the server has it. Another workspace gets its suites' rules and models only."""
@@ -108,7 +130,7 @@ class Project:
             }
             context.config = self.config.replace(workspace=access.workspace, **unshared)
             context.store = self._store_of(context.config)
-        project = copy.copy(self)
+        project = object.__new__(Project)  # a copy would bring what this one has cached for its own caller
         project._enter(context)
         return project
 
@@ -145,6 +167,8 @@ class Project:
         With `stop_early`, cases are taken only until the gate's decision is clear; by default as the gate says.
         With `promote`, it is made as the suite's next baseline.
         """
+        from everdict_dagster.operations.evaluation import evaluate, variants
+
         context, spec, subset = self._context, self._context.suite(suite), Subset.of(limit, cases, tags)
 
         def one(harness: str | None, name: str | None) -> Scorecard:
@@ -187,6 +211,8 @@ class Project:
         baseline: str | None = None,
     ) -> Scorecard:
         """Bring in recorded runs and judge them. `mapping` gives a field's column or JSON Pointer."""
+        from everdict_dagster.operations.evaluation.imports import import_runs
+
         spec = self._context.suite(suite)
         with tempfile.TemporaryDirectory() as scratch:
             paths = [_as_file(source, Path(scratch, f"DataFrame-{n}.jsonl")) for n, source in enumerate(files, 1)]
@@ -217,6 +243,8 @@ class Project:
         `judges` gives other versions of the suite's, or further ones; their scorecards move no decision.
         `budget_usd` is for this backfill as a whole, in place of each evaluation's budget.
         """
+        from everdict_dagster.operations.evaluation import rejudge
+
         budget = None if budget_usd is None else validated(BudgetSpec, {"usd": budget_usd})
         spec = self._context.suite(suite)
         return rejudge.rejudge(
@@ -225,17 +253,25 @@ class Project:
 
     def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> Scorecard:
         """The newest, or the newest that the judge `ID@VERSION` scored."""
+        from everdict_dagster.operations.results.scorecard import read_scorecard
+
         return ShownScorecard.of(read_scorecard(self._context, suite, name, judge))
 
     def compare(self, suite: str, baseline: str, candidate: str) -> Comparison:
+        from everdict_dagster.operations.evaluation.finish import compare_alike
+
         return ShownComparison.of(compare_alike(self._context, self._context.suite(suite), baseline, candidate))
 
     def plan(self, suite: str, detect: float = 0.05) -> Planning:
         """What cases and trials it takes to catch a drop of `detect`, by the suite's stored history."""
+        from everdict_dagster.operations.results.planning import plan_for
+
         return ShownPlanning.of(plan_for(self._context, self._context.suite(suite), detect))
 
     def calibrate(self, suite: str, *judges: str, evaluation: str | None = None) -> Calibration:
         """How far judges or recorded scores agree with people. One judge is shown beside its other versions."""
+        from everdict_dagster.operations.people import calibrate
+
         return ShownCalibration.of(calibrate.calibrate(self._context, self._context.suite(suite), judges, evaluation))
 
     def promote_baseline(self, suite: str, name: str) -> None:
@@ -243,6 +279,8 @@ class Project:
 
     def export_baseline(self, suite: str, name: str | None = None, path: PathLike | None = None) -> str:
         """The baseline file's text, which is also written to `path` if that is given."""
+        from everdict_dagster.operations.results.report import writing
+
         text = baselines.export(self._context, self._context.suite(suite), name).model_dump_json()
         if path is not None:
             with writing(Path(path)):
@@ -251,6 +289,8 @@ class Project:
 
     def report(self, suite: str, name: str, path: PathLike, *, baseline: str | None = None) -> None:
         """Write .html, .md, .xml (JUnit), .csv or .parquet, by the name's ending."""
+        from everdict_dagster.operations.results.report import write_report
+
         write_report(self._context, self._context.suite(suite), name, Path(path), baseline)
 
     def evaluations(self, suite: str | None = None) -> list[Listing]:
@@ -266,6 +306,8 @@ class Project:
         dry_run: bool = False,
     ) -> list[Pruning]:
         """Remove all but each suite's newest `keep` evaluations, or those `older_than` so many days. Baselines stay."""
+        from everdict_dagster.operations.results import prune
+
         return prune.prune(self._context, suite, keep=keep, older_than=older_than, dry_run=dry_run)
 
     def connect(self) -> duckdb.DuckDBPyConnection:
@@ -283,10 +325,14 @@ class Project:
         """A query's column names, and its rows as JSON values."""
         return run_query(self._context, query, json_rows)
 
-    def steps(self, suite: str) -> Steps:
+    def steps(self, suite: str) -> "Steps":
+        from everdict_dagster.operations.evaluation.steps import Steps
+
         return Steps(self._context, suite)
 
     def doctor(self) -> list[Finding]:
+        from everdict_dagster.operations.setup import doctor
+
         return doctor.examine(self._context)
 
     def bake_image(
@@ -300,6 +346,8 @@ class Project:
         log: Callable[[str], None] = lambda _: None,
     ) -> str:
         """Build a judge image and return its tag. Without `tag`, it becomes the default image."""
+        from everdict_dagster.operations.setup.images import bake_image
+
         return bake_image(self._context, base=base, tag=tag, pip=pip, npm=npm, network=network, log=log)
 
 

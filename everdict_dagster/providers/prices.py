@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from everdict_dagster.providers.protocols import DIALECTS, Tokens
+from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.models import ModelSpec, Price
 
 if TYPE_CHECKING:
@@ -66,3 +67,15 @@ def own_price(price: Price, tokens: Tokens) -> float:
     cached = ((tokens.cache_read, price.cache_read), (tokens.cache_write, price.cache_write))
     rebate = sum(count * (price.input - rate) for count, rate in cached if rate is not None)
     return (tokens.input * price.input + tokens.output * price.output - rebate) / 1e6
+
+
+def fill_list_prices(events: list[Event]) -> None:
+    """Price the model calls that have tokens but no cost. A model that is not listed stays without one."""
+    for event in events:
+        if event["kind"] == "llm_call" and "cost" in event and "usd" not in (cost := event["cost"]):
+            cached = (event.get("cacheReadTokens", 0), event.get("cacheWriteTokens", 0))
+            tokens = (cost["inputTokens"], cost["outputTokens"], *(n if type(n) is int else 0 for n in cached))
+            for model in dict.fromkeys([event["model"], event["model"].rpartition("/")[2]]):  # as in openai/gpt-4o
+                if (usd := list_price(model, *tokens)) is not None:
+                    cost["usd"] = usd
+                    break

@@ -55,7 +55,7 @@ def test_a_regression_fails_the_check_and_alerts_once(folder, instance, gate, se
 @pytest.mark.slow
 def test_a_new_judge_version_over_100_evaluations_is_one_run_and_no_agent_call(folder, instance, monkeypatch):
     # A worker for each of so many evaluations would take most of a minute.
-    monkeypatch.setattr("everdict_dagster.operations.build.harnesses.can_isolate", lambda spec: False)
+    monkeypatch.setattr("everdict_dagster.harnesses.isolated.can_isolate", lambda spec: False)
     project = folder.agent(COUNTING, numbered_cases(2)).suite(MATCH).open()
     names = [project.evaluate("s", name=f"e{n}").evaluation for n in range(100)]
     instance.add_dynamic_partitions("s_evaluations", [*names[:50], "agent@1.0.0", *names[50:]])

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from everdict_dagster.harnesses.recording import fill_list_prices
 from everdict_dagster.importers.traces.exchanges import exchange_events
+from everdict_dagster.providers.prices import fill_list_prices
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.data.traces import Usage, of_kind
 from tests.support.traces import CHAT, TRACE, otlp, read, span, spent, tokens, told

@@ -4,17 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from everdict_dagster.harnesses import python, sources
-from everdict_dagster.harnesses.command import CommandHarness, why_not_runnable
+from everdict_dagster.harnesses import sources
 from everdict_dagster.harnesses.guarded import GuardedHarness
-from everdict_dagster.harnesses.http import HttpHarness
-from everdict_dagster.harnesses.isolated import IsolatedHarness, can_isolate
 from everdict_dagster.harnesses.model import ModelHarness
 from everdict_dagster.harnesses.opened import Opened
-from everdict_dagster.harnesses.paced import PacedHarness
-from everdict_dagster.harnesses.pointers import PointedHarness
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.harnesses.simulated_user import SimulatedUser
 from everdict_dagster.operations.build.models import Resolved, bind_model
@@ -31,6 +26,9 @@ from everdict_dagster.records.specs.harnesses import HttpHarnessSpec, ModelHarne
 from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.store.registry import Entry
 
+if TYPE_CHECKING:
+    from everdict_dagster.harnesses.http import HttpHarness
+
 _LIKE_A_VERSION = re.compile(r"v?\d{1,3}(\.\d.*)?|[0-9a-f]{12}")
 
 
@@ -42,7 +40,7 @@ class _Built:
     why_not_runnable: Callable[[Case], str | None] | None = None
     start: Callable[[], object] = lambda: None
     opened: list[Opened] = field(default_factory=list)
-    service: HttpHarness | None = None
+    service: "HttpHarness | None" = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,10 @@ class HarnessKind:
 
 
 def _python(context: Context, spec: PythonHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
+    from everdict_dagster.harnesses import python
+    from everdict_dagster.harnesses.isolated import IsolatedHarness, can_isolate
+    from everdict_dagster.harnesses.paced import PacedHarness
+
     if can_isolate(spec):
         apart = IsolatedHarness(spec, context.folder, spec.params)
         return _Built(PacedHarness(apart), source_digest=apart.source_digest, start=apart.start, opened=apart.opened)
@@ -67,6 +69,8 @@ def _python(context: Context, spec: PythonHarnessSpec, resolved: Resolved, runti
 
 
 def _command(context: Context, spec: CommandHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
+    from everdict_dagster.harnesses.command import CommandHarness, why_not_runnable
+
     place = context.runtimes.choose(runtime or spec.runtime)
     return _Built(
         CommandHarness(spec, place, context.scrub.also(named=spec.secrets)), why_not_runnable=why_not_runnable
@@ -80,6 +84,8 @@ def _model(context: Context, spec: ModelHarnessSpec, resolved: Resolved, runtime
 
 
 def _http(context: Context, spec: HttpHarnessSpec, resolved: Resolved, runtime: str | None) -> _Built:
+    from everdict_dagster.harnesses.http import HttpHarness
+
     harness = HttpHarness(spec, context.scrub)
     if harness.settings:  # one version can then mean several services, which share no result
         resolved.parts.append(digest(harness.settings))
@@ -87,6 +93,8 @@ def _http(context: Context, spec: HttpHarnessSpec, resolved: Resolved, runtime: 
 
 
 def _with_pointers(context: Context, spec: Any, resolved: Resolved, runtime: str | None) -> _Built:
+    from everdict_dagster.harnesses.pointers import PointedHarness
+
     kind = HARNESS_KINDS[spec.kind]
     if kind.reads_pointers or not spec.has_pointers:
         return kind.build(context, spec, resolved, runtime)
@@ -115,7 +123,7 @@ class Agent:
     """Lets it begin to get ready in the background, once it is known that it will be used."""
     opened: list[Opened] = field(default_factory=list)
     """The project files that it has opened so far."""
-    service: HttpHarness | None = None
+    service: "HttpHarness | None" = None
     user: SimulatedUser | None = None
 
     @property
@@ -124,7 +132,7 @@ class Agent:
         return list(filter(None, [self.model, self.user.model if self.user else None]))
 
     @property
-    def refusers(self) -> list[Model | HttpHarness | None]:
+    def refusers(self) -> "list[Model | HttpHarness | None]":
         """Those that may turn its set-up down."""
         return [*self.models, self.service]
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from everdict_dagster.judges.builtin import BuiltinJudge
-from everdict_dagster.judges.code import CodeJudge
 from everdict_dagster.judges.graders import GradersJudge
 from everdict_dagster.judges.judged_items import JudgedItemsJudge
 from everdict_dagster.judges.prompt import Prompter
@@ -60,6 +59,8 @@ def _builtin(context: Context, spec: BuiltinJudgeSpec, resolved: Resolved) -> Ju
 
 
 def _code(context: Context, spec: CodeJudgeSpec, resolved: Resolved) -> Judge:
+    from everdict_dagster.judges.code import CodeJudge
+
     model = bind_model(context, spec.model, spec.provider, resolved) if spec.model else None
     runtime = (context.runtimes.docker if spec.docker_only else context.runtimes.choose)(spec.runtime)
     return CodeJudge(_ref(spec, resolved), spec, runtime, model, context.folder, context.scrub)

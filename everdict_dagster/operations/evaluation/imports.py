@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from everdict_dagster.harnesses.recording import fill_list_prices
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.traces.reading import read_runs
 from everdict_dagster.operations.build import datasets
@@ -12,6 +11,7 @@ from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation.evaluate import complete
 from everdict_dagster.operations.evaluation.intake import store_recorded
 from everdict_dagster.operations.evaluation.plan import Plan, make_plan
+from everdict_dagster.providers.prices import fill_list_prices
 from everdict_dagster.records.base.errors import EverdictWarning
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.cases import Case

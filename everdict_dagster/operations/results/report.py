@@ -21,13 +21,13 @@ FORMATS = (".html", ".md", ".xml", ".csv", ".parquet")
 TREND_LENGTH = 30
 
 
-def check_path(path: Path) -> None:
+def check_report_path(path: Path) -> None:
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"{path}: a report's name must end in one of {', '.join(FORMATS)} (.xml is JUnit).")
 
 
 def write_report(context: Context, suite: SuiteSpec, name: str, path: Path, baseline: str | None) -> None:
-    check_path(path)
+    check_report_path(path)
     card = read_scorecard(context, suite.id, name)
     if baseline:
         card = card.replace(gate=compare(context, suite, baseline, name))

@@ -7,7 +7,7 @@ from everdict_dagster.records.base.errors import ConflictError, InputError
 _STARTER = Path(__file__).with_name("starter")
 
 
-def init(folder: Path) -> list[Path]:
+def init_project(folder: Path) -> list[Path]:
     """Nothing is overwritten: if one of the files is there, none is written."""
     sources = {folder / file.relative_to(_STARTER).with_suffix(""): file for file in sorted(_STARTER.rglob("*.in"))}
     if taken := [str(path) for path in sources if path.exists()]:

@@ -1,5 +1,6 @@
 """Progress in a Dagster run's log."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -39,8 +40,27 @@ def logged_progress(context: dg.OpExecutionContext | dg.AssetExecutionContext) -
             reporter.join()
             context.log.info(f"{_so_far(standing)} Ended after {_clock(time.monotonic() - began)}.")
 
-    with watched_by(watch):
+    with watched_by(watch), _notices_to(context.log):
         yield
+
+
+@contextmanager
+def _notices_to(run_log: logging.Logger) -> Iterator[None]:
+    """What the command line would say. A Dagster run's log shows only what is logged through its context."""
+
+    class Forward(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            run_log.log(record.levelno, record.getMessage())
+
+    logger, handler = logging.getLogger("everdict_dagster"), Forward()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def _so_far(standing: Standing) -> str:

@@ -78,6 +78,12 @@ def test_after_an_edit_finished_keys_stay_green_and_one_key_runs_what_there_is_n
     assert folder.rows("SELECT count(*) FROM runs") == [(20 * 3 + 22,)]
 
 
+def test_the_runs_log_says_why_a_finished_key_ran_no_agent(folder, instance, daemon):
+    result = materialize(defined(folder), instance, "good")
+    log = [entry.user_message for entry in instance.all_logs(result.run_id)]
+    assert any(line.startswith("good stays as it is, and no agent runs") for line in log)
+
+
 def test_an_unversioned_agent_has_one_key_however_often_it_is_saved(folder, instance):
     folder.agent(ECHO, numbered_cases(1)).suite(MATCH)
     del folder.config["harnesses"][0]["version"]

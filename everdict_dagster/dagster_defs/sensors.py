@@ -14,6 +14,7 @@ from everdict_dagster.records.base.errors import EverdictError
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.results.scorecards import Scorecard
 
+TICK_SECONDS = 10
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 60, 6 * 3600
 _REJUDGE_TAG = "everdict/rejudge"
 _RUNNING = dg.DefaultSensorStatus.RUNNING
@@ -40,7 +41,7 @@ def evaluations_sensor(layout: Layout, gates: dg.JobDefinition | None) -> dg.Sen
         job=gates,
         name=layout.name("evaluations_sensor"),
         default_status=_RUNNING,
-        minimum_interval_seconds=10,
+        minimum_interval_seconds=TICK_SECONDS,
         description="Keeps the partitions, their statuses and their checks equal to the store's.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:

@@ -1,27 +1,31 @@
-"""The model calls of a Python agent, seen where every framework passes: the HTTP clients' public `send`.
+"""The model calls of a Python agent, seen where every framework passes: the HTTP clients' public methods.
 
-No client is imported until the agent imports it. Our own calls go through aiohttp, which is not watched.
+No client is imported until the agent imports it.
 """
 
 import functools
 import re
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import wrapt
 
 from everdict_dagster.harnesses import recorder
 from everdict_dagster.harnesses.recorder import Exchange
+from everdict_dagster.providers.transport import OWN_CALL
 
 _MODEL_ROUTE = re.compile(
-    r"(/completions|/responses|/messages|/embeddings|/api/chat|:generateContent|:streamGenerateContent)$"
+    r"(/completions|/responses|/messages|/embeddings|/api/chat|:generateContent|:streamGenerateContent"
+    r"|:rawPredict|:streamRawPredict|/model/.+/(converse|converse-stream|invoke|invoke-with-response-stream))$"
 )
 _CONNECTION_FAILURES = {
     *("NetworkError", "TimeoutException", "RemoteProtocolError"),  # httpx's
     *("ConnectionError", "Timeout", "ChunkedEncodingError"),  # those of requests
+    "IncompleteRead",  # http.client's
 }
 _sending: ContextVar[bool] = ContextVar("everdict_sending", default=False)
 
@@ -31,13 +35,15 @@ def listen() -> None:
     wrapt.register_post_import_hook(_watch_httpx, "httpx")
     wrapt.register_post_import_hook(_watch_httpx, "httpx2")
     wrapt.register_post_import_hook(_watch_requests, "requests")
+    wrapt.register_post_import_hook(_watch_aiohttp, "aiohttp")
+    wrapt.register_post_import_hook(_watch_connections, "http.client")
 
 
 def _watch_httpx(httpx: Any) -> None:
     send, send_async = httpx.Client.send, httpx.AsyncClient.send
 
     def begin(request: Any) -> Exchange | None:
-        if (url := _model_url(request)) is None:
+        if (url := _model_url(request.method, request.url)) is None:
             return None
         try:
             return Exchange(url, request.content)
@@ -70,7 +76,7 @@ def _watch_requests(requests: Any) -> None:
 
     @functools.wraps(send)
     def watched(session: Any, request: Any, **options: Any) -> Any:
-        if (url := _model_url(request)) is None or not isinstance(request.body, bytes | str):
+        if (url := _model_url(request.method, request.url)) is None or not isinstance(request.body, bytes | str):
             return send(session, request, **options)
         with _under_way(exchange := Exchange(url, request.body)):
             response = send(session, request, **options)
@@ -80,11 +86,107 @@ def _watch_requests(requests: Any) -> None:
     requests.Session.send = watched
 
 
-def _model_url(request: Any) -> str | None:
+def _watch_aiohttp(aiohttp: Any) -> None:
+    """Its tracing tells of a body that is read whole. One that is streamed stays unread."""
+
+    async def started(session: Any, context: Any, event: Any) -> None:
+        url = None if context.trace_request_ctx is OWN_CALL else _model_url(event.method, event.url)
+        context.exchange = url and Exchange(url, b"")
+        if context.exchange:
+            recorder.note(context.exchange)
+
+    def sent(exchange: Any, event: Any) -> None:
+        exchange.request += event.chunk
+
+    def redirected(exchange: Exchange, event: Any) -> None:
+        exchange.request = b""
+
+    def answered(exchange: Exchange, event: Any) -> None:
+        exchange.status = event.response.status
+
+    def failed(exchange: Exchange, event: Any) -> None:
+        if isinstance(event.exception, aiohttp.ClientResponseError):
+            exchange.status = event.exception.status
+        elif isinstance(event.exception, aiohttp.ClientConnectionError):
+            exchange.dropped = type(event.exception).__name__
+
+    tracing = aiohttp.TraceConfig()
+    tracing.on_request_start.append(started)
+    tracing.on_request_chunk_sent.append(_for_model_calls(sent))
+    tracing.on_request_redirect.append(_for_model_calls(redirected))
+    tracing.on_request_end.append(_for_model_calls(answered))
+    tracing.on_request_exception.append(_for_model_calls(failed))
+    tracing.on_response_chunk_received.append(
+        _for_model_calls(lambda exchange, event: exchange.chunks.append(event.chunk))
+    )
+    create = aiohttp.ClientSession.__init__
+
+    @functools.wraps(create)
+    def traced(session: Any, *args: Any, trace_configs: Any = None, **options: Any) -> None:
+        create(session, *args, trace_configs=[*(trace_configs or ()), tracing], **options)
+
+    aiohttp.ClientSession.__init__ = traced
+
+
+def _for_model_calls(hear: Callable[[Exchange, Any], None]) -> Callable[..., Any]:
+    async def heard(session: Any, context: Any, event: Any) -> None:
+        if context.exchange:
+            hear(context.exchange, event)
+            context.exchange.end = time.time_ns()
+
+    return heard
+
+
+def _watch_connections(client: Any) -> None:
+    """`http.client` is beneath urllib, urllib3 and boto3."""
+    kind = client.HTTPConnection
+    begin, send, get_response = kind.putrequest, kind.send, kind.getresponse
+    outgoing: WeakKeyDictionary[Any, tuple[Exchange, list[bytes]]] = WeakKeyDictionary()
+
+    @functools.wraps(begin)
+    def watched_begin(connection: Any, method: str, url: str, *args: Any, **options: Any) -> None:
+        begin(connection, method, url, *args, **options)
+        outgoing.pop(connection, None)
+        origin = f"{'https' if connection.default_port == client.HTTPS_PORT else 'http'}://{connection.host}"
+        if found := _model_url(method, origin + url if url.startswith("/") else url):
+            outgoing[connection] = Exchange(found, b""), []
+
+    @functools.wraps(send)
+    def watched_send(connection: Any, data: Any) -> None:
+        send(connection, data)
+        if connection in outgoing and isinstance(data, bytes):
+            outgoing[connection][1].append(data)
+
+    @functools.wraps(get_response)
+    def watched_response(connection: Any) -> Any:
+        if connection not in outgoing:
+            return get_response(connection)
+        exchange, sent = outgoing.pop(connection)
+        exchange.request = b"".join(sent).rpartition(b"\r\n\r\n")[2]  # what follows the headers
+        with _under_way(exchange):
+            response = get_response(connection)
+        exchange.status, exchange.end = response.status, time.time_ns()
+        exchange.is_gzipped = response.getheader("content-encoding") == "gzip"
+        read = response.read
+
+        def copied(*args: Any, **options: Any) -> bytes:
+            with _noting_failure(exchange):
+                piece: bytes = read(*args, **options)
+            exchange.chunks.append(piece)
+            exchange.end = time.time_ns()
+            return piece
+
+        response.read = copied
+        return response
+
+    kind.putrequest, kind.send, kind.getresponse = watched_begin, watched_send, watched_response
+
+
+def _model_url(method: str, address: object) -> str | None:
     """A `send` inside another is the same call: a redirect, or one client as the transport of another."""
-    if not recorder.running or request.method != "POST" or _sending.get():
+    if not recorder.is_watching() or method != "POST" or _sending.get():
         return None
-    url = str(request.url).partition("?")[0]
+    url = str(address).partition("?")[0]
     return url if _MODEL_ROUTE.search(url) else None
 
 

@@ -15,7 +15,10 @@ from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 _MAPPING = TraceMapping()
 _THREAD_EXIT_SECONDS = 0.05
-_MISSED = "A model call from a thread that serves several runs. Run its work with contextvars.copy_context().run"
+_MISSED = (
+    "A model call from a forked process, or from a thread that serves several runs. "
+    "Run a thread's work with contextvars.copy_context().run"
+)
 
 
 def merge(recorder: Recorder) -> None:

@@ -1,8 +1,9 @@
 """An observed HTTP exchange, read as a model call."""
 
 import re
+import zlib
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from everdict_dagster.harnesses.recorder import Exchange
 from everdict_dagster.importers.traces import streams, usage
@@ -12,7 +13,8 @@ from everdict_dagster.providers.prices import provider_at
 from everdict_dagster.providers.usage import read_usage
 from everdict_dagster.records.base.json import Json, load
 
-_GEMINI_MODEL = re.compile(r"/models/([^/:]+):\w+$")
+_GOOGLE_MODEL = re.compile(r"/models/([^/:]+):\w+$")
+_BEDROCK_MODEL = re.compile(r"/model/(.+)/(?:converse|invoke)[\w-]*$")
 _GEMINI = "https://generativelanguage.googleapis.com"
 _TRANSIENT = re.compile(r"overloaded|server_error|api_error|rate_limit|timeout|^(429|5\d\d)$")
 """The type or code of an error that comes inside a reply whose status was 200."""
@@ -34,7 +36,7 @@ def read(exchange: Exchange) -> ModelCall | None:
         return None
     asked = {"gen_ai.operation.name": "chat", "gen_ai.request.model": request.get("model")}
     call = ModelCall(Span("", "", name="chat", attributes=asked), exchange.status)
-    body = b"".join(exchange.chunks).decode(errors="replace")
+    body = _body(exchange)
     if exchange.status >= 400:
         call.failure = f"The model's provider answered with status {exchange.status}: {body}".removesuffix(": ")
         call.is_outage = exchange.status in (408, 429) or exchange.status >= 500
@@ -51,6 +53,14 @@ def read(exchange: Exchange) -> ModelCall | None:
     return call
 
 
+def _body(exchange: Exchange) -> str:
+    body = b"".join(exchange.chunks)
+    try:
+        return (zlib.decompressobj(wbits=31).decompress(body) if exchange.is_gzipped else body).decode(errors="replace")
+    except zlib.error:
+        return ""
+
+
 def _request(exchange: Exchange) -> dict[str, Json] | None:
     try:
         request = load(exchange.request)
@@ -58,8 +68,8 @@ def _request(exchange: Exchange) -> dict[str, Json] | None:
         return None
     if not isinstance(request, dict):
         return None
-    if named := _GEMINI_MODEL.search(exchange.url):
-        return request | {"model": named[1]}
+    if named := _GOOGLE_MODEL.search(exchange.url) or _BEDROCK_MODEL.search(exchange.url):
+        return request | {"model": unquote(named[1])}
     is_deployment = "/openai/deployments/" in exchange.url  # Azure has the model in the path
     is_stored_prompt = exchange.url.endswith("/responses") and isinstance(request.get("prompt"), dict)
     return request if "model" in request or is_deployment or is_stored_prompt else None
@@ -72,6 +82,8 @@ def _read_reply(call: ModelCall, url: str, request: dict[str, Json], body: Json)
         call.failure = f"The model's provider sent an error: {error.get('message') or reply.get('error')}"
         call.is_outage = any(_TRANSIENT.search(str(error.get(key))) for key in ("type", "code"))
         return
+    if "stopReason" in reply:  # Bedrock's Converse
+        reply = reply["output"]["message"] | {"usage": reply.get("usage")}
     if url.endswith("/embeddings"):
         call.span.attributes["gen_ai.operation.name"] = "embeddings"
         call.span.attributes |= usage.attributes_of(reply.get("usage") or {})

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import mmap
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -28,6 +30,7 @@ class Exchange:
     end: int = 0
     status: int = 0
     chunks: list[bytes] = field(default_factory=list)
+    is_gzipped: bool = False
     dropped: str | None = None
     """What became of the connection, if it failed."""
     thread: threading.Thread | None = None
@@ -42,7 +45,7 @@ class Recorder:
         """The OpenTelemetry spans that were started during the run."""
         self.exchanges: list[Exchange] = []
         self.missed_a_call = False
-        """A model was called meanwhile from a thread whose run is not known."""
+        """A model was called meanwhile from a thread or a forked process whose run is not known."""
         self.provider_outage: str | None = None
         """Once the run is over: how its last model call failed, if by a 429, a 5xx or a dropped connection."""
         self.duration_ms = 0.0
@@ -74,8 +77,44 @@ running: set[Recorder] = set()
 _started_by: WeakKeyDictionary[threading.Thread, Recorder] = WeakKeyDictionary()
 
 
+class Forks:
+    """What a forked child notes stays in its own memory, so it tells only when it last called a model."""
+
+    def __init__(self) -> None:
+        self._parent = os.getpid()
+        self._last_call = memoryview(mmap.mmap(-1, 8)).cast("q")  # shared with the children
+
+    @property
+    def is_child(self) -> bool:
+        return os.getpid() != self._parent
+
+    def note_call(self) -> None:
+        self._last_call[0] = time.time_ns()
+
+    def called_since(self, start_ns: int) -> bool:
+        return self._last_call[0] >= start_ns
+
+
+_forks = Forks()
+
+
+def own_forks() -> Forks:
+    """A process that starts a run is nobody's child, even if it was forked."""
+    global _forks
+    if _forks.is_child:
+        _forks = Forks()
+    return _forks
+
+
+def is_watching() -> bool:
+    return bool(running) or _forks.is_child
+
+
 def note(exchange: Exchange) -> None:
     """Give it to its run. If that is not known, every run that it could belong to is told so."""
+    if _forks.is_child:
+        _forks.note_call()
+        return
     if (recorder := current.get()) is None:
         exchange.thread = threading.current_thread()
         recorder = _started_by.get(exchange.thread)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, get_args, overload
 from weakref import WeakSet
 
 from everdict_dagster.harnesses import http_clients, merging, otel
-from everdict_dagster.harnesses.recorder import Recorder, current, follow_threads, running
+from everdict_dagster.harnesses.recorder import Recorder, current, follow_threads, own_forks, running
 from everdict_dagster.harnesses.replay import Replay, ToolKind
 from everdict_dagster.records.base.json import plain
 from everdict_dagster.records.data import traces
@@ -28,6 +28,7 @@ def listen() -> None:
     otel.listen()
     http_clients.listen()
     follow_threads()
+    own_forks()
 
 
 @contextmanager
@@ -35,6 +36,7 @@ def observe(replay: Replay | None = None) -> Iterator[Recorder]:
     """Goes round one call of an agent. The recorder is complete after it, whether the agent returned or raised."""
     if replay:
         _replays.add(replay)
+    forks = own_forks()
     token = current.set(recorder := Recorder(replay))
     running.add(recorder)
     try:
@@ -42,6 +44,7 @@ def observe(replay: Replay | None = None) -> Iterator[Recorder]:
     finally:
         recorder.duration_ms = recorder.elapsed_ms
         running.discard(recorder)
+        recorder.missed_a_call |= forks.called_since(recorder.started_ns)
         current.reset(token)
         merging.merge(recorder)
 

@@ -133,11 +133,12 @@ def tool_calls(config: builtins.ToolCalls) -> Check:
         made = ", ".join(call["name"] for call in calls) or "none"
         if forbidden := [call["name"] for call in calls if call["name"] in config.forbid]:
             return _verdict(False, f"It called {forbidden[0]}, which is forbidden.")
+        _require_all_calls(run, when=_could_be_overturned(config, expected, calls))
         if expected is None:
             return _verdict(True, "")
-        if not expected and (config.expect is None or not config.forbid):
+        if _allows_no_call(config, expected):
             return _verdict(not calls, f"Expected no call. Made: {made[:500]}.")
-        found = (_all_matched if config.mode == "any_order" else _in_order)(expected, calls)
+        found = _are_found(config, expected, calls)
         if not found and any(call.args for call in expected):
             _require_whole(run, "calls")
         wanted = ", ".join(call.name + (dump(call.args) if call.args else "") for call in expected) or "none"
@@ -145,6 +146,25 @@ def tool_calls(config: builtins.ToolCalls) -> Check:
         return _verdict(passed, f"Expected calls: {wanted}. Made: {made[:500]}.")
 
     return _if_calls_are_known(check)
+
+
+def _allows_no_call(config: builtins.ToolCalls, expected: list[builtins.ExpectedCall]) -> bool:
+    return not expected and (config.expect is None or not config.forbid)
+
+
+def _are_found(config: builtins.ToolCalls, expected: list[builtins.ExpectedCall], calls: list[Event]) -> bool:
+    return (_all_matched if config.mode == "any_order" else _in_order)(expected, calls)
+
+
+def _could_be_overturned(
+    config: builtins.ToolCalls, expected: list[builtins.ExpectedCall] | None, calls: list[Event]
+) -> bool:
+    """By one more call, when none of these is forbidden."""
+    if expected is None:
+        return True
+    if config.mode == "exact" or _allows_no_call(config, expected):
+        return len(calls) <= len(expected)
+    return bool(config.forbid) or not _are_found(config, expected, calls)
 
 
 def _if_calls_are_known(check: Check) -> Check:
@@ -157,14 +177,16 @@ def _if_calls_are_known(check: Check) -> Check:
                 "Only the agent's answer was seen, so its tool calls are not known. Have it give its messages or a "
                 "trace, or mark its tools with `@tool`.",
             )
-        finding = check(run)
-        unread = next((span for span in of_kind(run.trace, "span") if span["name"] == UNREAD), None)
-        if unread and finding[1] is not False:
-            what = unread.get("attributes", {}).get("what", "A span")
-            raise CannotJudgeError("missing_evidence", f"Tool calls may be missing from the trace. It has: {what}.")
-        return finding
+        return check(run)
 
     return checked
+
+
+def _require_all_calls(run: Run, *, when: bool) -> None:
+    unread = next((span for span in of_kind(run.trace, "span") if span["name"] == UNREAD), None)
+    if unread and when:
+        what = unread.get("attributes", {}).get("what", "A span")
+        raise CannotJudgeError("missing_evidence", f"Tool calls may be missing from the trace. It has: {what}.")
 
 
 def _is_call(wanted: builtins.ExpectedCall, call: Event) -> bool:
@@ -212,6 +234,17 @@ def _measure(read: Callable[[Run], float]) -> Callable[[builtins.Ceiling], Check
     return with_ceiling
 
 
+def steps(config: builtins.Ceiling) -> Check:
+    count = _measure(lambda run: len(of_kind(run.trace, "tool_call")))(config)
+
+    def check(run: Run) -> Finding:
+        finding = count(run)
+        _require_all_calls(run, when=finding[1] is not False)
+        return finding
+
+    return _if_calls_are_known(check)
+
+
 def _cost(run: Run) -> float:
     usage = Usage.of_trace(run.trace)
     if not usage.calls or usage.usd is None:
@@ -231,7 +264,7 @@ CHECKS: dict[str, Callable[[Any], Check]] = {
     "regex": regex,
     "json-schema": json_schema,
     "tool-calls": tool_calls,
-    "steps": lambda config: _if_calls_are_known(_measure(lambda run: len(of_kind(run.trace, "tool_call")))(config)),
+    "steps": steps,
     "cost": _measure(_cost),
     "latency": _measure(_latency),
 }

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 LATE, NO_ANSWER = 598, 599
 """Statuses of our own, for a reply that never came."""
+OWN_CALL = {"caller": "everdict"}
+"""Marks our requests, so that they are never observed as an agent's."""
 _CONNECT_SECONDS = 10
 _HEADERS = {"accept": "application/json", "content-type": "application/json", "user-agent": "everdict"}
 
@@ -90,7 +92,14 @@ class Transport:
             # A redirect would carry the key to another host.
             async with (
                 asyncio.timeout(seconds),
-                self._session.post(url, params=self._query, data=content, headers=sent, allow_redirects=False) as reply,
+                self._session.post(
+                    url,
+                    params=self._query,
+                    data=content,
+                    headers=sent,
+                    allow_redirects=False,
+                    trace_request_ctx=OWN_CALL,
+                ) as reply,
             ):
                 text = await reply.text(errors="replace")
         except (aiohttp.ClientError, OSError, ValueError) as failure:

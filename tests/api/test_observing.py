@@ -1,12 +1,18 @@
+import asyncio
 import json
+import urllib.request
 
+import aiohttp
 import httpx
 import httpx2
 import pytest
 import requests
+import urllib3
 
 from everdict_dagster import record_usage
 from everdict_dagster.harnesses import recording, results
+from everdict_dagster.providers.scrubbing import Scrubber
+from everdict_dagster.providers.transport import Transport
 from everdict_dagster.records.base.errors import EverdictWarning
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.traces import Usage, of_kind
@@ -60,6 +66,59 @@ def test_a_failed_call_is_an_error_and_an_outage_only_if_it_is_the_last(model, f
     statuses = [None if fault == "drop" else fault for fault in faults if fault]
     assert [event.get("status") for event in of_kind(recorder.events, "error")] == statuses
     assert Usage.of_trace(recorder.events).calls == faults.count(None)
+
+
+def through_aiohttp(url, request):
+    async def post():
+        async with aiohttp.ClientSession() as session, session.post(url, json=request) as response:
+            await response.read()
+
+    asyncio.run(post())
+
+
+def through_urllib(url, request):
+    with urllib.request.urlopen(url, json.dumps(request).encode()) as response:
+        response.read()
+
+
+def through_urllib3(url, request):
+    urllib3.request("POST", url, json=request)
+
+
+@pytest.mark.parametrize("post", [through_aiohttp, through_urllib, through_urllib3])
+def test_a_call_is_seen_through_the_lower_clients(model, post):
+    with recording.observe() as recorder:
+        post(model.chat, ASKED)
+    assert (Usage.of_trace(recorder.events).tokens, names(recorder, "tool_call")) == (100, ["look"])
+
+
+@pytest.mark.parametrize("post", [through_aiohttp, through_urllib3])
+def test_an_outage_is_seen_through_the_lower_clients(model, post):
+    model.faults = [503]
+    with recording.observe() as recorder:
+        post(model.chat, ASKED)
+    assert "status 503" in recorder.provider_outage
+
+
+def test_bedrocks_converse_is_read(model):
+    request = {"messages": [{"role": "user", "content": [{"text": CASE.task}]}]}
+    with recording.observe() as recorder:
+        through_urllib3(f"{model.url}/model/amazon.nova-lite-v1%3A0/converse", request)
+    assert (Usage.of_trace(recorder.events).tokens, names(recorder, "tool_call")) == (100, ["look"])
+    assert of_kind(recorder.events, "llm_call")[0]["model"] == "amazon.nova-lite-v1:0"
+
+
+async def own_call(url):
+    transport = Transport(url, {}, 30, Scrubber([]))
+    response = await transport.post("/chat/completions", json.dumps(ASKED).encode(), {})
+    await transport.close()
+    return response.status
+
+
+def test_our_own_calls_are_not_the_agents(model):
+    with recording.observe() as recorder:
+        assert asyncio.run(own_call(model.url)) == 200
+    assert recorder.events == []
 
 
 def test_a_stream_that_is_not_read_is_a_call_of_unknown_cost(model):
@@ -136,7 +195,7 @@ def test_an_unknown_result_object_or_a_stream_is_refused():
 
 
 THREADS = """
-import queue, threading, httpx
+import multiprocessing, queue, threading, httpx
 from concurrent.futures import ThreadPoolExecutor
 POOL, WORK = ThreadPoolExecutor(2), queue.Queue()
 
@@ -156,6 +215,11 @@ def in_own_thread(task):
     thread = threading.Thread(target=ask, args=[task])
     thread.start()
     thread.join()
+
+def in_fork(task):
+    child = multiprocessing.get_context("fork").Process(target=ask, args=[task])
+    child.start()
+    child.join()
 
 def in_shared_thread(task):
     threading.Thread(target=serve, daemon=True).start()
@@ -201,6 +265,38 @@ def test_forbid_does_not_pass_a_trace_that_was_not_read_whole(folder):
     with pytest.warns(EverdictWarning):
         folder.suite(FORBID).imported(rows)
     assert folder.rows("SELECT passed FROM scores ORDER BY case_id") == [(True,), (None,), (False,)]
+
+
+def test_forbid_does_not_pass_when_a_forked_child_called_a_model(folder, model):
+    source = f"URL = {model.chat!r}{THREADS}\ndef answer(case): ask('parcel-1 shelf-1'), in_fork(case.task)"
+    folder.agent(source, [{"task": "parcel-1"}]).suite(FORBID).open().evaluate("s")
+    assert folder.rows("SELECT passed, detail LIKE '%forked%' FROM scores") == [(None, True)]
+
+
+@pytest.mark.parametrize(
+    ("config", "verdicts"),
+    [
+        ({"expect": ["look"]}, [None, True, True]),
+        ({"expect": ["look"], "forbid": ["drop"]}, [None, None, None]),
+        ({"expect": ["look"], "mode": "exact"}, [None, None, False]),
+        ({"expect": []}, [None, False, False]),
+    ],
+)
+def test_a_trace_that_was_not_read_whole_gets_only_a_verdict_that_is_sure(folder, config, verdicts):
+    calls = [{"kind": "tool_call", "id": str(n), "name": "look"} for n in range(2)]
+    asked = {"kind": "message", "role": "user", "text": "?"}
+    rest = [{"kind": "span", "name": "unread"}, {"kind": "message", "role": "assistant", "text": "yes"}]
+    rows = [{"caseId": str(n), "trace": [asked, *calls[:n], *rest]} for n in range(3)]
+    folder.suite(builtin("tool-calls", **config)).imported(rows)
+    assert [passed for (passed,) in folder.rows("SELECT passed FROM scores ORDER BY case_id")] == verdicts
+
+
+@pytest.mark.filterwarnings("ignore::everdict_dagster.records.base.errors.EverdictWarning")
+@pytest.mark.parametrize("attributes", [{}, {"input.value": "Where?", "output.value": "Here."}])
+def test_forbid_does_not_pass_spans_of_no_known_kind(folder, attributes):
+    span = {"name": "look", "context": {"trace_id": "0x" + "a" * 32, "span_id": "0x" + "b" * 16}}
+    folder.suite(FORBID).imported([span | {"start_time": "2026-03-01T20:47:18Z", "attributes": attributes}])
+    assert folder.rows("SELECT status FROM scores") == [("unmeasured",)]
 
 
 def test_no_client_is_imported_for_an_agent_that_has_none(folder):

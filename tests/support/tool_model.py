@@ -65,6 +65,15 @@ def messages(model, arguments, answer):
     ]
 
 
+def converse(model, arguments, answer):
+    part = {"text": answer} if answer else {"toolUse": {"toolUseId": new_id(), "name": "look", "input": arguments}}
+    whole = {
+        "output": {"message": {"role": "assistant", "content": [part]}},
+        "stopReason": "end_turn" if answer else "tool_use",
+    }
+    return whole | {"usage": {"inputTokens": 80, "outputTokens": 20, "totalTokens": 100}}, []
+
+
 def new_id():
     return uuid.uuid4().hex
 
@@ -76,9 +85,9 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(fault, int):
             return self.reply(fault, "application/json", json.dumps({"error": {"message": "Not now."}}))
         task, found = re.findall(r"parcel-\d+", text)[-1], re.search(r"shelf-\d+", text)
-        protocol = {"completions": chat, "responses": responses, "messages": messages}
+        protocol = {"completions": chat, "responses": responses, "messages": messages, "converse": converse}
         route = self.path.partition("?")[0].rpartition("/")[2]
-        whole, events = protocol[route](request["model"], {"parcel": task}, found and found[0])
+        whole, events = protocol[route](request.get("model"), {"parcel": task}, found and found[0])
         if not request.get("stream"):
             return self.reply(200, "application/json", json.dumps(whole), fault)
         lines = [f"event: {event['type']}\n" if "type" in event else "" for event in events]

@@ -273,10 +273,10 @@ def test_retrievers_give_contexts(run_of):
     flat = span(1, kind | {f"retrieval.documents.{n}.document.content": text for n, text in enumerate("ab")})
     inner = span(2, kind | {"output.value": ["a", "b", "dropped"]}, parent=1)
     listed = span(3, kind | {"output.value": {"documents": [{"page_content": "c"}]}})
-    assert run_of(otlp(flat, inner, listed)).evidence == {"contexts": ["a", "b", "c"]}
-    assert run_of(otlp(span(1, kind | {"output.value": []}))).evidence == {"contexts": []}
+    assert run_of(otlp(flat, inner, listed)).evidence["contexts"] == ["a", "b", "c"]
+    assert run_of(otlp(span(1, kind | {"output.value": []}))).evidence["contexts"] == []
     with pytest.warns(EverdictWarning, match="'step 4' returned a list that starts with an object with hit"):
-        assert run_of(otlp(flat, span(4, kind | {"output.value": [{"hit": 1}]}))).evidence is None
+        assert "contexts" not in run_of(otlp(flat, span(4, kind | {"output.value": [{"hit": 1}]}))).evidence
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,14 @@ from everdict_dagster.importers.datasets import id_text
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.traces import evidence, retrieval
 from everdict_dagster.importers.traces.conventions import Reading
+from everdict_dagster.importers.traces.messages import unread
 from everdict_dagster.importers.traces.runs import Notes, end_with, run_of
 from everdict_dagster.importers.traces.span_events import Timeline
 from everdict_dagster.importers.traces.spans import Span, Tree, milliseconds
 from everdict_dagster.records.base.json import as_text
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.chat import decoded
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import UNOBSERVED, Run
 from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
@@ -36,9 +37,13 @@ def recorded_of(place: str, name: str, spans: list[Span], mapping: TraceMapping,
         run.evidence = (run.evidence or {}) | {"contexts": contexts}
     notes.update(note for reading in timeline.readings.values() for note in reading.notes)
     if {child for span in spans for child in span.child_ids} - {span.id for span in spans}:
-        notes["Traces that were exported without some of their child runs, so that calls may be missing"] += 1
+        run.trace.append(
+            unread("Traces that were exported without some of their child runs, so that calls may be missing")
+        )
     if run.answer is None and not task and not traces.of_kind(events, "llm_call"):
         notes["Traces whose spans follow no known convention, so that judges may not see their calls"] += 1
+    if not any(event["kind"] in ("llm_call", "tool_call") for event in events):  # any span may have been a tool's
+        run.evidence = (run.evidence or {}) | {UNOBSERVED: True}
     run.duration_ms = milliseconds(tree.end - tree.start) if tree.start and tree.end else None
     if run.answer is None:
         roots = (reading for span, reading in timeline.readings.items() if tree.parent(span) is None)

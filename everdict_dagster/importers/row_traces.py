@@ -30,6 +30,17 @@ def calls_in(cell: Json) -> list[Json] | None:
     return [{"name": call} if isinstance(call, str) else call for call in listed]
 
 
+def says_no_call(cell: Json) -> bool:
+    return is_blank(cell) or cell_text(cell).strip() == "0"
+
+
+def shows_calls(fields: dict[str, Json]) -> bool:
+    """Whether a tool call would be in the row, had one been made."""
+    if "toolCalls" in fields:
+        return says_no_call(fields["toolCalls"]) or calls_in(fields["toolCalls"]) is not None
+    return not is_blank(fields.get("messages")) or bool(_replies(fields.get("output")))
+
+
 def conversation_in(cell: Json) -> list[Json] | None:
     return None if is_blank(cell) else chat.messages_in(structure_in(cell))
 

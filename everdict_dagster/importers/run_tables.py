@@ -26,7 +26,7 @@ from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.json import ABSENT, Json, as_text
 from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.data import chat, traces
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import UNOBSERVED, Run
 
 
 def _azure(*names: str) -> tuple[str, ...]:
@@ -127,11 +127,12 @@ class RunTable:
 
     def _run(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Run:
         task, output = fields.get("task"), fields.get("output")
-        has_task, contexts = not is_blank(task), None
+        has_task, contexts, shows_calls = not is_blank(task), None, False
         if has_task and _is_prose(task) and _is_prose(output) and fields.keys().isdisjoint(("messages", "toolCalls")):
             trace = [traces.message("user", str(task)), traces.message("assistant", str(output))]  # the commonest row
         else:
             trace, output = row_traces.trace_of(fields, self._calls(row, fields, others))
+            shows_calls = row_traces.shows_calls(fields) or bool(traces.of_kind(trace, "tool_call"))
             contexts = row_traces.retrieved_in_messages(fields)
             if fields.get("messages") and not is_blank(others.get("system")):  # Anthropic keeps it beside them
                 trace.insert(0, traces.message("system", chat.text_of(others["system"])))
@@ -143,9 +144,11 @@ class RunTable:
         fields["messages"] = None
         if others:
             self._add_what_was_shown(row, fields, others)
-        evidence = None if contexts is None else {"contexts": contexts}
+        evidence: dict[str, Json] = {} if contexts is None else {"contexts": contexts}
+        if not shows_calls:
+            evidence[UNOBSERVED] = True
         case = build_case(row, fields, others)
-        return Run(case, trace, output, evidence=evidence, has_fixed_task=has_task or not self._has_ids)
+        return Run(case, trace, output, evidence=evidence or None, has_fixed_task=has_task or not self._has_ids)
 
     def _add_what_was_shown(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> None:
         """The choices and the images, without which a judge cannot tell what was asked."""
@@ -164,7 +167,7 @@ class RunTable:
         if "toolCalls" not in fields:
             return None
         calls = row_traces.calls_in(cell := fields["toolCalls"])
-        if calls is None and not is_blank(cell) and cell_text(cell).strip() != "0":
+        if calls is None and not row_traces.says_no_call(cell):
             self._notes["Rows whose column of tool calls is not a list, so that judges see no call"] += 1
         _keep_column(row, "toolCalls", others)
         return calls

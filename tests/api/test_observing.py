@@ -299,6 +299,22 @@ def test_forbid_does_not_pass_spans_of_no_known_kind(folder, attributes):
     assert folder.rows("SELECT status FROM scores") == [("unmeasured",)]
 
 
+@pytest.mark.filterwarnings("ignore::everdict_dagster.records.base.errors.EverdictWarning")
+def test_forbid_passes_only_a_row_that_would_show_a_call(folder):
+    said = [{"role": "assistant", "content": "Here."}]
+    cells = [
+        {},
+        {"tool_calls": 3},
+        {"tool_calls": []},
+        {"tool_calls": None},
+        {"messages": said},
+        {"tool_calls": ["look"]},
+    ]
+    folder.suite(FORBID).imported([{"task": "Where?", "output": "Here."} | more for more in cells])
+    found = folder.rows("SELECT passed FROM scores ORDER BY case_id")
+    assert [passed for (passed,) in found] == [None, None, True, True, True, False]
+
+
 def test_no_client_is_imported_for_an_agent_that_has_none(folder):
     source = "import sys\ndef answer(case): return sorted({'httpx', 'httpx2', 'requests'} & sys.modules.keys())"
     folder.agent(source, [{"task": "?"}]).suite(MATCH).open().evaluate("s")

@@ -77,7 +77,9 @@ def test_deepeval_tests_pass_by_their_own_result_whatever_their_metrics(folder, 
     assert (metric(card, "Bias").direction, metric(card, "Truth").direction) == ("lower_is_better", "higher_is_better")
     tools = "SELECT case_id, kind, name FROM events WHERE kind LIKE 'tool%' ORDER BY case_id, seq"
     assert folder.rows(tools) == [("0", "tool_call", "a"), ("0", "tool_result", "a"), ("3", "tool_call", "b")]
-    assert folder.rows("SELECT case_id, evidence FROM runs WHERE evidence NOT NULL") == [("1", '{"contexts":["c"]}')]
+    assert folder.rows("SELECT case_id, evidence->'contexts' AS found FROM runs WHERE found NOT NULL") == [
+        ("1", '["c"]')
+    ]
 
 
 @pytest.mark.parametrize("as_cell", [list, np.array, json.dumps])
@@ -101,8 +103,8 @@ def test_azures_results_and_conversations(folder, bring):
     ]
     card = bring("a.json", {"rows": [row | scored for row in rows], "metrics": {}})
     assert (verdicts(card), [summary.metric for summary in card.metrics]) == ((0, 2, 0), ["fluency"])
-    assert folder.rows("SELECT DISTINCT task, answer, evidence FROM runs JOIN cases USING (case_id)") == [
-        ("q", "a", '{"contexts":["c"]}')
+    assert folder.rows("SELECT DISTINCT task, answer, evidence->'contexts' FROM runs JOIN cases USING (case_id)") == [
+        ("q", "a", '["c"]')
     ]
 
 

@@ -7,6 +7,7 @@ import subprocess
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
+from functools import partial
 
 
 def wait_until(condition, seconds=60):
@@ -33,7 +34,9 @@ def answers(url):
 @contextmanager
 def running(*command, **options):
     """A server in a process group of its own, which ends with the block."""
-    process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+    # A shell's background job ignores SIGINT. A server would inherit that, and Dagster then ignores SIGTERM too.
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(list(map(str, command)), start_new_session=True, preexec_fn=heed_interrupts, **options)
     try:
         yield process
     finally:

@@ -11,6 +11,8 @@ CONFIDENCE = 0.95
 Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 _MANY = 100
 """With this many passes and this many failures, Wilson's interval needs no correction."""
+_MANY_DEGREES = 100
+"""From here a series gives Student's quantile to seven digits, which spares importing SciPy."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,15 @@ class Estimate:
 
 
 def t_quantile(degrees_of_freedom: float, probability: float = (1 + CONFIDENCE) / 2) -> float:
+    if degrees_of_freedom >= _MANY_DEGREES:  # Abramowitz and Stegun, 26.7.5
+        z = NormalDist().inv_cdf(probability)
+        terms = (
+            (z**3 + z) / 4,
+            (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+            (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+            (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+        )
+        return z + sum(term / degrees_of_freedom**power for power, term in enumerate(terms, 1))
     from scipy.special import stdtrit  # scipy.stats takes a second to import
 
     return float(stdtrit(degrees_of_freedom, probability))

@@ -1,6 +1,7 @@
 import dagster as dg
 
 from everdict_dagster import build_definitions
+from tests.support.dagster_runs import shown
 from tests.support.public_data import LAST_ANSWER, import_gsm8k
 from tests.support.samples import code_judge
 
@@ -23,8 +24,6 @@ def test_gsm8k_in_docker_through_dagster(folder, data, image):
     with dg.instance_for_test() as instance:
         instance.add_dynamic_partitions("s_evaluations", list(GSM8K_CORRECT))
         for system in GSM8K_CORRECT:
-            [made] = job.execute_in_process(instance=instance, partition_key=system).asset_materializations_for_node(
-                "s_scorecard"
-            )
-            passed[system] = made.metadata["passed"].value
+            made = shown(job.execute_in_process(instance=instance, partition_key=system))
+            passed[system] = made["s/scorecard"]["passed"]
     assert passed == GSM8K_CORRECT

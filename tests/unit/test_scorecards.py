@@ -11,7 +11,7 @@ from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
 from everdict_dagster.records.results.outcomes import Tally
-from everdict_dagster.stats.estimates import average, proportion, rate_interval
+from everdict_dagster.stats.estimates import average, proportion, rate_interval, t_quantile
 from everdict_dagster.stats.summary import trial_summary
 
 
@@ -72,3 +72,9 @@ def test_pass_at_k_and_pass_pow_k_are_the_binomial_ratios(n, data):
         assert trials.pass_at_k[str(k)] == pytest.approx(1 - math.comb(n - c, k) / math.comb(n, k))
         assert trials.pass_pow_k[str(k)] == pytest.approx(math.comb(c, k) / math.comb(n, k))
     assert trials.flaky_cases == (0 < c < n)
+
+
+@pytest.mark.parametrize("degrees", [1, 99, 100, 250, 10_000])
+@pytest.mark.parametrize("probability", [0.8, 0.975, 0.99995])
+def test_students_quantile_is_scipys(degrees, probability):
+    assert t_quantile(degrees, probability) == pytest.approx(stats.t.ppf(probability, degrees), rel=1e-7)

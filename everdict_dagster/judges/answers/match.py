@@ -98,9 +98,7 @@ def _match_one(expected: str, answer: str, case: Case, config: AnswerMatch) -> M
     expected = reference_result(expected)
     if config.mode != "numeric" or case.choices:
         options = choices.options_of(case)
-        if wanted := choices.expected_letters(untypeset(expected), options) or choices.expected_letters(
-            expected, options
-        ):
+        if wanted := _expected_letters(expected, options):
             chosen = choices.picked(answer, marked, options)
             return Match(bool(chosen) and chosen <= wanted, " and ".join(sorted(chosen)) or read)
         if case.choices and expected.isdecimal() and len(expected) < 3 and int(expected) <= len(case.choices):
@@ -109,6 +107,12 @@ def _match_one(expected: str, answer: str, case: Case, config: AnswerMatch) -> M
         if config.mode == "exact":
             return Match(" ".join(expected.casefold().split()) in _spellings(answer, mark), read)
     return Match(_has_value(expected, answer, mark, case, config), read)
+
+
+def _expected_letters(expected: str, options: choices.Options) -> set[str]:
+    if not options and expected.isalnum() and len(expected) > 1:  # the usual case
+        return set()
+    return choices.expected_letters(untypeset(expected), options) or choices.expected_letters(expected, options)
 
 
 def _spellings(answer: str, mark: Mark | None) -> list[str]:
@@ -140,7 +144,9 @@ def _is_part_of_formula(expected: str, answer: str) -> bool:
 
 def _has_words(expected: str, answer: str, mark: Mark | None) -> bool:
     phrase = bare(untypeset(expected))
-    if marks(expected) and has_phrase(folded(answer), phrase):  # it is itself a statement of an answer
+    if (
+        (mark or "\\" in answer) and marks(expected) and has_phrase(folded(answer), phrase)
+    ):  # it is itself a statement of an answer
         return True
     said = untypeset(mark.result if mark else answer)
     if phrase in _OPPOSITES and re.match(rf"{_OPPOSITES[phrase]} ?(?:[.,;:!—\n]|- )", unemphasised(said).casefold()):

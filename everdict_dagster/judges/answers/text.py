@@ -71,6 +71,8 @@ def has_phrase(text: str, phrase: str, *, within: int | None = None) -> bool:
 
 
 def _joins(left: str, right: str) -> bool:
+    if " " in (left, right):
+        return False
     return all(
         character == "_"
         or (character and unicodedata.category(character)[0] in "LNM" and not _UNSPACED.match(character))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from everdict_dagster.harnesses.http import HttpHarness
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.providers.budget import UNPRICED, Budget
 from everdict_dagster.providers.model import Model
@@ -11,6 +11,9 @@ from everdict_dagster.records.base.errors import SetupError, StoppedError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.store.work import Worker
+
+if TYPE_CHECKING:
+    from everdict_dagster.harnesses.http import HttpHarness
 
 
 class RefusedError(SetupError):
@@ -50,7 +53,7 @@ def budgets_of(plan: Plan, worker: Worker, evaluations: Sequence[Evaluation]) ->
     return [drawing_on(evaluation.name, evaluation) for evaluation in evaluations]
 
 
-def raise_refusals(models: Iterable[Model | HttpHarness | None], scorecard: Scorecard | None = None) -> None:
+def raise_refusals(models: "Iterable[Model | HttpHarness | None]", scorecard: Scorecard | None = None) -> None:
     for model in models:
         if model and model.refusal:
             raise RefusedError(model.refusal, scorecard)

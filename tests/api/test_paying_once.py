@@ -256,3 +256,12 @@ def test_a_judging_agent_that_raised_is_tried_again(folder):
     assert folder.imported(outputs(1)).pending == 1
     folder.write("agent.py.back", "")
     assert folder.imported(outputs(1)).verdict.passed == 1
+
+
+def test_a_new_version_of_a_judging_agent_reads_its_edited_prompt(folder):
+    source = "import pathlib\ndef answer(case): return pathlib.Path(__file__).with_name('verdict.txt').read_text()"
+    judge = {"id": "q", "kind": "harness", "harness": "agent", "rubric": "Good?"}
+    folder.write("verdict.txt", PASS)
+    assert folder.agent(source, numbered_cases(1)).suite(judge).imported(outputs(1)).verdict.passed == 1
+    folder.write("verdict.txt", '{"reason": "no", "score": 0, "pass": false}')
+    assert folder.suite(judge | {"version": "2.0.0"}).open().rejudge("s").scorecards[0].verdict.failed == 1

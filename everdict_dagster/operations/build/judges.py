@@ -77,6 +77,8 @@ def _harness(context: Context, spec: HarnessJudgeSpec, resolved: Resolved) -> Ju
     agent = build_agent(context, str(spec.harness), runtime=spec.runtime)
     resolved.parts += (identity := [agent.ref.digest, agent.ref.source_digest])
     resolved.entries += agent.entries
+    if agent.model is None:  # it may read a prompt file, or be a service, so a new version must ask it again
+        identity = [*identity, spec.version]
     return _prompted(spec, resolved, prompter, AgentRespondent(agent.harness, identity), agent.model)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from everdict_dagster.records.base.errors import ConflictError, InputError, NotFoundError, StoreError
+from everdict_dagster.records.base.errors import NotFoundError, StoreError
 from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import Evaluation, run_id_prefix
@@ -25,6 +25,16 @@ from everdict_dagster.store import parquet, sql, tables
 from everdict_dagster.store.files import open_root
 from everdict_dagster.store.judgments import Judgments
 from everdict_dagster.store.log import Log
+from everdict_dagster.store.lookups import (
+    extents_in,
+    header_in,
+    newest_first,
+    pruned_in,
+    refuse_pruned,
+    resumed,
+    unpruned,
+    without,
+)
 from everdict_dagster.store.parquet import Row, Staged
 from everdict_dagster.store.reader import Reader, naming_damage
 from everdict_dagster.store.registry import Registry
@@ -93,7 +103,7 @@ class Store:
         return self.suite_log("evaluations", suite)
 
     def _across_suites(self, table: str) -> pa.Table:
-        logs = [_without(self.suite_log(table, suite).table(), self.pruned(suite)) for suite in self.suites()]
+        logs = [without(self.suite_log(table, suite).table(), self.pruned(suite)) for suite in self.suites()]
         return pa.concat_tables([pa.Table.from_batches([], _SUITE_LOGS[table]), *logs])
 
     def suites(self) -> list[str]:
@@ -101,29 +111,29 @@ class Store:
 
     def evaluation_names(self, suite: str) -> list[str]:
         """Oldest first."""
-        names: list[str] = _unpruned(self._headers(suite).table())["evaluation"].to_pylist()
+        names: list[str] = unpruned(self._headers(suite).table())["evaluation"].to_pylist()
         return names
 
     def began(self, suite: str) -> dict[str, datetime]:
         """When each evaluation was first stored. No header is parsed."""
-        headers = _unpruned(self._headers(suite).table())
+        headers = unpruned(self._headers(suite).table())
         return dict(zip(headers["evaluation"].to_pylist(), headers["created_at"].to_pylist(), strict=True))
 
     def evaluations(self, suite: str, last: int | None = None) -> list[Evaluation]:
-        headers = _unpruned(self._headers(suite).table())["header"].to_pylist()
+        headers = unpruned(self._headers(suite).table())["header"].to_pylist()
         return self._extended(suite, list(map(Evaluation.model_validate_json, headers[-last if last else 0 :])))
 
     def _extended(self, suite: str, headers: list[Evaluation]) -> list[Evaluation]:
-        extents = _extents(self.suite_log("extents", suite).table(), {header.name for header in headers})
+        extents = extents_in(self.suite_log("extents", suite).table(), {header.name for header in headers})
         return [header.with_extents(extents.get(header.name, [])) for header in headers]
 
     def extend(self, evaluation: Evaluation, extent: Extent) -> Evaluation:
         """Returns it as it is now. If another process has extended it meanwhile, that one's choice stands."""
-        header = _header(self._headers(evaluation.suite).table(), evaluation.name)
+        header = header_in(self._headers(evaluation.suite).table(), evaluation.name)
         assert header is not None
 
         def decide(table: pa.Table) -> tuple[list[Row], Evaluation]:
-            earlier = _extents(table, {header.name}).get(header.name, [])
+            earlier = extents_in(table, {header.name}).get(header.name, [])
             if (current := header.with_extents(earlier)).last_extent != evaluation.last_extent:
                 return [], current
             extended = header.with_extents([*earlier, extent])
@@ -140,13 +150,13 @@ class Store:
         return [Evaluation.model_validate_json(header) for header in headers if header]
 
     def pruned(self, suite: str) -> set[str]:
-        return _pruned(self._headers(suite).table())
+        return pruned_in(self._headers(suite).table())
 
     def prune(self, suite: str, names: Sequence[str]) -> None:
         """The fact comes first and hides the files. Whatever an interrupted pruning left behind goes too."""
 
         def decide(headers: pa.Table) -> tuple[list[Row], set[str]]:
-            earlier = _pruned(headers)
+            earlier = pruned_in(headers)
             return [{"suite": suite, "evaluation": name} for name in names if name not in earlier], {*earlier, *names}
 
         pruned = self._headers(suite).commit(decide)
@@ -156,13 +166,13 @@ class Store:
 
     def find(self, suite: str, name: str) -> Evaluation | None:
         headers = self._headers(suite).table()
-        header = None if name in _pruned(headers) else _header(headers, name)
+        header = None if name in pruned_in(headers) else header_in(headers, name)
         return header and self._extended(suite, [header])[0]
 
     def evaluation(self, suite: str, name: str) -> Evaluation:
         if found := self.find(suite, name):
             return found
-        _refuse_pruned(self._headers(suite).table(), name)
+        refuse_pruned(self._headers(suite).table(), name)
         raise NotFoundError(f"evaluation in the suite {suite!r} named", name, self.evaluation_names(suite))
 
     def evaluation_of_run(self, run_id: str) -> Evaluation:
@@ -179,11 +189,11 @@ class Store:
 
     def check_resumes(self, header: Evaluation) -> Evaluation | None:
         """The stored evaluation that `header` would resume. Raises if its name is taken by another."""
-        return _resumed(self._headers(header.suite).table(), header)
+        return resumed(self._headers(header.suite).table(), header)
 
     def begin(self, header: Evaluation) -> Evaluation:
         def decide(headers: pa.Table) -> tuple[list[Row], Evaluation]:
-            if stored := _resumed(headers, header):
+            if stored := resumed(headers, header):
                 return [], stored
             return [{"suite": header.suite, "evaluation": header.name, "header": header.model_dump_json()}], header
 
@@ -256,7 +266,7 @@ class Store:
         }
 
         def decide(table: pa.Table) -> tuple[list[Row], Scorecard]:
-            stored = next(_newest_first(table, scorecard.evaluation), None)
+            stored = next(newest_first(table, scorecard.evaluation), None)
             if stored and stored.replace(created_at=scorecard.created_at).to_json() == scorecard.to_json():
                 return [], stored
             return [row], scorecard
@@ -289,21 +299,21 @@ class Store:
 
     def _history(self, scorecards: pa.Table, suite: str, name: str | None) -> Iterator[Scorecard]:
         headers = self._headers(suite).table()
-        _refuse_pruned(headers, name)
-        return _newest_first(_without(scorecards, _pruned(headers)), name)
+        refuse_pruned(headers, name)
+        return newest_first(without(scorecards, pruned_in(headers)), name)
 
     def baseline(self, suite: str, *, variant: str | None = None, promoted_only: bool = False) -> str | None:
         """The last that was pinned among the variant's evaluations, or else among those of no variant."""
         pins = self.suite_log("baselines", suite).table().select(["evaluation", "promoted"]).to_pylist()
         headers = self._headers(suite).table()
         for pin in reversed(pins):
-            header = _header(headers, pin["evaluation"])
+            header = header_in(headers, pin["evaluation"])
             if (header and header.variant) == variant:
                 return pin["evaluation"] if pin["promoted"] or not promoted_only else None
         return None
 
     def pin_baseline(self, suite: str, name: str, *, promoted: bool) -> None:
-        _refuse_pruned(self._headers(suite).table(), name)
+        refuse_pruned(self._headers(suite).table(), name)
         self.suite_log("baselines", suite).append({"suite": suite, "evaluation": name, "promoted": promoted})
 
     def usual_cost(self, suite: str, judge_id: str) -> float | None:
@@ -350,62 +360,6 @@ class Store:
     def _keys(self, within: tuple[str, ...]) -> list[tuple[str, ...]]:
         """By the log and not by the folders, where a pruned evaluation's files may linger."""
         if len(within) == 2:
-            _refuse_pruned(self._headers(within[0]).table(), within[1])
+            refuse_pruned(self._headers(within[0]).table(), within[1])
             return [within]
         return [(suite, name) for suite in within or self.suites() for name in self.evaluation_names(suite)]
-
-
-def _extents(table: pa.Table, names: set[str]) -> dict[str, list[Extent]]:
-    found: dict[str, list[Extent]] = {}
-    for row, name in enumerate(table["evaluation"].to_pylist()):
-        if name in names:
-            found.setdefault(name, []).append(Extent.model_validate_json(table["extent"][row].as_py()))
-    return found
-
-
-def _newest_first(scorecards: pa.Table, name: str | None) -> Iterator[Scorecard]:
-    for row, evaluation in reversed(list(enumerate(scorecards["evaluation"].to_pylist()))):
-        if name in (None, evaluation):
-            yield Scorecard.model_validate_json(scorecards["scorecard"][row].as_py())
-
-
-def _pruned(headers: pa.Table) -> set[str]:
-    if not headers["header"].null_count:
-        return set()
-    return set(headers["evaluation"].filter(headers["header"].is_null()).to_pylist())
-
-
-def _unpruned(headers: pa.Table) -> pa.Table:
-    return _without(headers, _pruned(headers))
-
-
-def _without(table: pa.Table, evaluations: set[str]) -> pa.Table:
-    if not (evaluations and table.num_rows):
-        return table
-    return table.filter([name not in evaluations for name in table["evaluation"].to_pylist()])
-
-
-def _refuse_pruned(headers: pa.Table, name: str | None) -> None:
-    if name in _pruned(headers):
-        raise InputError(
-            f"The evaluation {name!r} was pruned: its runs and scores are gone. A new evaluation needs another name."
-        )
-
-
-def _header(headers: pa.Table, name: str) -> Evaluation | None:
-    names = headers["evaluation"].to_pylist()
-    return Evaluation.model_validate_json(headers["header"][names.index(name)].as_py()) if name in names else None
-
-
-def _resumed(headers: pa.Table, header: Evaluation) -> Evaluation | None:
-    _refuse_pruned(headers, check_name("an evaluation", header.name))
-    for taken in headers["evaluation"].to_pylist():
-        if taken != header.name and taken.lower() == header.name.lower():
-            raise ConflictError(f"The name {header.name!r} differs from the evaluation {taken!r} only in case.")
-    stored = _header(headers, header.name)
-    if stored and (differences := stored.differences(header)):
-        raise ConflictError(
-            f"The evaluation {header.name!r} cannot be resumed: {', '.join(differences)} changed since it began. "
-            f"Use a new name, such as {header.name + '@2' if header.name.count('@') == 1 else header.name + '-2'!r}."
-        )
-    return stored

@@ -4,7 +4,6 @@ import signal
 import dagster as dg
 import pytest
 
-from everdict_dagster import build_definitions, load_project
 from everdict_dagster.store import owners
 from tests.support.processes import wait_until
 from tests.support.samples import MATCH, numbered_cases
@@ -55,8 +54,12 @@ def test_no_worker_or_child_of_it_outlives_the_command(folder, ending):
     assert folder.rows("FROM runs") == []
 
 
-def evaluating_job(path):
-    return build_definitions(load_project(path), executor=dg.multiprocess_executor).resolve_job_def("s_evaluate")
+JOB = """
+    import dagster as dg
+    from everdict_dagster import build_definitions, load_project
+    def job(path):
+        return build_definitions(load_project(path), executor=dg.multiprocess_executor).resolve_job_def("s_evaluate")
+"""
 
 
 @pytest.mark.slow
@@ -64,7 +67,8 @@ def test_a_step_of_the_multiprocess_executor_outlives_an_agent_that_exits(folder
     source = "import os\ndef answer(case): return os._exit(0) if case.id == 'c1' else case.task"
     folder.agent(source, numbered_cases(3)).suite(MATCH)
     instance.add_dynamic_partitions("s_evaluations", ["e"])
-    job = dg.build_reconstructable_job(__name__, "evaluating_job", (str(folder.path),))
+    path = str(folder.write("evaluating.py", JOB).parent)
+    job = dg.build_reconstructable_job("evaluating", "job", (path,), reconstructor_working_directory=path)
     with dg.execute_job(job, instance, tags={"dagster/partition": "e"}) as result:
         assert result.success
         assert any("multiprocess executor" in (event.message or "") for event in result.all_events)

@@ -11,6 +11,7 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 from everdict_dagster.dagster_defs import metadata
 from everdict_dagster.dagster_defs.layout import Layout
 from everdict_dagster.records.results.comparisons import Comparison
+from everdict_dagster.records.results.explanations import Explanation
 from everdict_dagster.records.results.scorecards import Scorecard
 
 GATE_CHECK = "gate"
@@ -29,7 +30,9 @@ def materializations(
         yield from (dg.AssetMaterialization(key, metadata=one, partition=name) for name, one in shown.items())
 
 
-def gate_evaluation(instance: dg.DagsterInstance, layout: Layout, card: Scorecard) -> dg.AssetCheckEvaluation:
+def gate_evaluation(
+    instance: dg.DagsterInstance, layout: Layout, card: Scorecard, explanation: Explanation
+) -> dg.AssetCheckEvaluation:
     """Dagster counts a partition's check only if it names that partition's newest materialization."""
     comparison = card.gate
     assert comparison is not None
@@ -41,7 +44,7 @@ def gate_evaluation(instance: dg.DagsterInstance, layout: Layout, card: Scorecar
         passed=not comparison.is_red,
         severity=severity_of(comparison),
         description=metadata.gate_summary(comparison),
-        metadata=metadata.of_comparison(comparison, layout.steps.explain(card)),
+        metadata=metadata.of_comparison(comparison, explanation),
         partition=comparison.candidate,
         target_materialization_data=target,
     )
@@ -54,7 +57,7 @@ def gates_job(layout: Layout) -> dg.JobDefinition:
     def report(context: dg.OpExecutionContext) -> Iterator[Any]:
         for card in layout.steps.own_scorecards(context.op_config["evaluations"]):
             if card.gate:
-                yield gate_evaluation(context.instance, layout, card)
+                yield gate_evaluation(context.instance, layout, card, layout.steps.explain(card))
 
     @dg.job(name=layout.name("report_gates"), executor_def=dg.in_process_executor)
     def job() -> None:
@@ -93,11 +96,11 @@ def from_the_store(layout: Layout, card: Scorecard) -> Iterator[dg.AssetMaterial
     for judge in card.judges:
         if not judge.is_intrinsic and judge.id in layout.suite.judge_ids:
             yield event(layout.key("scores", judge.id), {"judge": str(judge), "digest": judge.digest})
-    yield event(layout.scorecard, of_scorecard(layout, card))
+    yield event(layout.scorecard, of_scorecard(layout, card, layout.steps.explain(card)))
 
 
-def of_scorecard(layout: Layout, card: Scorecard) -> metadata.Metadata:
-    shown = metadata.of_scorecard(card, layout.steps.trend(card), layout.steps.explain(card))
+def of_scorecard(layout: Layout, card: Scorecard, explanation: Explanation) -> metadata.Metadata:
+    shown = metadata.of_scorecard(card, layout.steps.trend(card), explanation)
     return shown | metadata.of_variants(layout.steps.variants_beside(card))
 
 

@@ -81,7 +81,8 @@ def _scorecard_op(layout: Layout, gate_output: str | None) -> dg.OpDefinition:
     def scorecard(context: dg.OpExecutionContext) -> Iterator[Any]:
         choice, steps = layout.choice(context), layout.steps
         reporting.require_the_same_store(context.instance, layout)
-        shown, gated, refusals = {}, [], []
+        shown: dict[str, metadata.Metadata] = {}
+        gated, refusals = [], []
         with as_failure(), logged_progress(context):
             for name in layout.evaluations(context):
                 if not choice.backfill:
@@ -91,14 +92,17 @@ def _scorecard_op(layout: Layout, gate_output: str | None) -> dg.OpDefinition:
                     continue
                 made, own = steps.scorecard(name, choice.versions), steps.own_scorecard(name)
                 # Under other judges than the suite's, what Dagster plots and checks stays the evaluation's own.
-                shown[name] = reporting.of_scorecard(layout, own) if own else {}
+                shown[name] = {}
+                if own:
+                    explanation = steps.explain(own)
+                    shown[name] = reporting.of_scorecard(layout, own, explanation)
+                    if own.gate and gate_output:
+                        gated.append((own, explanation))
                 if own is None or made.judges != own.judges:
                     shown[name] |= metadata.of_other_judges(made)
-                if own and own.gate and gate_output:
-                    gated.append(own)
         yield from reporting.materializations(context, layout.scorecard, _SCORECARD, shown)
-        for card in gated:
-            yield reporting.gate_evaluation(context.instance, layout, card)
+        for card, explanation in gated:
+            yield reporting.gate_evaluation(context.instance, layout, card, explanation)
         if refusals:
             more = f" Likewise {len(refusals) - 1:,} more." if refusals[1:] else ""
             raise dg.Failure(refusals[0] + more, allow_retries=False)

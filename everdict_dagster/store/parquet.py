@@ -25,7 +25,7 @@ _LONG_TEXTS = ("case_json", "output", "trace", "snapshot", "evidence", "executio
 
 
 def encode(row: Row) -> bytes:
-    return orjson.dumps(row)
+    return bytes(memoryview(orjson.dumps(row)))  # orjson's own result keeps a buffer many times its length
 
 
 def table_of(encoded_rows: list[bytes], schema: pa.Schema) -> pa.Table:

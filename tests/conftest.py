@@ -25,7 +25,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_configure():
-    gc.set_threshold(100_000)  # as the command does: importing makes many objects and little garbage
+    gc.set_threshold(300_000)  # as the command does: importing makes many objects and little garbage
 
 
 def pytest_collection_finish():
@@ -53,6 +53,7 @@ def folder(tmp_path, monkeypatch):
     for variable in ("EVERDICT_RUNTIME", "CI"):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr("everdict_dagster.providers.failures.FIRST_WAIT_SECONDS", 0.005)
     return Folder(tmp_path)
 
 
@@ -78,7 +79,6 @@ def page():
 def provider(folder, monkeypatch):
     """A mock provider, bound in the project as the model `m`."""
     monkeypatch.setenv("TEST_KEY", KEY)
-    monkeypatch.setattr("everdict_dagster.providers.failures.FIRST_WAIT_SECONDS", 0.005)
     with Provider() as server:
         folder.configure(models=[server.binding()])
         yield server

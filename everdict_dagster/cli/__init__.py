@@ -77,7 +77,7 @@ def _handle_once(interruption: signal.Signals) -> None:
 
 def main() -> None:
     # Importing makes many objects and little garbage, and nothing needs collecting at exit: a fifth of a short command.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     atexit.register(gc.freeze)
     for interruption in _INTERRUPTIONS:
         _handle_once(interruption)

@@ -131,7 +131,7 @@ def structured_field(row: Row, fields: dict[str, Json], name: str) -> Json:
 
 
 def cell_text(value: Json) -> str:
-    return as_text(scalar_text(value))
+    return value if type(value) is str else as_text(scalar_text(value))
 
 
 def id_text(value: Json) -> str:
@@ -146,13 +146,11 @@ def build_case(row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Ca
         data["expected"] = cell_text(data["expected"])
     if "input" in data and row.all_text:
         data["input"] = decoded(data["input"])
-    if isinstance(tags := decoded(data.get("tags")), str):
-        tags = [tag.strip() for tag in re.split("[,;]", tags) if tag.strip()]
-    data["tags"] = tags if tags is None or isinstance(tags, list) else [tags]
+    if "tags" in data:
+        data["tags"] = _tags_in(decoded(data["tags"]))
     if "milestones" in data:
         data["milestones"] = structured_field(row, data, "milestones")
-    env, graders = decoded(others.get("env")), decoded(others.get("graders"))
-    if (isinstance(env, dict) and "kind" in env) or isinstance(graders, list):  # else `image` is just a column
+    if others and _is_everdict_case(others):  # else `image` is just a column
         data |= {name: decoded(value) for name in _EVERDICT_FIELDS if not is_blank(value := others.pop(name, None))}
     if metadata := others | (structured_field(row, data, "metadata") or {}):
         data["metadata"] = dict(sorted(metadata.items()))  # so that the order of columns changes no digest
@@ -166,3 +164,14 @@ def build_case(row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Ca
         raise InputError(f"{row.place}: {first_problem(cause, data)[1]}") from cause
     except ValueError as cause:
         raise InputError(f"{row.place}: {cause}.") from cause
+
+
+def _tags_in(value: Json) -> list[Json]:
+    if isinstance(value, str):
+        return [tag.strip() for tag in re.split("[,;]", value) if tag.strip()]
+    return value if isinstance(value, list) else [value]
+
+
+def _is_everdict_case(columns: dict[str, Json]) -> bool:
+    env = decoded(columns.get("env"))
+    return (isinstance(env, dict) and "kind" in env) or isinstance(decoded(columns.get("graders")), list)

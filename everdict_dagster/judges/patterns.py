@@ -1,15 +1,16 @@
 """Users' regular expressions, under a deadline. `re` cannot be interrupted, and one pattern can take hours."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from everdict_dagster.judges.protocol import CannotJudgeError
 
 if TYPE_CHECKING:
     from regex import Match
+
+T = TypeVar("T")
 
 CHECK_SECONDS = 2.0
 _GLANCE_SECONDS = 0.01
@@ -21,12 +22,11 @@ class TakesLongerError(BaseException):
     """Ends a glance. It is no failure, so nothing that handles failures may catch it."""
 
 
-@contextmanager
-def glance() -> Iterator[None]:
+def at_a_glance(work: Callable[..., T], *arguments: object) -> T:
     """For the event loop, which may not be held up. What raises TakesLongerError is done again in a thread."""
     token = _glance_ends.set(time.monotonic() + _GLANCE_SECONDS)
     try:
-        yield
+        return work(*arguments)
     finally:
         _glance_ends.reset(token)
 

@@ -123,7 +123,8 @@ class Judgments:
         known = _where(self.log.table().select(["run_id", "copy_file"]), "run_id", run_ids)
         files = dict(zip(known["run_id"].to_pylist(), known["copy_file"].to_pylist(), strict=True))
         for name, group in groupby(sorted(files, key=files.__getitem__), files.__getitem__):
-            yield from map(tables.run_of, parquet.rows_with(self._files, self._copy_path(name), "run_id", set(group)))
+            rows = parquet.rows_with(self._files, self._copy_path(name), "run_id", set(group), tables.RUN_FIELDS)
+            yield from map(tables.run_of, rows)
 
     def remove(self, judgment_id: str, by: Principal) -> bool:
         """False if it was no longer live. It stays in the history."""

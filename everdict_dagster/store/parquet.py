@@ -85,10 +85,9 @@ def row_groups(files: Files, path: str, columns: list[str] | None = None) -> Ite
             yield file.read_row_group(group, columns, use_threads=False)
 
 
-def rows_with(files: Files, path: str, column: str, wanted: set[str]) -> Iterator[Row]:
+def rows_with(files: Files, path: str, column: str, wanted: set[str], columns: list[str]) -> Iterator[Row]:
     """The rows whose `column` is in `wanted`, which the caller may shrink meanwhile."""
     with reading(files, path) as file:
-        columns = [name for name in file.schema_arrow.names if name != "created_at"]
         for number in range(file.num_row_groups):
             keys = file.read_row_group(number, [column], use_threads=False)[column].to_pylist() if wanted else []
             if places := [place for place, key in enumerate(keys) if key in wanted]:

@@ -46,7 +46,7 @@ class Results:
         names = sorted({*names, *self.files.names(folder)}) if self.files.filesystem is None else names
         return [f"{folder}/{name}" for name in names if name.endswith(".parquet")]
 
-    def rows(self, key: Key, column: str, wanted: set[str]) -> Iterator[Row]:
+    def rows(self, key: Key, column: str, wanted: set[str], columns: list[str]) -> Iterator[Row]:
         """Stream, once each, the rows whose `column` is in `wanted`."""
         wanted = set(wanted)
         done: set[str] = set()
@@ -54,7 +54,7 @@ class Results:
             for path in paths:
                 done.add(path)
                 with suppress(FileNotFoundError):  # sealed meanwhile, so the next listing has its rows
-                    for row in parquet.rows_with(self.files, path, column, wanted):
+                    for row in parquet.rows_with(self.files, path, column, wanted, columns):
                         wanted.remove(row[column])
                         yield row
 

@@ -220,11 +220,16 @@ class Store:
         return f"{self.workspace}/datasets/{digest}.parquet"
 
     def stream_runs(self, evaluation: Evaluation, run_ids: set[str]) -> Iterator[Run]:
-        return map(tables.run_of, self.runs.rows((evaluation.suite, evaluation.name), "run_id", run_ids))
+        rows = self.runs.rows((evaluation.suite, evaluation.name), "run_id", run_ids, tables.RUN_FIELDS)
+        return map(tables.run_of, rows)
 
     @cached_property
     def _database(self) -> duckdb.DuckDBPyConnection:
         return sql.connect(self.files)
+
+    def warm_up(self) -> None:
+        """DuckDB takes a moment to start, which can pass while Python does other work."""
+        threading.Thread(target=lambda: self._database).start()
 
     @contextmanager
     def read(self, evaluation: Evaluation, judges: Sequence[JudgeRef] = ()) -> Iterator[Reader]:

@@ -1,11 +1,9 @@
 """The columns of each table, and how records become rows. This is the store format: see docs/store.md."""
 
-from json import loads  # reads deeper nesting than `canonical.load` lets in
-from operator import attrgetter
-
+import orjson
 import pyarrow as pa
 
-from everdict_dagster.records.base.json import Json, dump
+from everdict_dagster.records.base.json import Json, dump, load_stored
 from everdict_dagster.records.data.cases import Case, case_digest
 from everdict_dagster.records.data.evaluations import Evaluation, now
 from everdict_dagster.records.data.runs import Run, new_id
@@ -137,14 +135,19 @@ EXECUTIONS = pa.schema(
 )
 
 
-_usage_fields = attrgetter(*_USAGE)
-
-
 def _usage_columns(usage: Usage) -> Row:
-    return dict(zip(_USAGE, _usage_fields(usage), strict=True))
+    return {
+        "calls": usage.calls,
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "known_usd": usage.known_usd,
+        "unpriced_calls": usage.unpriced_calls,
+    }
 
 
 def _optional_json(value: Json) -> str | None:
+    if type(value) is str:  # the same text as `dump` gives, in a quarter of the time
+        return orjson.dumps(value).decode()
     return None if value is None else dump(value)
 
 
@@ -153,7 +156,7 @@ def case_row(case: Case) -> Row:
 
 
 def case_of(case_json: str) -> Case:
-    return Case.model_validate(loads(case_json))
+    return Case.model_validate(load_stored(case_json))
 
 
 def run_key(evaluation: Evaluation, run: Run) -> Row:
@@ -190,17 +193,24 @@ def run_row(evaluation: Evaluation, run: Run) -> Row:
     }
 
 
+RUN_FIELDS = [
+    *("run_id", "position", "trial", "case_json", "status", "error", "duration_ms"),
+    *("trace", "output", "snapshot", "evidence", "graded"),
+]
+"""The columns that `run_of` reads."""
+
+
 def run_of(row: Row, case: Case | None = None) -> Run:
     """Whoever has the row's case spares reading it again."""
     return Run(
         case=case or case_of(row["case_json"]),
-        trace=loads(row["trace"]),
-        output=row["output"] and loads(row["output"]),
+        trace=load_stored(row["trace"]),
+        output=row["output"] and load_stored(row["output"]),
         status=row["status"],
         error=row["error"],
-        snapshot=row["snapshot"] and loads(row["snapshot"]),
-        evidence=row["evidence"] and loads(row["evidence"]),
-        graded=loads(row["graded"]) if row["graded"] else [],
+        snapshot=row["snapshot"] and load_stored(row["snapshot"]),
+        evidence=row["evidence"] and load_stored(row["evidence"]),
+        graded=load_stored(row["graded"]) if row["graded"] else [],
         duration_ms=row["duration_ms"],
         position=row["position"],
         trial=row["trial"],
@@ -210,6 +220,7 @@ def run_of(row: Row, case: Case | None = None) -> Run:
 
 def execution_row(key: Row, judge: JudgeRef, execution: Execution) -> Row:
     """All of an execution's scores are one row, so that they are stored, and win, together."""
+    is_measured = execution.measured
     return {
         **key,
         "execution_id": new_id(),
@@ -218,8 +229,8 @@ def execution_row(key: Row, judge: JudgeRef, execution: Execution) -> Row:
         "judge_digest": judge.digest,
         "scores": execution.scores,
         "vote": execution.vote(judge),
-        "settled": execution.settled,
-        "measured": execution.measured,
+        "settled": is_measured or execution.settled,
+        "measured": is_measured,
         "skipped": execution.skipped,
         "raw": execution.raw,
         "stderr": execution.stderr,

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.samples import MATCH, code_judge, model_judge, outputs
 
 
@@ -21,6 +23,7 @@ def test_preview_is_the_exact_prompt_and_costs_nothing(folder, provider):
     assert files_in_store(folder) == before
 
 
+@pytest.mark.slow
 def test_a_bare_script_is_tried_with_its_stderr_live(folder):
     folder.configure(runtime="local").suite().imported(outputs(1))
     go = folder.path / "go"

@@ -112,6 +112,7 @@ def test_secrets_of_the_env_file_are_sent_and_never_stored(folder, provider):
     assert "hidden" not in stored
 
 
+@pytest.mark.slow
 def test_doctor_and_dagster_read_the_env_file(folder, provider, instance):
     folder.configure(models=[provider.binding(baseUrl="${WHERE}")])
     model_as_agent(folder, [{"id": "a", "task": "2+2", "expected": "4"}])

@@ -25,6 +25,7 @@ def test_an_outage_that_passes_costs_no_run(folder):
     assert (card.verdict.passed, card.pending) == (3, 0)
 
 
+@pytest.mark.slow
 def test_an_outage_that_lasts_fails_nothing_and_is_resumed(folder):
     source = """
         import os
@@ -69,6 +70,7 @@ def test_an_exit_on_import_is_bad_input(folder):
 
 
 @pytest.mark.parametrize("at_import", [True, False])
+@pytest.mark.slow
 def test_a_prompt_that_the_agent_read_is_frozen_and_its_own_cache_is_not(folder, at_import):
     source = f"""
         import shutil, tempfile

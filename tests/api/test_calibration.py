@@ -37,6 +37,7 @@ def test_weighted_majorities_ties_disagreements_and_versions(folder):
     assert "kappa 0.615" in folder.cli("calibrate", "s").out
 
 
+@pytest.mark.slow
 def test_only_the_drawn_sample_in_its_order_corrects_the_scorecard(folder):
     folder.suite(MATCH).imported(answers(wrong=range(20), count=200))
     project = folder.open()
@@ -73,6 +74,7 @@ def test_the_calibration_asset_checks_kappa(folder, judged, wrong, passed, sever
     assert (check.passed, check.severity.value) == (passed, severity)
 
 
+@pytest.mark.slow
 def test_every_view_is_a_dataframe(folder):
     folder.suite(MATCH).imported(answers(), "other")
     folder.imported(answers(count=3))

@@ -1,9 +1,12 @@
 import json
 import logging
 
+import pytest
+
 from tests.support.samples import ECHO, MATCH, code_judge, numbered_cases
 
 
+@pytest.mark.slow
 def test_init_gives_a_working_project_and_overwrites_nothing(folder):
     folder.cli("init")
     assert "Pass rate 66.7%" in folder.cli("eval", "sums", "--name", "first").out

@@ -60,6 +60,7 @@ def test_a_conversation_ends_at_the_agents_last_turn(folder, provider):
 
 
 @pytest.mark.parametrize("reply", [Status(503), "", Ended("I am", "length"), Ended("No", "refusal")])
+@pytest.mark.slow
 def test_the_users_failure_is_not_the_agents(folder, provider, monkeypatch, reply):
     monkeypatch.setattr(failures, "FIRST_WAIT_SECONDS", 0.001)
     project(folder, provider)
@@ -71,6 +72,7 @@ def test_the_users_failure_is_not_the_agents(folder, provider, monkeypatch, repl
     assert folder.open().evaluate("s", name="e").verdict.passed == 1
 
 
+@pytest.mark.slow
 def test_the_users_tokens_use_up_the_budget_also_after_resuming(folder, provider):
     project(folder, provider, [CASE | {"id": str(n)} for n in range(5)], budget={"tokens": 3000}, concurrency=1)
     for _ in range(2):
@@ -79,6 +81,7 @@ def test_the_users_tokens_use_up_the_budget_also_after_resuming(folder, provider
     assert len(provider.calls) == 4
 
 
+@pytest.mark.slow
 def test_another_user_makes_another_evaluation(folder, provider):
     project(folder, provider).open().evaluate("s", name="e")
     assert folder.open().evaluate("s", name="same", baseline="e").gate.verdict.pairs == 1
@@ -105,6 +108,7 @@ def test_a_service_gets_each_turn_once_under_one_id(folder, provider):
     assert said(folder) == ["Hello", "4", "I am Ann", "4"]
 
 
+@pytest.mark.slow
 def test_dagster_holds_the_same_conversation(folder, provider, instance):
     materialize(build_definitions(project(folder, provider).open()), instance, "agent@1.0.0")
     assert said(folder) == ["Hello", "Hello", "I am Ann", "Hello | I am Ann"]
@@ -129,6 +133,7 @@ def replayed(folder, evaluation):
     return [(message["role"], message["content"]) for message in json.loads(answer)]
 
 
+@pytest.mark.slow
 def test_an_imported_conversation_is_replayed_with_its_whole_history(folder):
     turns = [("user", "Hello"), ("assistant", "Who?"), ("user", "Ann"), ("assistant", "Hi Ann"), ("user", "Bye")]
     messages = [{"role": role, "content": text} for role, text in [("system", "Old prompt"), *turns]]
@@ -136,12 +141,14 @@ def test_an_imported_conversation_is_replayed_with_its_whole_history(folder):
     assert replayed(folder, "e") == turns[:3]
 
 
+@pytest.mark.slow
 def test_a_simulated_conversation_is_replayed_with_its_whole_history(folder, provider):
     project(folder, provider).open().evaluate("s", name="e")
     assert replayed(folder, "e") == [("user", "Hello"), ("assistant", "Hello"), ("user", "I am Ann")]
 
 
 @pytest.mark.parametrize("history", [[], [("user", "Hello"), ("assistant", "Who?")]])
+@pytest.mark.slow
 def test_an_agents_own_prompt_is_no_turn_of_an_imported_trace(folder, history):
     def exchange(*turns):
         given = [{"role": role, "content": text} for role, text in turns]

@@ -6,6 +6,7 @@ from tests.support.dagster_runs import materialize, shown, tick
 from tests.support.samples import ECHO, MATCH, PASSES, builtin, code_judge, numbered_cases
 
 
+@pytest.mark.slow
 def test_the_assets_form_the_chain_and_say_what_they_hold(folder, instance):
     definitions = build_definitions(folder.agent(ECHO, numbered_cases(7)).suite(MATCH, shards=3, trials=2).open())
     specs = {spec.key.path[-1]: spec for spec in definitions.resolve_all_asset_specs()}
@@ -27,6 +28,7 @@ def test_the_assets_form_the_chain_and_say_what_they_hold(folder, instance):
     assert folder.rows("SELECT (SELECT count(*) FROM stored.runs), (SELECT count(*) FROM score_history)") == [(14, 14)]
 
 
+@pytest.mark.slow
 def test_the_resource_picks_the_judges_version_for_scores_and_scorecard(folder, instance):
     strict = builtin("regex", "q", pattern="0") | {"version": "2.0.0"}
     definitions = build_definitions(
@@ -45,6 +47,7 @@ def test_a_key_that_is_no_safe_name_fails_with_the_reason(folder, instance):
         materialize(definitions, instance, "../x")
 
 
+@pytest.mark.slow
 def test_ids_that_collide_as_op_names_both_work(folder, instance):
     folder.agent(ECHO, numbered_cases(1)).suite(
         builtin("steps", "a-b"), builtin("steps", "a_b"), builtin("steps", "a.b+c")
@@ -52,6 +55,7 @@ def test_ids_that_collide_as_op_names_both_work(folder, instance):
     assert {"s/scores/a-b", "s/scores/a_b"} < shown(materialize(build_definitions(folder.open()), instance, "e")).keys()
 
 
+@pytest.mark.slow
 def test_without_an_engine_no_agent_runs(folder, instance, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{folder.path}/no.sock")
     definitions = build_definitions(folder.agent(ECHO, numbered_cases(1)).suite(code_judge(PASSES)).open())
@@ -60,6 +64,7 @@ def test_without_an_engine_no_agent_runs(folder, instance, monkeypatch):
     assert folder.rows("FROM runs") == []
 
 
+@pytest.mark.slow
 def test_the_sensor_adds_keys_and_reports_only_what_dagster_has_not_seen(folder, instance):
     definitions = build_definitions(folder.agent(ECHO, numbered_cases(2)).suite(MATCH).open())
     materialize(definitions, instance, "inside")

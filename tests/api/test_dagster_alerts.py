@@ -19,6 +19,7 @@ from tests.support.samples import BREAKS_TEN, ECHO, MATCH, numbered_cases
 SENSOR = "s_regression_sensor"
 
 
+@pytest.mark.slow
 def test_each_alert_is_sent_once_though_the_hook_raises_and_dagster_forgets(folder, instance):
     sent, refused = [], {"second"}
 
@@ -44,6 +45,7 @@ def test_each_alert_is_sent_once_though_the_hook_raises_and_dagster_forgets(fold
     assert sent == ["first", "third", "second"]
 
 
+@pytest.mark.slow
 def test_a_scheduled_run_that_fails_alerts_once_and_one_by_hand_does_not(folder, instance):
     cards = []
     folder.agent("import absent_module\n" + ECHO, numbered_cases(1)).suite(MATCH, schedule={"cron": "0 3 * * *"})

@@ -18,6 +18,7 @@ def gate_of(result):
     return found
 
 
+@pytest.mark.slow
 def test_a_tick_is_a_new_evaluation_and_a_repeated_one_pays_nothing(folder, instance):
     folder.agent(COUNTING, numbered_cases(3)).suite(
         MATCH, trials=1, schedule={"cron": "0 3 * * *", "timezone": "Asia/Tokyo"}
@@ -37,6 +38,7 @@ def test_a_tick_is_a_new_evaluation_and_a_repeated_one_pays_nothing(folder, inst
 
 
 @pytest.mark.parametrize(("gate", "severity"), [({}, "ERROR"), ({"alpha": 0.0001}, "WARN")])
+@pytest.mark.slow
 def test_a_regression_fails_the_check_and_alerts_once(folder, instance, gate, severity):
     alerts = []
     project = folder.agent(ECHO, numbered_cases(40)).suite(MATCH, trials=1, gate=gate).open()
@@ -84,6 +86,7 @@ def test_rejudging_unasked_is_off_by_default(folder):
     assert [sensor.name for sensor in sensors] == ["s_evaluations_sensor"]
 
 
+@pytest.mark.slow
 def test_a_users_asset_feeds_the_dataset_in_merged_definitions(folder, instance):
     folder.agent(ECHO, []).suite(MATCH)
 
@@ -115,6 +118,7 @@ def test_the_component_loads_from_defs_yaml(folder):
     assert [dep.asset_key.path for dep in dataset.deps] == [["raw", "tickets"]]
 
 
+@pytest.mark.slow
 def test_each_file_that_arrives_is_imported_and_judged_once(folder, instance):
     definitions = build_definitions(folder.suite(MATCH, watch={"path": "inbox", "map": {"output": "said"}}).open())
     settled = folder.write("inbox/Monday night.jsonl", [{"said": "a", "expected": "a"}])

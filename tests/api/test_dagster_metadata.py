@@ -2,6 +2,8 @@ import base64
 import re
 from xml.etree import ElementTree
 
+import pytest
+
 from everdict_dagster.dagster_defs import metadata
 from tests.support.samples import MATCH
 
@@ -48,6 +50,7 @@ def test_a_floor_shows_failing_cases_and_a_lost_case_its_baseline(folder):
     assert "| Answer | b | – |" in text
 
 
+@pytest.mark.slow
 def test_what_changed_from_the_baseline_is_named(folder):
     cases = [{"id": "a", "task": "a", "expected": "a"}]
     folder.agent("def answer(case): return case.task", cases).suite(MATCH, trials=1, gate={})

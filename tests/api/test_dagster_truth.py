@@ -12,6 +12,8 @@ from everdict_dagster.records.base.errors import EverdictError
 from tests.support.dagster_runs import Daemon, backfill, materialize, tick
 from tests.support.samples import BREAKS_TEN, ECHO, MATCH, code_judge, numbered_cases
 
+pytestmark = pytest.mark.slow
+
 GREEN, RED, UNTOUCHED = ("MATERIALIZED", "SUCCEEDED"), ("MATERIALIZED", "FAILED"), (None, None)
 AS_STORED = {"good": GREEN, "bad": RED, "agent@1.0.0": UNTOUCHED}
 

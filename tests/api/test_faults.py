@@ -17,6 +17,7 @@ from tests.support.folder import assert_every_row_once
 from tests.support.samples import ECHO, MATCH, numbered_cases
 
 
+@pytest.mark.slow
 def test_a_retry_policy_repeats_a_failed_write_but_not_wrong_input(folder, instance, monkeypatch):
     failures, create = [OSError(5, "Input/output error")], Files._create
 
@@ -66,6 +67,7 @@ def test_a_damaged_file_of_any_kind_is_named(folder):
 
 
 @pytest.mark.parametrize("lost", [["scores"], ["runs", "scores"], ["datasets"], ["baselines/s/snapshots"], ["work"]])
+@pytest.mark.slow
 def test_files_that_can_be_made_again_may_be_deleted(folder, lost):
     project = folder.agent(ECHO, numbered_cases(5)).suite(MATCH).open()
     project.evaluate("s", name="e")

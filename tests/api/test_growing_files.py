@@ -11,6 +11,8 @@ from everdict_dagster import build_definitions
 from tests.support.dagster_runs import materialize, tick
 from tests.support.samples import MATCH, numbered_cases
 
+pytestmark = pytest.mark.slow
+
 COUNTING = "def answer(case):\n    open(__file__ + '.calls', 'a').write('.')\n    return case.task"
 
 
@@ -77,7 +79,6 @@ def test_appended_rows_are_imported_alone_and_half_a_line_waits(inbox):
     assert inbox.settle() == ["q6"]
 
 
-@pytest.mark.slow
 def test_twelve_growing_files_give_each_row_once(inbox):
     for numbers in ((1, 2, 3), (4, 5)):
         for file in range(12):

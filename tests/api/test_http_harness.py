@@ -143,6 +143,7 @@ def test_pushback_is_waited_out(folder, agent):
     assert len({call.headers["x-conversation-id"] for call in agent.calls}) == 4
 
 
+@pytest.mark.slow
 def test_a_wrong_token_stops_the_work_and_a_right_one_resumes_it(folder, agent):
     agent.reply = Raw("who?", status=401)
     project(folder, agent, [SUM | {"id": str(n)} for n in range(40)])

@@ -116,6 +116,7 @@ def test_a_bad_dataset_gets_its_place_and_cause(folder, name, content, told):
         cases(folder, name, content)
 
 
+@pytest.mark.slow
 def test_a_bad_last_row_exits_2_and_writes_nothing(folder):
     folder.agent(ECHO, '{"task": "a"}\n' * 5000 + "{oops").suite(MATCH)
     assert folder.cli("eval", "s", status=2).err.count("cases.jsonl, line 5001") == 1

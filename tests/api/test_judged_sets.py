@@ -29,6 +29,7 @@ def rescored(folder, project, source, **options):
     return project.judged_sets.score("gold", **options)
 
 
+@pytest.mark.slow
 def test_a_better_ranking_is_an_improvement_and_a_worse_one_blocks(folder):
     project = judged(folder, RANKER.format("xab"), lambda _: {"a": "yes", "b": "yes", "x": "no"})
     card = rescored(folder, project, RANKER.format("abx"), k=2)
@@ -43,6 +44,7 @@ def test_a_better_ranking_is_an_improvement_and_a_worse_one_blocks(folder):
 
 
 @pytest.mark.parametrize("kept", ["a", "ab", "abz", ""])
+@pytest.mark.slow
 def test_dropping_items_is_no_improvement_and_does_not_pass(folder, kept):
     project = judged(folder, RANKER.format("abx"), lambda _: {"a": "yes", "b": "yes", "x": "no"})
     gate = rescored(folder, project, RANKER.format(kept)).gate
@@ -50,6 +52,7 @@ def test_dropping_items_is_no_improvement_and_does_not_pass(folder, kept):
     assert "improved" not in {one.reading for one in gate.metrics if one.metric.startswith(NAME)}
 
 
+@pytest.mark.slow
 def test_a_reworded_answer_blocks_until_people_have_judged_it(folder):
     source = "def answer(case): return 'good' if int(case.task) % 2 else {!r}"
     project = judged(folder, source.format("bad"), lambda n: {"answer": "yes" if n % 2 else "no"})
@@ -106,6 +109,7 @@ def missing():
 """
 
 
+@pytest.mark.slow
 def test_a_replay_gives_recorded_results_and_refuses_a_new_change(folder):
     project = judged(
         folder,
@@ -124,6 +128,7 @@ def test_a_replay_gives_recorded_results_and_refuses_a_new_change(folder):
     assert metric(card, f"{NAME}:recordedCalls").mean == pytest.approx(5 / 7)
 
 
+@pytest.mark.slow
 def test_a_flow_stops_at_a_refused_call(folder):
     project = judged(
         folder, TOOLS + "def answer(case): return pay(1)", lambda _: {"output": "yes"}, cases=1, subject="flow"
@@ -134,6 +139,7 @@ def test_a_flow_stops_at_a_refused_call(folder):
     )
 
 
+@pytest.mark.slow
 def test_golden_labels_as_a_suites_dataset_through_dagster(folder, instance):
     folder.agent("def answer(case): return ['d2', 'd1', 'd1']", [{"id": "q", "task": "find"}])
     folder.write("labels.csv", "case_id,item,verdict\nq,d1,yes\nq,d2,no\nq,d3,yes\n")
@@ -163,6 +169,7 @@ def test_golden_labels_as_a_suites_dataset_through_dagster(folder, instance):
     )
 
 
+@pytest.mark.slow
 def test_a_replay_refuses_a_change_from_a_thread_that_lacks_its_run(folder):
     project = judged(folder, TOOLS + "def answer(case): return pay(1)", lambda _: {"answer": "yes"}, cases=1)
     folder.write("agent.py.ran", "")

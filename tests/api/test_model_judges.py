@@ -127,6 +127,7 @@ def test_long_evidence_keeps_its_head_and_tail_and_the_cut_is_reported(folder, p
 
 
 @both_protocols
+@pytest.mark.slow
 def test_pushback_pauses_every_call_and_each_run_ends_with_one_row(folder, provider, protocol):
     faults = {6: Status(429, headers={"retry-after": "1"}), 20: Status(529), 25: DROP, 28: Status(500)}
     provider.reply = lambda call: faults.get(provider.calls.index(call)) or time.sleep(0.01) or PASS
@@ -142,6 +143,7 @@ def test_pushback_pauses_every_call_and_each_run_ends_with_one_row(folder, provi
     assert sum(call.at < provider.calls[6].at + 1 for call in provider.calls) <= 7 + 2 * 4
 
 
+@pytest.mark.slow
 def test_a_lasting_outage_stops_the_calls_and_is_retried_on_the_next_run(folder, provider):
     provider.reply = Status(529, "overloaded")
     card = folder.suite(model_judge(), concurrency=4).imported(outputs(200))
@@ -214,6 +216,7 @@ TOOL_USER = """
 """
 
 
+@pytest.mark.slow
 def test_only_outputs_that_changed_are_paid_for(folder, provider):
     project = folder.agent(TOOL_USER, numbered_cases(100)).suite(model_judge(), trials=2).open()
 

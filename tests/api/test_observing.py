@@ -229,6 +229,7 @@ def in_shared_thread(task):
 
 
 @pytest.mark.parametrize(("way", "seen"), [("in_pool", 6), ("in_own_thread", 6), ("in_shared_thread", 0)])
+@pytest.mark.slow
 def test_a_call_from_a_thread_goes_to_its_own_run_or_to_none(folder, model, way, seen):
     source = f"URL = {model.chat!r}{THREADS}\ndef answer(case): {way}(case.task)"
     cases = [{"id": f"parcel-{n}", "task": f"parcel-{n}"} for n in range(6)]
@@ -267,6 +268,7 @@ def test_forbid_does_not_pass_a_trace_that_was_not_read_whole(folder):
     assert folder.rows("SELECT passed FROM scores ORDER BY case_id") == [(True,), (None,), (False,)]
 
 
+@pytest.mark.slow
 def test_forbid_does_not_pass_when_a_forked_child_called_a_model(folder, model):
     source = f"URL = {model.chat!r}{THREADS}\ndef answer(case): ask('parcel-1 shelf-1'), in_fork(case.task)"
     folder.agent(source, [{"task": "parcel-1"}]).suite(FORBID).open().evaluate("s")

@@ -50,6 +50,7 @@ def test_a_judge_that_is_not_heard_does_not_pull_the_pass_rate_down(folder, prov
     assert (verdict.failed, verdict.pass_rate) == (20, rate)
 
 
+@pytest.mark.slow
 def test_with_no_baseline_the_gate_says_so_and_fails_in_ci(folder):
     folder.agent(ECHO, numbered_cases(30)).suite(MATCH, gate={})
     assert folder.json("eval", "s", "--name", "a", env={"CI": "true"}, status=1)["gate"]["decision"] == "no_baseline"

@@ -26,6 +26,7 @@ def number(call):
 
 
 @pytest.mark.parametrize("interface", ["python", "dagster"])
+@pytest.mark.slow
 def test_all_judges_score_a_run_at_once_while_the_agent_is_still_at_work(folder, provider, instance, interface):
     source = """
         import os, time
@@ -65,6 +66,7 @@ def test_steps_side_by_side_draw_on_one_budget(folder, provider):
     assert 18 <= len(provider.calls) <= 20 + 3 * 2
 
 
+@pytest.mark.slow
 def test_shards_in_turn_may_use_the_whole_budget(folder, instance):
     source = "from everdict_dagster import record_usage\ndef answer(case): record_usage('m', 1, 1, usd=0.02)"
     folder.agent(source, numbered_cases(100)).suite(shards=4, budget={"usd": 2.02})
@@ -82,6 +84,7 @@ def test_every_version_of_a_judge_counts_against_the_evaluations_budget(folder, 
     assert 25 <= len(provider.calls) <= 26
 
 
+@pytest.mark.slow
 def test_a_backfill_can_have_a_total_of_its_own(folder, provider, instance):
     for name in "ab":
         folder.suite().imported([row | {"task": name + row["task"]} for row in outputs(20)], name)
@@ -110,6 +113,7 @@ def test_reading_a_reply_differently_costs_nothing(folder, provider):
     assert len(provider.calls) == 10
 
 
+@pytest.mark.slow
 def test_a_paid_failure_that_repeats_waits_for_fresh_and_an_outage_does_not(folder, provider):
     replies = {0: "No idea.", 1: Status(500)}
     provider.reply = lambda call: replies.get(number(call), PASS)
@@ -151,6 +155,7 @@ def test_credit_that_runs_out_midway_is_a_fault_of_the_set_up(folder, provider, 
     assert len(provider.calls) < 25
 
 
+@pytest.mark.slow
 def test_graders_are_reused_retried_and_follow_the_suites_model(folder, provider):
     graders = [{"id": "judge", "config": {"rubric": "Good?"}}, {"id": "latency"}, {"id": "answer-match"}]
     folder.agent(ECHO, [case | {"graders": graders} for case in numbered_cases(4)])
@@ -161,6 +166,7 @@ def test_graders_are_reused_retried_and_follow_the_suites_model(folder, provider
     assert (card.verdict.passed, card.usage.judges.reused, len(provider.calls)) == (4, 4, 4)
 
 
+@pytest.mark.slow
 def test_a_changed_rule_does_not_pay_again_for_inline_judges_whose_replies_were_not_kept(folder, provider, monkeypatch):
     graders = [{"id": "judge", "config": {"rubric": rubric}} for rubric in ("Good?", "Kind?")] + [
         {"id": "answer-match"}
@@ -210,6 +216,7 @@ def test_the_usual_runaway_pattern_gets_its_verdict(folder):
     assert folder.suite(builtin("regex", pattern=r"^(\w+\s?)+$")).imported([{"output": sentence}]).verdict.failed == 1
 
 
+@pytest.mark.slow
 def test_a_pruned_evaluation_stops_spending(folder):
     source = "import time\ndef answer(case):\n    time.sleep(0.02)\n    open(__file__ + '.log', 'a').write('.')"
     folder.agent(source, numbered_cases(3000)).suite(MATCH, concurrency=1)
@@ -223,6 +230,7 @@ def test_a_pruned_evaluation_stops_spending(folder):
     assert not list(folder.path.glob(".everdict/default/[rs]*/s/e"))
 
 
+@pytest.mark.slow
 def test_of_a_promotion_and_a_prune_one_loses_cleanly(folder, monkeypatch):
     project = folder.agent(ECHO, numbered_cases(1)).suite(MATCH).open()
     for name in "abc":
@@ -242,6 +250,7 @@ def test_of_a_promotion_and_a_prune_one_loses_cleanly(folder, monkeypatch):
     assert [one.evaluation for one in project.evaluations() if one.is_baseline] == ["a"]
 
 
+@pytest.mark.slow
 def test_a_judging_agent_that_raised_is_tried_again(folder):
     source = """
         import os
@@ -258,6 +267,7 @@ def test_a_judging_agent_that_raised_is_tried_again(folder):
     assert folder.imported(outputs(1)).verdict.passed == 1
 
 
+@pytest.mark.slow
 def test_a_new_version_of_a_judging_agent_reads_its_edited_prompt(folder):
     source = "import pathlib\ndef answer(case): return pathlib.Path(__file__).with_name('verdict.txt').read_text()"
     judge = {"id": "q", "kind": "harness", "harness": "agent", "rubric": "Good?"}

@@ -58,6 +58,7 @@ INTERFACES = {
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
+@pytest.mark.slow
 def test_a_mistake_is_refused_alike_everywhere_before_any_call(folder, provider, instance, mistake):
     judge, settings, told = MISTAKES[mistake]
     free = provider.binding(id="free", model="home-made", price=None)
@@ -125,11 +126,13 @@ def assert_still_blocked(folder):
     assert folder.rows("SELECT pass_rate FROM other_scorecards WHERE evaluation = 'bad'") == [(1,)]
 
 
+@pytest.mark.slow
 def test_trying_another_version_moves_no_decision(blocked):
     assert "move no decision" in blocked.cli("rejudge", "s", "--judge", "match@2.0.0").out
     assert_still_blocked(blocked)
 
 
+@pytest.mark.slow
 def test_a_launchpad_override_moves_no_check_trend_or_alert(blocked, instance):
     alerts = []
     definitions = build_definitions(blocked.open(), on_regression=lambda _, card: alerts.append(card.evaluation))
@@ -144,6 +147,7 @@ def test_a_launchpad_override_moves_no_check_trend_or_alert(blocked, instance):
     assert_still_blocked(blocked)
 
 
+@pytest.mark.slow
 def test_a_rebuilt_judged_set_has_one_baseline(folder):
     project = folder.agent(ECHO, numbered_cases(3)).suite(MATCH).open()
     project.evaluate("s", name="e")
@@ -181,6 +185,7 @@ def test_a_recorded_score_and_a_grader_of_one_name_stay_apart(folder):
     assert (metric(card, "answer_match").mean, metric(card, "graders:answer_match").mean) == (0.25, 1)
 
 
+@pytest.mark.slow
 def test_an_at_sign_names_a_harness_only_where_it_can(folder, instance):
     project = folder.agent(ECHO, numbered_cases(1)).suite(MATCH).open()
     for name in ("nightly@monday", "nightly@2", "agent@2027-01-02"):

@@ -25,6 +25,7 @@ def on_disk(folder):
     return "".join(sorted({path.name for path in folder.path.glob(".everdict/default/*/s/?")}))
 
 
+@pytest.mark.slow
 def test_a_pruned_evaluation_vanishes_and_says_why(folder):
     project = evaluated(folder)
     assert "would prune b, c. a stays" in folder.cli("prune", "--keep", 1, "--dry-run").out
@@ -52,6 +53,7 @@ def test_a_pruned_evaluation_vanishes_and_says_why(folder):
     assert on_disk(folder) == "ad"
 
 
+@pytest.mark.slow
 def test_the_pinned_and_the_named_baseline_both_stay(folder):
     evaluated(folder).promote_baseline("s", "b")
     project = folder.suite(MATCH, baseline="c").open()
@@ -60,6 +62,7 @@ def test_the_pinned_and_the_named_baseline_both_stay(folder):
     assert folder.rows("SELECT evaluation FROM baselines") == [("b",)]
 
 
+@pytest.mark.slow
 def test_a_report_outlives_the_former_baseline_that_it_was_gated_on(folder):
     project = evaluated(folder, "ab", gate={"maxDrop": 0.1})
     project.promote_baseline("s", "b")
@@ -68,6 +71,7 @@ def test_a_report_outlives_the_former_baseline_that_it_was_gated_on(folder):
     assert "100.0%" in (folder.path / "b.html").read_text()
 
 
+@pytest.mark.slow
 def test_age_counts_from_when_an_evaluation_began(folder, monkeypatch):
     project = evaluated(folder, "ab")
     monkeypatch.setattr("everdict_dagster.operations.results.prune.now", lambda: now() + timedelta(days=10))
@@ -80,6 +84,7 @@ def test_it_takes_exactly_one_sound_limit(folder, limits):
         folder.suite().open().prune(**limits)
 
 
+@pytest.mark.slow
 def test_the_next_prune_finishes_one_that_stopped(folder, monkeypatch):
     def refuse(self, location):
         raise PermissionError(13, "Permission denied")
@@ -101,6 +106,7 @@ def test_a_pruned_verdict_is_not_reused(folder, provider):
     assert folder.imported(outputs(3), "c").usage.judges.reused == 1
 
 
+@pytest.mark.slow
 def test_dagster_drops_the_partition_and_its_pending_work(folder, instance):
     evaluated(folder).prune(keep=1)
     instance.add_dynamic_partitions("s_evaluations", list("abcd"))
@@ -110,6 +116,7 @@ def test_dagster_drops_the_partition_and_its_pending_work(folder, instance):
     assert result.asset_events[-1].metadata["evaluations"].value == "a, d"
 
 
+@pytest.mark.slow
 def test_judgments_and_judged_sets_outlive_their_evaluation(folder):
     project = evaluated(folder, "ab")
     sheet = folder.write("sheet.csv", "evaluation,case_id,verdict\nb,c1,yes\nb,c2,no")

@@ -33,6 +33,7 @@ def test_gsm8k_compared(folder, data):
     assert folder.json("compare", "s", "175b_verification", "175b_finetuning", status=1)["decision"] == "block"
 
 
+@pytest.mark.slow
 def test_one_system_compared_with_itself_always_passes(folder, data):
     project, mapping = folder.suite().open(), dict(pair.split("=") for pair in TAU)
     for trial in "0123":
@@ -78,6 +79,7 @@ def test_llmbars_judges_against_its_authors_labels(folder, data, judge, n, corre
 
 
 @pytest.mark.parametrize(("k", "published"), [(5, [0, 0.8, 0]), (10, [0.2, 0.7, 0])])
+@pytest.mark.slow
 def test_trec_evals_precision(folder, data, k, published):
     judged = [line.split() for line in (data / "trec-eval/qrels.test").read_text().splitlines()]
     folder.write(

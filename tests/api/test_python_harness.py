@@ -46,6 +46,7 @@ def test_concurrent_cases_keep_their_own_traces(folder, keyword, pause):
         ("async def", "await asyncio.sleep(60)", "did not finish in 0.5 s"),
     ],
 )
+@pytest.mark.slow
 def test_an_agent_that_breaks_fails_that_run_only(folder, keyword, fault, told):
     source = f"import asyncio, time\n{keyword} answer(case):\n    if case.id == 'c1': {fault}\n    return case.task"
     card = folder.agent(source, numbered_cases(3), timeoutSec=0.5).suite(MATCH).open().evaluate("s")
@@ -96,6 +97,7 @@ def test_subsets_and_trials(folder):
         project.evaluate("s", tags=["od"])
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_module_that_the_agent_imports_needs_a_new_name_and_takes_effect(folder):
     folder.write("helper.py", "SUFFIX = ''  ")
     source = "from helper import SUFFIX\ndef answer(case): return case.task + SUFFIX"
@@ -154,6 +156,7 @@ def test_a_project_built_in_python_works_inside_a_running_loop(tmp_path):
     assert project.sql("SELECT output->>'total' AS total FROM runs ORDER BY case_id")["total"].tolist() == ["3", "5"]
 
 
+@pytest.mark.slow
 def test_the_redaction_hook_runs_before_the_store_and_the_judge(folder, provider):
     source = """
         import re

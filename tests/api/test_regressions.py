@@ -17,6 +17,7 @@ def reports(folder):
     return write_reports(folder)
 
 
+@pytest.mark.slow
 def test_the_baseline_is_pinned_until_another_is_promoted(folder):
     folder.agent(ECHO, numbered_cases(40)).suite(MATCH, gate={})
     assert folder.json("eval", "s", "--limit", "5")["gate"]["baseline"] is None
@@ -31,6 +32,7 @@ def test_the_baseline_is_pinned_until_another_is_promoted(folder):
     assert [item["evaluation"] for item in folder.json("list") if item["isBaseline"]] == ["third"]
 
 
+@pytest.mark.slow
 def test_an_exported_baseline_gates_on_an_empty_store(folder):
     folder.agent(ECHO, numbered_cases(40)).suite(MATCH).cli("eval", "s")
     folder.cli("baseline", "export", "s", "-o", "baseline.json")
@@ -43,6 +45,7 @@ def test_an_exported_baseline_gates_on_an_empty_store(folder):
     assert "Gate: block" in folder.suite(MATCH, baseline="baseline.json").cli("eval", "s", status=1).out
 
 
+@pytest.mark.slow
 def test_an_agent_that_crashes_on_its_hard_cases_is_not_cheaper_or_better(folder):
     source = """
         from everdict_dagster import record_usage
@@ -104,6 +107,7 @@ def test_changed_and_new_cases_are_reported_and_not_paired(folder):
     assert folder.open().compare("s", "a", "c").decision == "not_comparable"
 
 
+@pytest.mark.slow
 def test_a_new_built_in_version_scores_the_other_side_unasked_and_the_old_results_stay(folder):
     lenient = builtin("regex", "match", pattern=".") | {"version": "2.0.0"}
     folder.suite(MATCH).imported(answers(range(5)), "old")
@@ -125,6 +129,7 @@ def test_a_judge_that_costs_money_never_scores_the_baseline_unasked(folder, prov
     assert "everdict rejudge s" in folder.json("compare", "s", "old", "new", status=1)["reasons"][0]
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_and_estimates_and_the_real_one_calls_only_that(folder, provider):
     folder.suite().imported(outputs(10), "a")
     folder.imported(outputs(15), "b")
@@ -160,6 +165,7 @@ def test_a_report_with_an_unknown_ending_is_refused_before_any_work(folder):
     assert not folder.has_store
 
 
+@pytest.mark.slow
 def test_a_subset_cannot_be_promoted(folder):
     project = folder.agent(ECHO, numbered_cases(3)).suite(MATCH).open()
     with pytest.raises(InputError, match="subset"):
@@ -168,6 +174,7 @@ def test_a_subset_cannot_be_promoted(folder):
     assert json.loads(project.export_baseline("s"))["outcomes"]["caseIds"] == ["c0", "c1", "c2"]
 
 
+@pytest.mark.slow
 def test_an_evaluation_that_crashed_or_lacks_cases_does_not_become_the_baseline(folder):
     project = folder.agent("def answer(case): raise KeyError", numbered_cases(40)).suite(MATCH, gate={}).open()
     project.evaluate("s", name="crashed")
@@ -187,6 +194,7 @@ def test_judging_again_keeps_the_chosen_baseline(folder):
     assert (gate.baseline, gate.decision) == ("chosen", "pass")
 
 
+@pytest.mark.slow
 def test_a_small_cost_that_multiplies_does_not_pass(folder):
     source = """
         from everdict_dagster import record_usage

@@ -16,6 +16,7 @@ def released(request, folder):
     return folder
 
 
+@pytest.mark.slow
 def test_every_view_gives_the_rows_that_it_gave(released):
     views = json.loads((released.path / "views.json").read_text())
     assert {"runs", "scores", "scorecards", "judgments"} <= views.keys()
@@ -25,6 +26,7 @@ def test_every_view_gives_the_rows_that_it_gave(released):
         assert sorted(found, key=json.dumps) == sorted(rows, key=json.dumps), view
 
 
+@pytest.mark.slow
 def test_no_run_is_made_again_and_a_changed_rule_scores_both_sides_once(released):
     def files(table):
         return set(released.path.glob(f".everdict/*/{table}/**/*.parquet"))
@@ -40,6 +42,7 @@ def test_no_run_is_made_again_and_a_changed_rule_scores_both_sides_once(released
     assert (files("runs"), files("scores")) == (runs, scores)
 
 
+@pytest.mark.slow
 def test_its_evaluations_compare_with_each_other_and_with_new_ones(released):
     project = released.open()
     assert project.compare("s", "first", "second").verdict.pairs == 5
@@ -48,6 +51,7 @@ def test_its_evaluations_compare_with_each_other_and_with_new_ones(released):
         assert project.compare("s", *pair).verdict.pairs == 5
 
 
+@pytest.mark.slow
 def test_its_baseline_file_is_refused_with_a_remedy_that_works(released):
     project, file = released.open(), str(released.path / "baseline.json")
     gate = project.evaluate("s", name="third", baseline=file).gate

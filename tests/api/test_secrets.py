@@ -16,8 +16,9 @@ SECRETS = {
 }
 
 
-def pieces(secret):
-    return [secret[start : start + 5] for start in range(len(secret) - 4)]
+def pieces_in(text, secret):
+    pieces = [secret[start : start + 5] for start in range(len(secret) - 4)]
+    return [piece for piece in pieces if piece in text]
 
 
 def everything(folder):
@@ -46,17 +47,18 @@ TELLS = """
 """
 
 
+@pytest.mark.slow
 def test_an_agent_and_a_judging_agent_leave_no_piece_of_one(folder, secret):
     judge = {"id": "q", "kind": "harness", "harness": "agent", "rubric": "Good?"}
     folder.agent(TELLS, numbered_cases(2)).suite(judge).open().evaluate("s", name="e")
     seen = everything(folder)
     assert "[key]" in seen
-    assert [piece for piece in pieces(secret) if piece in seen] == []
+    assert pieces_in(seen, secret) == []
 
 
 def test_an_import_leaves_none(folder, secret):
     folder.suite(MATCH).imported([{"task": secret, "output": f"Use {secret}.", "note": secret}])
-    assert [piece for piece in pieces(secret) if piece in everything(folder)] == []
+    assert pieces_in(everything(folder), secret) == []
 
 
 @pytest.mark.parametrize("kept", [2000, 16_000])
@@ -66,7 +68,7 @@ def test_a_command_leaves_none_where_its_log_is_cut(folder, monkeypatch, kept):
     harness = {"id": "agent", "kind": "command", "command": command, "env": {"S": {"secretRef": "AGENTS_OWN"}}}
     folder.agent("", numbered_cases(1)).configure(harnesses=[harness], runtime="local").suite()
     assert folder.open().evaluate("s", name="e").verdict.failed == 1
-    assert [piece for piece in pieces(secret) if piece in everything(folder)] == []
+    assert pieces_in(everything(folder), secret) == []
 
 
 def test_ordinary_words_and_settings_stay(folder, monkeypatch, tmp_path):

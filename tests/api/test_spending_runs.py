@@ -46,6 +46,7 @@ def agent(folder, cases, *judges, **settings):
         (300, "call == 1 and n % 2", 1200),
     ],
 )
+@pytest.mark.slow
 def test_a_baseline_gets_more_trials_only_if_it_may_be_flaky(folder, cases, fails, runs):
     project = agent(folder, cases)
     fail_where(folder, fails)
@@ -55,6 +56,7 @@ def test_a_baseline_gets_more_trials_only_if_it_may_be_flaky(folder, cases, fail
     assert agent(folder, cases, gate={"maxTrials": 8}).evaluate("s", name="base").runs == runs
 
 
+@pytest.mark.slow
 def test_an_explicit_number_of_trials_is_kept(folder):
     project = agent(folder, 6, trials=1)
     assert project.evaluate("s").runs == 6
@@ -66,6 +68,7 @@ def test_an_explicit_number_of_trials_is_kept(folder):
 @pytest.mark.parametrize(
     ("fails", "decision", "runs"), [("False", "pass", 40), ("n < 3 and call == 3", "pass", 80), ("n < 3", "block", 80)]
 )
+@pytest.mark.slow
 def test_an_inconclusive_night_gets_trials_until_it_is_clear(folder, fails, decision, runs):
     agent(folder, 40).evaluate("s")
     fail_where(folder, fails)
@@ -75,12 +78,14 @@ def test_an_inconclusive_night_gets_trials_until_it_is_clear(folder, fails, deci
     assert ("Added 40 runs. A drop of 7.5 points could have been flakiness." in shown) == (runs > 40)
 
 
+@pytest.mark.slow
 def test_one_case_of_six_that_stays_broken_blocks(folder):
     (project := agent(folder, 6)).evaluate("s")
     fail_where(folder, "n == 0")
     assert "repeats across trials" in project.evaluate("s").gate.reasons[0]
 
 
+@pytest.mark.slow
 def test_trials_are_added_only_within_the_budget(folder):
     agent(folder, 40).evaluate("s")
     project = agent(folder, 40, budget={"usd": 0.7})
@@ -95,6 +100,7 @@ def test_trials_are_added_only_within_the_budget(folder):
     assert (card.gate.decision, [added.runs for added in card.added_trials]) == ("block", [40])
 
 
+@pytest.mark.slow
 def test_a_resumed_night_gets_trials_against_the_baseline_that_was_chosen_for_it(folder):
     project = agent(folder, 40)
     fail_where(folder, "n < 3")
@@ -118,6 +124,7 @@ def test_judging_again_keeps_a_baseline_that_is_a_file(folder):
     assert folder.open().scorecard("s", "night").gate.decision == "block"
 
 
+@pytest.mark.slow
 def test_a_baseline_that_an_outage_held_up_still_gets_its_trials(folder):
     project = agent(folder, 4)
     fail_where(folder, "(_ for _ in ()).throw(ConnectionError('down'))")
@@ -127,6 +134,7 @@ def test_a_baseline_that_an_outage_held_up_still_gets_its_trials(folder):
 
 
 @pytest.mark.parametrize("gate", [{"critical": ["c0"]}, {"maxRegressions": 0}, {"critical": ["c0"], "stopEarly": True}])
+@pytest.mark.slow
 def test_one_failure_of_a_flaky_case_does_not_show_that_it_broke(folder, gate):
     project = agent(folder, 20, gate=gate)
     fail_where(folder, "n == 0 and call in (1, 5)")
@@ -151,6 +159,7 @@ def test_a_fall_in_scores_that_repeats_blocks_however_few_the_cases(folder):
     assert (gate.decision, gate.metrics[0].basis, gate.metrics[0].ci[1] < 0) == ("block", "trials", True)
 
 
+@pytest.mark.slow
 def test_promoting_after_a_night_that_stopped_early_makes_a_new_baseline(folder):
     (project := agent(folder, 40)).evaluate("s")
     fail_where(folder, "n % 4")
@@ -170,6 +179,7 @@ def test_plan_holds_to_the_whole_gate_and_asks_for_no_more_cases_than_do(folder)
     assert [one.cases_needed <= 20 for one in settings] == [one.caught >= 0.8 for one in settings]
 
 
+@pytest.mark.slow
 def test_a_promoted_night_is_not_added_to(folder):
     project = agent(folder, 40)
     for name in "ab":
@@ -179,6 +189,7 @@ def test_a_promoted_night_is_not_added_to(folder):
     assert project.evaluate("s", name="b").runs == 40
 
 
+@pytest.mark.slow
 def test_a_clear_night_stops_early_is_no_baseline_and_can_be_completed(folder):
     project = agent(folder, 500, trials=1, gate={"critical": ["c499"]})
     assert project.evaluate("s", stop_early=True).stopped_early is None
@@ -212,6 +223,7 @@ def test_a_clear_night_stops_early_is_no_baseline_and_can_be_completed(folder):
         ("False", {"metrics": ["agent:usd"]}, "pass", False),
     ],
 )
+@pytest.mark.slow
 def test_what_the_gate_holds_to_still_holds_when_it_stops_early(folder, fails, gate, decision, is_early):
     (project := agent(folder, 300, trials=1, gate=gate | {"stopEarly": True})).evaluate("s")
     fail_where(folder, fails)
@@ -220,6 +232,7 @@ def test_what_the_gate_holds_to_still_holds_when_it_stops_early(folder, fails, g
     assert is_early is None or (card.runs < 100) == is_early
 
 
+@pytest.mark.slow
 def test_a_dataset_that_lost_cases_is_run_whole(folder):
     agent(folder, 300, trials=1).evaluate("s")
     card = agent(folder, 250, trials=1).evaluate("s", stop_early=True)
@@ -234,6 +247,7 @@ def test_a_dataset_that_lost_cases_is_run_whole(folder):
         (300, {"shards": 2, "gate": {"stopEarly": True}}, [builtin("steps")], "True", 16),
     ],
 )
+@pytest.mark.slow
 def test_both_work_through_a_dagster_schedule(folder, instance, cases, settings, judges, fails, runs):
     project = agent(folder.configure(runtime="local"), cases, *judges, schedule={"cron": "0 3 * * *"}, **settings)
     definitions, passed = build_definitions(project), []
@@ -264,6 +278,7 @@ def test_plan_says_what_a_drop_needs(folder):
     assert by_trials[1]["casesNeeded"] > by_trials[4]["casesNeeded"]
 
 
+@pytest.mark.slow
 def test_the_agent_is_started_once_however_often_the_gate_looks(folder):
     source = "import os\ndef answer(case): return f'{case.task} from process x{os.getpid()}'"
     project = folder.agent(source, numbered_cases(200)).suite(builtin("regex", pattern="from"), gate={}).open()
@@ -273,6 +288,7 @@ def test_the_agent_is_started_once_however_often_the_gate_looks(folder):
     assert folder.rows(query) == [(1,)]
 
 
+@pytest.mark.slow
 def test_one_slip_of_a_judge_does_not_repeat_across_equal_trials(folder, provider):
     project = folder.agent(ECHO, numbered_cases(4)).suite(model_judge(), gate={}, concurrency=1).open()
     assert (project.evaluate("s", name="base").runs, len(provider.calls)) == (16, 16)

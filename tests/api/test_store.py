@@ -37,6 +37,7 @@ def test_a_damaged_file_is_named(folder):
     assert file.name in folder.cli("sql", "FROM scores", status=2).err
 
 
+@pytest.mark.slow
 def test_every_view_can_be_read_when_the_store_is_empty_and_when_not(folder):
     folder.agent(ECHO, numbered_cases(2)).suite(MATCH)
     views = [name for (name,) in folder.rows("SHOW TABLES")]

@@ -21,6 +21,7 @@ def project(folder, provider, settings=None, **spec):
     return folder.suite(MATCH, **{"gate": {}, "trials": 1, **(settings or {})})
 
 
+@pytest.mark.slow
 def test_a_python_agent_gets_each_combination(folder):
     source = "def answer(case, a, b, base):\n    return str(base + a * b)"
     folder.agent(source, CASES[:2], params={"base": 2}, matrix={"b": [1, 2], "a": [2]}).suite(MATCH)
@@ -33,6 +34,7 @@ def test_a_python_agent_gets_each_combination(folder):
     assert "agent+a-2+b-2" in cards._repr_html_()
 
 
+@pytest.mark.slow
 def test_each_variant_has_its_own_baseline_and_the_worst_decides(folder, provider):
     table = project(folder, provider).cli("eval", "s", "--name", "one", "--promote", "--report", "r.md").out
     [good, poor] = [line for line in table.splitlines() if "one+agent" in line]
@@ -58,6 +60,7 @@ def test_a_new_matrix_is_held_to_the_baseline_that_the_suite_had(folder, provide
     assert [(card.gate.baseline, card.gate.decision) for card in cards] == [("before", "pass"), ("before", "block")]
 
 
+@pytest.mark.slow
 def test_a_stopped_command_resumes_without_repeating_the_finished(folder, provider):
     dear = provider.binding(id="dear", price={"input": 100, "output": 100})
     folder.configure(models=[provider.binding(), dear])
@@ -79,6 +82,7 @@ def test_each_repeated_harness_is_evaluated_once_all_are_checked(folder, provide
     assert [card["harness"]["id"] for card in cards] == [POOR, GOOD]
 
 
+@pytest.mark.slow
 def test_dagster_has_a_partition_for_each_and_shows_the_table(folder, provider, instance):
     opened = project(folder, provider).open()
     definitions = build_definitions(opened)

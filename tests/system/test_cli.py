@@ -3,6 +3,8 @@ import pty
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.folder import EVERDICT
 from tests.support.samples import ECHO, MATCH, numbered_cases
 
@@ -16,6 +18,7 @@ def test_help_loads_nothing_heavy():
     assert not modules & {"dagster", "pandas", "openai", "anthropic", "duckdb"}
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(folder):
     folder.agent(ECHO, numbered_cases(3)).suite(MATCH)
     ours, theirs = pty.openpty()
@@ -28,6 +31,7 @@ def test_a_terminal_gets_a_progress_bar(folder):
     os.close(theirs)
 
 
+@pytest.mark.slow
 def test_a_crash_of_ours_is_neither_a_pass_nor_the_gate(folder):
     folder.write("hooks.py", "from everdict_dagster.store import parquet\nparquet.table_of = None\nredact = str")
     folder.configure(redact="hooks:redact")  # which is imported into the command's own process
@@ -36,6 +40,7 @@ def test_a_crash_of_ours_is_neither_a_pass_nor_the_gate(folder):
     assert process.returncode == 4
 
 
+@pytest.mark.slow
 def test_a_closed_stdout_is_not_the_gate(folder):
     process = folder.agent(ECHO, numbered_cases(1)).suite(MATCH, gate={}).start("eval", "s")
     process.stdout.close()

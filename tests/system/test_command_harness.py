@@ -99,6 +99,7 @@ def test_a_repo_gives_a_diff_and_its_graders_run_in_the_box(folder, agent):
     )
 
 
+@pytest.mark.slow
 def test_whose_fault_a_failure_is(folder, agent):
     cases = [{"id": name, "task": name} for name in ("exit 3", "sleep 600", "true")]
     cases += [{"id": "setup", "task": "true", "env": REPO | {"setup": ["echo broken >&2; false"]}}]

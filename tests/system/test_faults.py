@@ -83,6 +83,7 @@ def noisy(folder):
     return folder.agent(agent, numbered_cases(200)).suite(judge)
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_work_resumably(folder):
     with small_disk(store := noisy(folder).path / ".everdict"):
         assert "No space left on device. Make room" in folder.cli(*EVAL, status=3).err
@@ -93,6 +94,7 @@ def test_a_full_disk_stops_the_work_resumably(folder):
         assert_every_row_once(folder, 200)
 
 
+@pytest.mark.slow
 def test_a_limit_on_file_size_stops_an_import_resumably(folder):
     chance = random.Random(0)
     noisy(folder).write("answers.jsonl", [row | {"output": chance.randbytes(2000).hex()} for row in answered(200)])

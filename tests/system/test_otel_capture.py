@@ -11,6 +11,8 @@ TRACED = """
 import asyncio, json, time
 from contextlib import contextmanager
 
+pytestmark = pytest.mark.slow
+
 @contextmanager
 def traced(case):
     from opentelemetry import trace

@@ -9,6 +9,7 @@ from tests.support.processes import wait_until
 from tests.support.samples import MATCH, numbered_cases
 
 
+@pytest.mark.slow
 def test_what_an_agent_prints_stays_out_of_the_json(folder):
     source = "import os\nprint('loading')\ndef answer(case):\n    os.system('echo child')\n    return case.task"
     finished = folder.agent(source, numbered_cases(1)).suite(MATCH).cli_process("eval", "s", "--json")
@@ -16,6 +17,7 @@ def test_what_an_agent_prints_stays_out_of_the_json(folder):
     assert {"loading", "child"} <= set(finished.err.splitlines())
 
 
+@pytest.mark.slow
 def test_what_a_thread_prints_after_the_command_stays_out_of_the_json(folder):
     source = """
         import os, threading

@@ -113,6 +113,7 @@ def test_a_judge_that_fails_among_others_is_retried_alone_and_not_charged_twice(
     assert (card.verdict.passed, len(provider.calls), card.usage.judges.calls, card.usage.judges.reused) == (3, 3, 3, 0)
 
 
+@pytest.mark.slow
 def test_equal_requests_are_not_paid_for_again_though_the_traces_times_differ(folder, provider):
     judge = relayed(START + POST + 'verdict([post(base + "/chat/completions", ask) for _ in range(2)])')
     project = folder.configure(runtime="local").agent(ECHO, numbered_cases(5)).suite(judge).open()

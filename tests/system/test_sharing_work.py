@@ -9,6 +9,8 @@ from tests.support.processes import wait_until
 from tests.support.provider import PASS
 from tests.support.samples import MATCH, SLOW_AGENT, model_judge, numbered_cases, outputs
 
+pytestmark = pytest.mark.slow
+
 EVAL = ("eval", "s", "--name", "e")
 
 

@@ -11,6 +11,7 @@ from tests.support.processes import wait_until
 from tests.support.samples import COUNTER, MATCH, SLOW_AGENT, numbered_cases
 
 
+@pytest.mark.slow
 def test_racing_writers_each_decide_on_the_whole_log(tmp_path):
     script = f"""
 import pyarrow as pa

@@ -121,8 +121,8 @@ def test_a_formula_picks_the_equal_option_and_not_its_digits():
 @pytest.mark.slow
 def test_endless_algebra_is_unmeasured_and_never_on_the_event_loop(monkeypatch):
 
-    with pytest.raises(patterns.TakesLongerError), patterns.glance():
-        passes("\\sqrt{2}", "\\boxed{(x+1)^{900}}")
+    with pytest.raises(patterns.TakesLongerError):
+        patterns.at_a_glance(passes, "\\sqrt{2}", "\\boxed{(x+1)^{900}}")
     with monkeypatch.context() as patch:
         patch.setattr(algebra, "SECONDS", 0.001)
         with pytest.raises(CannotJudgeError) as raised:

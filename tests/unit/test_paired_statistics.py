@@ -55,6 +55,7 @@ def test_large_samples_agree_with_scipy(size):
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8))
+@pytest.mark.slow
 def test_holm(p_values):
     with mock.patch("gc.collect"):  # statsmodels forces a full collection in every call
         ordered = multipletests(sorted(p_values), method="holm", is_sorted=True)[1]
@@ -62,6 +63,7 @@ def test_holm(p_values):
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 2)), min_size=1, max_size=4))
+@pytest.mark.slow
 def test_the_test_over_trials_counts_every_way_that_the_passes_could_have_fallen(cases):
     before, after = np.array(cases, float).T
     orders = [list(itertools.combinations([1] * (was + now) + [0] * (6 - was - now), 2)) for was, now in cases]

@@ -11,6 +11,7 @@ LOGS = ["[INFO] start", '{"metric": "judge", "value": 1}', "{'a': [1", "[", '{"o
 
 
 @given(st.lists(st.sampled_from(LOGS) | st.text()), st.sampled_from([None, 2]), st.booleans())
+@pytest.mark.slow
 def test_the_verdict_is_the_last_value_whatever_was_logged(logs, indent, as_list):
     printed = json.dumps([VERDICT] if as_list else VERDICT, indent=indent)
     [score] = read_scores("\n".join([*logs, printed, ""]), "judge:q")

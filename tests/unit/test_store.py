@@ -1,5 +1,7 @@
 import io
 
+import pytest
+
 from everdict_dagster.records.data.evaluations import now
 from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Score
 from everdict_dagster.store import parquet, tables
@@ -16,6 +18,7 @@ def test_create_never_overwrites_and_takes_equal_bytes_as_success(tmp_path):
     assert [(file.name, file.read_bytes()) for file in (tmp_path / "a").iterdir()] == [("b", b"one")]
 
 
+@pytest.mark.slow
 def test_a_long_log_is_read_from_a_few_snapshots(tmp_path, monkeypatch):
     log = Log(Files(str(tmp_path)), "log", COUNTER)
     for n in range(1100):

@@ -51,15 +51,12 @@ def marks(answer: str) -> list[Mark]:
     if isinstance(fields := decoded(answer), dict):
         named = [fields[key] for key in ("final_answer", "finalAnswer", "answer") if fields.get(key) is not None]
         return [Mark(as_text(value), True) for value in named]
-    if "</" in answer and (tagged := _TAGGED.findall(answer)):
+    if "<" in answer and (tagged := _TAGGED.findall(answer)):
         inside = tagged[-1][1].strip()
         return marks(inside) or [Mark(inside, True)]
     box, box_end = _last_box(answer)
     final, others = [], []
-    may_state = (
-        "answer" in (lower := answer.lower()) or "final" in lower or "答" in lower
-    )  # far quicker than the pattern
-    for found in list(_STATED.finditer(answer))[:-20:-1] if may_state else ():
+    for found in _statements(answer):
         rest = answer[found.end() : found.end() + _LONGEST]
         rest = _LEAD_IN.sub("", rest, count=1)
         mark = Mark(rest[filler.end() :] if (filler := _FILLER.match(rest)) else rest)
@@ -73,6 +70,13 @@ def marks(answer: str) -> list[Mark]:
     return [*box, *line, *final, *others] if line else [*final, *box, *others]
 
 
+def _statements(answer: str) -> list[re.Match[str]]:
+    """The last few, last first."""
+    lower = answer.lower()
+    may_state = "answer" in lower or "final" in lower or "答" in lower  # far quicker than the pattern
+    return list(_STATED.finditer(answer))[:-20:-1] if may_state else []
+
+
 def reference_result(expected: str) -> str:
     """A worked solution stands for the result that it marks."""
     found = _last_box(expected)[0] or ("####" in expected and _last_line(expected))
@@ -81,13 +85,13 @@ def reference_result(expected: str) -> str:
 
 def _last_line(text: str) -> list[Mark]:
     line = text.rstrip().rpartition("\n")[2].strip()
-    found = ("####" in line or line.startswith("A:")) and _LAST_LINE.fullmatch(line)
+    found = ("#" in line or line.startswith("A:")) and _LAST_LINE.fullmatch(line)
     return [Mark(found[found.lastindex or 0], True)] if found else []
 
 
 def _last_box(text: str) -> tuple[list[Mark], int]:
     """With where it ends. Boxes side by side are one result of several parts."""
-    if "box" not in text:
+    if "\\" not in text:
         return [], 0
     parts: list[str] = []
     end = 0

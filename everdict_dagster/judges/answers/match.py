@@ -8,7 +8,7 @@ from everdict_dagster.judges.answers import choices, maths
 from everdict_dagster.judges.answers.marks import Mark, marks, reference_result
 from everdict_dagster.judges.answers.numbers import leading_number, numbers_in, only_number, spelled_in, untypeset
 from everdict_dagster.judges.answers.structures import json_in, literal
-from everdict_dagster.judges.answers.text import bare, folded, has_phrase, normal, unemphasised
+from everdict_dagster.judges.answers.text import bare, folded, has_phrase, normal, says, unemphasised
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.records.base.json import Json, as_text, canonical
 from everdict_dagster.records.data.builtins import AnswerMatch
@@ -19,7 +19,7 @@ _OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
 _QUICK_CHARS = 10_000
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Match:
     passed: bool
     read: str
@@ -144,17 +144,14 @@ def _is_part_of_formula(expected: str, answer: str) -> bool:
 
 def _has_words(expected: str, answer: str, mark: Mark | None) -> bool:
     phrase = bare(untypeset(expected))
-    if (
-        (mark or "\\" in answer) and marks(expected) and has_phrase(folded(answer), phrase)
-    ):  # it is itself a statement of an answer
-        return True
+    if (mark or "\\" in answer) and marks(expected) and says(answer, phrase):
+        return True  # it is itself a statement of an answer
     said = untypeset(mark.result if mark else answer)
     if phrase in _OPPOSITES and re.match(rf"{_OPPOSITES[phrase]} ?(?:[.,;:!—\n]|- )", unemphasised(said).casefold()):
         return False  # "Yes, there is no doubt" does not say no
     if re.fullmatch(r"[-\d., ]+,[-\d., ]+", phrase) and bare(said).replace(", ", ",") == phrase.replace(", ", ","):
         return True
-    within = len(folded(said)) if mark else None
-    if has_phrase(folded(untypeset(mark.text) if mark else said), phrase, within=within):
+    if has_phrase(folded(untypeset(mark.text)), phrase, within=len(folded(said))) if mark else says(said, phrase):
         return True
     if not (alone := only_number(said)):
         return False

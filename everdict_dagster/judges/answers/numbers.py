@@ -82,7 +82,7 @@ class Number:
 
 def untypeset(text: str) -> str:
     """Without the LaTeX that only sets a number's spacing, font, unit or fraction bar."""
-    if "\\" in text or "{,}" in text:
+    if "\\" in text or ("{" in text and "{,}" in text):  # one character is found far sooner
         for pattern, plain in _TYPESETTING:
             text = pattern.sub(plain, text)
     return text.strip()

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _VULGAR = re.compile(r"(\d?) ?([¼-¾⅐-⅞])")
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
@@ -19,8 +20,8 @@ _EMPHASIS = re.compile(
 )
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces, and Korean joins particles to its words.
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
-_DENIAL = re.compile(r"(?:\bnot|n't|\bnever|\bnon)(?: (?:yet|been|an?|the))?[ -]$")
-_NUMBER_BEFORE = re.compile(r"(?:\d[.,]|(?<![\w)])-)$")
+_DENIAL = re.compile(r"(?:\bnot|n't|\bnever|\bnon)(?:\s+(?:yet|been|an?|the))?(?:\s+|-)\Z")
+_NUMBER_BEFORE = re.compile(r"(?:\d[.,]|(?<![\w)])-)\Z")
 _NUMBER_AFTER = re.compile(r"[.,]\d")
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|vs))(?<!\bMrs)[.!?](?=\s|$)|[。\n]")
 
@@ -55,11 +56,16 @@ def sentences(text: str) -> list[str]:
     return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
 
 
+def says(text: str, phrase: str) -> bool:
+    """`has_phrase`, of a text that is not yet folded. Its spacing is slow to fold, and cannot matter to one word."""
+    return has_phrase(folded(text) if " " in phrase else unemphasised(text).casefold(), phrase)
+
+
 def has_phrase(text: str, phrase: str, *, within: int | None = None) -> bool:
     """As whole words and whole numbers, and not just after a "not". Both are folded. It must start `within` so far."""
     start = text.find(phrase) if phrase else -1
     while start >= 0 and (within is None or start < within):
-        before, after = text[max(0, start - 12) : start], text[start + len(phrase) : start + len(phrase) + 2]
+        before, after = text[max(0, start - 20) : start], text[start + len(phrase) : start + len(phrase) + 2]
         in_word = _joins(before[-1:], phrase[0]) or _joins(phrase[-1], after[:1])
         in_number = (phrase[0].isdigit() and _NUMBER_BEFORE.search(before)) or (
             phrase[-1].isdigit() and _NUMBER_AFTER.match(after)
@@ -71,10 +77,11 @@ def has_phrase(text: str, phrase: str, *, within: int | None = None) -> bool:
 
 
 def _joins(left: str, right: str) -> bool:
-    if " " in (left, right):
-        return False
-    return all(
-        character == "_"
-        or (character and unicodedata.category(character)[0] in "LNM" and not _UNSPACED.match(character))
-        for character in (left, right)
-    )
+    return _is_of_a_word(left) and _is_of_a_word(right)
+
+
+@lru_cache(maxsize=4096)
+def _is_of_a_word(character: str) -> bool:
+    if character in ("", "_"):
+        return character == "_"
+    return unicodedata.category(character)[0] in "LNM" and not _UNSPACED.match(character)

@@ -6,6 +6,7 @@ import warnings
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.judges.slots import check_graders
@@ -17,6 +18,7 @@ from everdict_dagster.records.data.scores import RECORDED, Direction, Execution,
 from everdict_dagster.store import tables
 from everdict_dagster.store.parquet import Row, Staged
 
+_STRETCH = 64
 _CONTENT_COLUMNS = ("run_id", "case_json", "trace", "snapshot", "evidence", "error")  # the trace has the output
 _FAULT = re.compile(
     r"toxic|hallucinat|harmful|unsafe|violat|jailbr|injection|profan|offensive|off ?topic|frustrat|incorrect|refus"
@@ -35,10 +37,11 @@ def store_recorded(
     """`expected` has the ids of the cases that a whole import would cover."""
     store, suite, cleaner = plan.context.store, plan.suite, plan.context.cleaner()
     directions: dict[str, Direction] | None = None
+    store.warm_up()
     with Staged(tables.RUNS) as staged:
         batch = _Batch(suite.id, name, staged)
         slots = plan.open_slots()
-        for recorded in runs:
+        for recorded in _in_stretches(runs):
             recorded.run = cleaner.imported(recorded.run)
             for score in recorded.scores:
                 score.detail = score.detail and cleaner.text(score.detail)
@@ -66,6 +69,13 @@ def store_recorded(
                 staged.add(row)
             staged.publish(store.files, store.scores.path(suite.id, name, judge.digest, "part-import.parquet"))
     return evaluation
+
+
+def _in_stretches(runs: Iterable[Recorded]) -> Iterator[Recorded]:
+    """Reading some and then storing them is far kinder to the processor's caches than taking turns for each."""
+    remaining = iter(runs)
+    while stretch := list(islice(remaining, _STRETCH)):
+        yield from stretch
 
 
 class _Batch:

@@ -53,8 +53,7 @@ class Judging:
 
     async def _shown(self, run: Run) -> Any:
         try:
-            with patterns.glance():
-                return shown_to(self.judge, run)
+            return patterns.at_a_glance(shown_to, self.judge, run)
         except patterns.TakesLongerError:
             return await asyncio.to_thread(shown_to, self.judge, run)
 

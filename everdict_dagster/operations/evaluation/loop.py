@@ -41,10 +41,19 @@ class Stage(Generic[T]):
 
 
 async def read_ahead(items: Iterator[T]) -> AsyncIterator[T]:
-    """Reading the store blocks, so it is done in a thread, a few items at a time."""
-    while batch := await asyncio.to_thread(list, islice(items, _QUEUED)):
-        for item in batch:
-            yield item
+    """Reading the store blocks, so a thread reads the next few items while these are worked on."""
+
+    def read() -> asyncio.Future[list[T]]:
+        return asyncio.get_running_loop().run_in_executor(None, list, islice(items, _QUEUED))
+
+    coming = read()
+    try:
+        while batch := await coming:
+            coming = read()
+            for item in batch:
+                yield item
+    finally:
+        coming.cancel()
 
 
 @cache

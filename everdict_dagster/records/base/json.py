@@ -23,6 +23,14 @@ def load(text: str | bytes) -> Json:
     return pydantic_core.from_json(text)
 
 
+def load_stored(text: str) -> Json:
+    """What we stored may nest a few levels deeper than `load` lets in, since we wrap users' values."""
+    try:
+        return pydantic_core.from_json(text, cache_strings="keys")
+    except ValueError:
+        return json.loads(text)
+
+
 def as_text(value: Json) -> str:
     """Text as it is, and any other value as JSON."""
     return value if isinstance(value, str) else dump(value)

@@ -27,6 +27,8 @@ class Decimal(float):
 
 def scalar_text(value: object) -> object:
     """A number or a boolean as the text that it was typed as; anything else unchanged."""
+    if type(value) is str:  # the usual case
+        return value
     if isinstance(value, Decimal):
         return value.typed
     return dump(value) if isinstance(value, int | float) else value
@@ -62,7 +64,7 @@ class Spec(Record):
     @validator(mode="before")
     @classmethod
     def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
-        if not isinstance(data, Mapping):
+        if not isinstance(data, (dict, Mapping)):  # a dict is told at once
             return data
         known = _keys_of(cls)
         for key in data:

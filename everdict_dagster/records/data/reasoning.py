@@ -17,7 +17,8 @@ _AMID_WORDS = re.compile(r"[a-z] \0 [a-z]")
 
 def without_reasoning(text: str) -> str:
     """A block that is never closed runs to the end, and one that was opened in the prompt runs from the start."""
-    if not ("<" in text or "THINK]" in text or "◁" in text) or not _TAG.search(text) or _is_json(text):
+    may_have_tag = "<" in text or ("]" in text and "THINK]" in text) or "◁" in text  # one character is found soonest
+    if not may_have_tag or not _TAG.search(text) or _is_json(text):
         return text
     kept: list[str] = []
     position, inside, has_closed = 0, False, False

@@ -23,6 +23,8 @@ Role: TypeAlias = Literal["gated", "coverage", "retention"]
 """`gated`: a significant drop blocks, unasked. `retention`: the share of what people judged that is still there, whose
 fall by more than `maxDrop` blocks. `coverage`: both; every case has it, so a case without it is missing."""
 
+_VOTES: dict[bool | None, Vote] = {True: "pass", False: "fail", None: "abstain"}
+
 RECORDED, GRADERS = "recorded", "graders"
 REPLY_KEY = "reply-"
 """Starts the key of an exchange that any version of the judge can use: it names the question and who was asked."""
@@ -227,6 +229,8 @@ class Execution:
         if judge.gives_verdict is False:
             return "abstain"
         overall = [score for score in self.scores if score.metric == judge.metric]
+        if len(overall) == 1 and overall[0].status == "measured":  # the usual case
+            return _VOTES[overall[0].passed]
         if any(score.passed is False for score in overall):
             return "fail"
         if any(score.status != "measured" for score in overall or self.scores):

@@ -7,11 +7,11 @@ import pytest
 
 from tests.support.samples import MATCH, numbered_cases
 
+pytestmark = pytest.mark.slow
+
 TRACED = """
 import asyncio, json, time
 from contextlib import contextmanager
-
-pytestmark = pytest.mark.slow
 
 @contextmanager
 def traced(case):

@@ -18,8 +18,22 @@ class EverdictComponent(dg.Component, dg.Model, dg.Resolvable):
     alert_webhook_env: str | None = Field(
         default=None, description="The name of the environment variable with the URL that alerts are posted to."
     )
+    key_prefix: str | None = Field(default=None, description="Put before every asset's key, such as ml/evals.")
+    group_name: str | None = Field(default=None, description="For every asset, in place of its suite's id.")
+    owners: list[str] | None = Field(default=None, description="Of every asset: email addresses, or team:NAME.")
+    tags: dict[str, str] | None = Field(default=None, description="Added to every asset.")
+
+    def get_asset_spec(self, spec: dg.AssetSpec) -> dg.AssetSpec:
+        """Override this to change each asset in a way of your own."""
+        spec = spec.merge_attributes(owners=self.owners or [], tags=self.tags or {})
+        return spec.replace_attributes(group_name=self.group_name) if self.group_name else spec
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         alert = None if self.alert_webhook_env is None else webhook_alert(self.alert_webhook_env)
-        project = load_project(context.path / self.project)
-        return build_definitions(project, dataset_deps=self.dataset_deps, on_regression=alert)
+        return build_definitions(
+            load_project(context.path / self.project),
+            dataset_deps=self.dataset_deps,
+            on_regression=alert,
+            key_prefix=self.key_prefix or (),
+            translate=self.get_asset_spec,
+        )

@@ -110,11 +110,13 @@ def test_the_component_loads_from_defs_yaml(folder):
     )
     for package in ("their_project", "their_project/defs"):
         folder.write(f"{package}/__init__.py", "")
-    attributes = "attributes: {project: ../../.., dataset_deps: {d: [raw/tickets]}}"
+    ours = "key_prefix: ml/evals, group_name: ml, owners: [team:ml], tags: {tier: gold}"
+    attributes = f"attributes: {{project: ../../.., dataset_deps: {{d: [raw/tickets]}}, {ours}}}"
     folder.write("their_project/defs/evals/defs.yaml", f"type: everdict_dagster.EverdictComponent\n{attributes}")
     sys.path.insert(0, str(folder.path))
     specs = dg.load_from_defs_folder(path_within_project=folder.path / "their_project").resolve_all_asset_specs()
-    [dataset] = [spec for spec in specs if spec.key.path == ["s", "dataset"]]
+    [dataset] = [spec for spec in specs if spec.key.path == ["ml", "evals", "s", "dataset"]]
+    assert (dataset.group_name, list(dataset.owners), dataset.tags["tier"]) == ("ml", ["team:ml"], "gold")
     assert [dep.asset_key.path for dep in dataset.deps] == [["raw", "tickets"]]
 
 

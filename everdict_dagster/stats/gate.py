@@ -25,19 +25,45 @@ def compare(baseline: Outcomes, candidate: Outcomes, gate: GateSpec) -> Comparis
 
 def without_baseline(candidate: Outcomes, gate: GateSpec, *, is_baseline: bool) -> Comparison:
     """Nothing can be said to have got worse, so only the floors can block."""
-    decision: Decision = "no_baseline"
-    reasons = ["This is now the baseline." if is_baseline else "There is no baseline yet."]
+    reasons = ["This is the baseline." if is_baseline else "There is no baseline yet."]
     reasons.append("It was compared with nothing, so only the floors apply.")
+    ruling = _by_the_floors(candidate, gate) or ("no_baseline", reasons)
+    return _bare(candidate, candidate.evaluation.name if is_baseline else None, gate, ruling)
+
+
+def of_traffic(baseline: Outcomes, candidate: Outcomes, gate: GateSpec) -> Comparison:
+    """Production traffic brings new cases, and repeats a few by chance. Only a replay of the baseline is paired."""
+    shared, before = _same_cases(baseline, candidate), len(baseline.case_ids)
+    is_mostly_the_same = 2 * shared > max(before, len(candidate.case_ids))
+    if shared and (is_mostly_the_same or before - shared <= gate.max_missing_fraction * before + SLACK):
+        return compare(baseline, candidate, gate)
+    overlap = f"only {shared:,} of its {len(candidate.case_ids):,} cases" if shared else "no case"
+    why = f"This is new traffic, which shares {overlap} with the baseline, so only the floors apply."
+    met: _Ruling = ("pass", ["The floors are met."]) if gate.floors else ("no_baseline", ["The gate has no floors."])
+    decision, reasons = _by_the_floors(candidate, gate) or met
+    return _bare(candidate, None, gate, (decision, [*reasons, why]))
+
+
+def _same_cases(baseline: Outcomes, candidate: Outcomes) -> int:
+    """An id that only counts a file's rows or conversations proves nothing without a task."""
+    before, after = (set(zip(side.case_ids, side.case_digests, strict=True)) for side in (baseline, candidate))
+    digests = [digest for case_id, digest in before & after if digest or not case_id.startswith("conversation-")]
+    are_rows_without_tasks = len(digests) > 1 and len(set(digests)) == 1 and digests[0]
+    return 0 if are_rows_without_tasks else len(digests)
+
+
+def _by_the_floors(candidate: Outcomes, gate: GateSpec) -> _Ruling | None:
+    """None if nothing stands against it."""
     undecided = int(np.isnan(candidate.verdict.values).sum()) if candidate.voters else 0
     if ruling := _of_the_unfit(candidate):
-        decision, reasons = ruling
-    elif unmet := list(floors.unmet(candidate, gate)):
-        decision, reasons = "block", unmet
-    elif undecided > gate.max_missing_fraction * len(candidate.runs) + SLACK:
-        decision, reasons = "blocked_missing", [f"{undecided:,} of {len(candidate.runs):,} cases are undecided."]
-    elif unmet := list(floors.unmet(candidate, gate, worst=True)):
-        decision, reasons = "blocked_missing", [f"{_IF_FAILURES} {unmet[0]}"]
-    return _bare(candidate, candidate.evaluation.name if is_baseline else None, gate, (decision, reasons))
+        return ruling
+    if unmet := list(floors.unmet(candidate, gate)):
+        return "block", unmet
+    if undecided > gate.max_missing_fraction * len(candidate.runs) + SLACK:
+        return "blocked_missing", [f"{undecided:,} of {len(candidate.runs):,} cases are undecided."]
+    if unmet := list(floors.unmet(candidate, gate, worst=True)):
+        return "blocked_missing", [f"{_IF_FAILURES} {unmet[0]}"]
+    return None
 
 
 _IF_FAILURES = "Results are missing, and if they are failures this is no pass."
@@ -131,7 +157,7 @@ class Gate:
         if unfit and early and self.candidate.passed.any():  # its first cases may just have been unlucky
             return "inconclusive", unfit[1]
         if self._obstacle:
-            return unfit or ("not_comparable", [self._obstacle])
+            return unfit or ("not_comparable", [self._obstacle, *floors.unmet(self.candidate, self.policy)])
         if blocks := [*self._blocks(self.gated), *self._lost_coverage(), *floors.unmet(self.candidate, self.policy)]:
             return "block", [*(unfit[1] if unfit else ()), *blocks]
         return unfit or (self._ruling_on_a_prefix() if early else self._ruling_on_the_whole())

@@ -20,7 +20,9 @@ def against_baseline(context: Context, suite: SuiteSpec, candidate: Outcomes, ch
         return gate.without_baseline(candidate, suite.policy, is_baseline=found is not None)
     if isinstance(found, Evaluation):
         found = baselines.outcomes_of(context, suite, found, like=candidate.judges)
-    return gate.compare(found, candidate, suite.policy)
+    # Whoever names a baseline wants a comparison, and is told if there can be none.
+    is_traffic = suite.watch and not suite.dataset and candidate.evaluation.import_digest and not chosen
+    return (gate.of_traffic if is_traffic else gate.compare)(found, candidate, suite.policy)
 
 
 def compare(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:

@@ -1,4 +1,4 @@
-"""Telling people of a red gate, and of a scheduled evaluation that could not run."""
+"""Telling people of a red gate, and of a night or a watched file that could not be evaluated."""
 
 import re
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs.failures import scheduled_failures
+from everdict_dagster.dagster_defs.failures import unattended_failures
 from everdict_dagster.dagster_defs.layout import Layout
 from everdict_dagster.project import Due, post_to_webhook
 from everdict_dagster.records.base.errors import InputError
@@ -53,13 +53,13 @@ def alert_sensor(layout: Layout, alert: Alert) -> dg.SensorDefinition:
         minimum_interval_seconds=10,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Calls the project's hook once for each new red decision, and each scheduled evaluation that failed."""
+        """Calls the project's hook once for each new red decision, and each night or watched file that failed."""
         since = alerts.begin(int(context.cursor) if context.cursor else None)  # the first release kept a cursor
         gates, count = alerts.of_gates()
         errors = send(context, gates)
         if not errors:
             alerts.mark_seen(count)
-        failures = scheduled_failures(context, layout, since) if layout.suite.schedule else []
+        failures = unattended_failures(context, layout, since)
         errors += send(context, failures)
         if errors:
             raise errors[0]

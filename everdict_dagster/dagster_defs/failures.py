@@ -1,4 +1,4 @@
-"""The scheduled evaluations that came to no result: the tick failed, or its Dagster run did."""
+"""The unattended evaluations that came to no result: a night's tick or Dagster run failed, or a watched file's run."""
 
 import re
 from collections.abc import Iterator
@@ -8,39 +8,50 @@ import dagster as dg
 from dagster._core.scheduler.instigation import TickStatus
 from dagster_shared.error import SerializableErrorInfo
 
-from everdict_dagster.dagster_defs.layout import Layout
+from everdict_dagster.dagster_defs.layout import PARTITION, Layout
 from everdict_dagster.project import Due
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports.page import brief
 
-_MOST = 25
+_MOST = 100
+"""More than the files that one tick imports."""
 _CAUSE_CHARS = 1000
 
 
-def scheduled_failures(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> list[Due]:
+def unattended_failures(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> list[Due]:
     """Those of which no alert has been sent."""
-    found = list(_failed_runs(context, layout, since))
-    try:
-        found += _failed_ticks(context, layout, since)
-    except NotImplementedError:
-        context.log.warning("This Dagster instance does not show ticks to a sensor, so only failed runs alert.")
+    found = list(_failed_files(context, layout, since)) if layout.suite.watch else []
+    if layout.suite.schedule:
+        found += _failed_nights(context, layout, since)
+        try:
+            found += _failed_ticks(context, layout, since)
+        except NotImplementedError:
+            context.log.warning("This Dagster instance does not show ticks to a sensor, so only failed runs alert.")
     return list({due.key: due for due in found}.values())
 
 
-def _failed_runs(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> Iterator[Due]:
-    alerts = layout.steps.alerts
-    failed = dg.RunsFilter(
-        statuses=[dg.DagsterRunStatus.FAILURE],
-        tags={"dagster/schedule_name": layout.name("schedule")},
-        updated_after=since,
-    )
+def _failed_runs(context: dg.SensorEvaluationContext, tags: dict[str, str], since: datetime) -> Iterator[dg.DagsterRun]:
+    failed = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE], tags=tags, updated_after=since)
     for run in reversed(context.instance.get_runs(failed, limit=_MOST)):
-        name = run.tags.get("dagster/partition", run.run_id)
         origin = run.remote_job_origin
-        if origin and not _is_here(context, origin.location_name):
-            continue
-        if run.tags.get("dagster/will_retry") != "true" and not alerts.was_sent(key := f"run/{name}"):
+        if run.tags.get("dagster/will_retry") != "true" and (not origin or _is_here(context, origin.location_name)):
+            yield run
+
+
+def _failed_nights(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> Iterator[Due]:
+    for run in _failed_runs(context, {"dagster/schedule_name": layout.name("schedule")}, since):
+        name = run.tags.get(PARTITION, run.run_id)
+        if not layout.steps.alerts.was_sent(key := f"run/{name}"):
             reason = f"The scheduled evaluation failed, in the Dagster run {run.run_id}."
+            yield _due(layout, key, name, reason, _why_it_failed(context.instance, run))
+
+
+def _failed_files(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> Iterator[Due]:
+    for run in _failed_runs(context, {"dagster/sensor_name": layout.name("import_sensor")}, since):
+        name = run.tags.get(PARTITION, run.run_id)
+        key = f"file/{run.tags.get('dagster/run_key', name)}"  # which stands for one state of the file
+        if not (layout.steps.alerts.was_sent(key) or layout.steps.own_scorecard(name)):  # or it was mended since
+            reason = f"The watched file could not be evaluated, in the Dagster run {run.run_id}."
             yield _due(layout, key, name, reason, _why_it_failed(context.instance, run))
 
 

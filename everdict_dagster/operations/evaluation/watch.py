@@ -25,6 +25,7 @@ from everdict_dagster.operations.evaluation.watched_files import (
     list_files,
 )
 from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import fingerprint
 from everdict_dagster.records.data.arrivals import Arrival
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.specs.project import SuiteSpec
@@ -51,8 +52,11 @@ class Watch:
         files, began = self._files(), time.monotonic()
         marks = seen & {file.mark for file in files}
         for file in [file for file in files if file.mark not in seen and file.age >= SETTLED_SECONDS]:
-            if time.monotonic() - began < READING_SECONDS and self._look_at(file):
-                marks.add(file.mark)
+            try:
+                if time.monotonic() - began < READING_SECONDS and self._look_at(file):
+                    marks.add(file.mark)
+            except PermissionError:  # it must hold up no other file, and may be mended with no change to its mark
+                self._note_refusal(file)
         done = self._store.pruned(self._suite.id) | set(self._store.scorecards(self._suite.id))
         found: dict[str, Arrival] = {}
         for name, arrival in self._by_evaluation().items():
@@ -69,6 +73,13 @@ class Watch:
         if stored:
             return name in self._by_evaluation()
         return _NAMED_AFTER_A_FILE.fullmatch(name) is not None
+
+    def sampled(self, name: str) -> tuple[int, int] | None:
+        """How many runs the evaluation took, and of how many. None unless it left some out."""
+        table = self._log.table()
+        rows = [row for row, evaluation in enumerate(table["evaluation"].to_pylist()) if evaluation == name]
+        arrival = Arrival.model_validate_json(table["arrival"][rows[-1]].as_py()) if rows else None
+        return (len(arrival.taken), len(arrival.new)) if arrival and len(arrival.taken) < len(arrival.new) else None
 
     def bring_in(self, plan: Plan, name: str) -> Evaluation:
         """Once its runs are stored, the file is no longer needed."""
@@ -154,6 +165,21 @@ class Watch:
             self._note(copy, marks, name)
         return True
 
+    def _note_refusal(self, file: File) -> None:
+        """Its content is unknown, so its mark stands for its state."""
+        newest, digest = self._newest(file.location), fingerprint(file.mark.encode())
+        if newest and newest.digest == digest:
+            return
+        name = (
+            newest.evaluation if newest and newest.unreadable else f"{_stem(file.location)}-{digest[:DIGEST_IN_NAME]}"
+        )
+        state = Arrival(location=file.location, size=0, digest=digest, evaluation=name, unreadable=True)
+        self._store.prepare()
+        self._log.commit(lambda _: ([self._row(state)], None))
+
+    def _row(self, arrival: Arrival) -> Row:
+        return {"suite": self._suite.id, "evaluation": arrival.evaluation, "arrival": arrival.model_dump_json()}
+
     def _whole_runs(self, copy: Copy) -> list[RunMark]:
         """Takes a half-written line off the copy."""
         newest = self._newest(copy.location)
@@ -181,8 +207,7 @@ class Watch:
                 added = [state.replace(evaluation=name, unreadable=True)]
             else:
                 added = self._states(copy, state, marks, name, log)
-            rows = [{"evaluation": one.evaluation, "arrival": one.model_dump_json()} for one in added]
-            return [row | {"suite": self._suite.id} for row in rows], None
+            return list(map(self._row, added)), None
 
         self._store.prepare()
         self._log.commit(decide)

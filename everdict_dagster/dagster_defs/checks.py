@@ -41,9 +41,8 @@ def evaluations_now(layout: Layout) -> list[dg.AssetCheckEvaluation]:
 def _current(layout: Layout) -> dg.AssetCheckEvaluation:
     """Dagster itself shows nothing on the graph when a judge's version is raised."""
     stale = layout.steps.stale_evaluations(layout.judges)
-    advice = (
-        f"{len(stale):,} evaluations lack scores of the current judges. Backfill the job `{layout.name('rejudge')}`."
-    )
+    lacking = "1 evaluation lacks" if len(stale) == 1 else f"{len(stale):,} evaluations lack"
+    advice = f"{lacking} scores of the current judges. Backfill the job `{layout.name('rejudge')}`."
     return dg.AssetCheckEvaluation(
         layout.scorecard,
         CURRENT_CHECK,

@@ -90,8 +90,12 @@ class Layout:
         keys = list(context.partition_keys)
         ready = self.steps.with_all_runs(keys)
         if left := [key for key in keys if key not in ready]:
-            advice = f"Materialize {self.runs.to_user_string()} first"
-            context.log.warning(f"Left as they were, since they lack runs: {', '.join(left)}. {advice}.")
+            advice = f"Materialize {self.runs.to_user_string()} first."
+            if not ready:  # a green run would say that something was made
+                raise dg.Failure(
+                    f"Nothing can be judged, for lack of runs: {', '.join(left)}. {advice}", allow_retries=False
+                )
+            context.log.warning(f"Left as they were, since they lack runs: {', '.join(left)}. {advice}")
         return ready
 
 

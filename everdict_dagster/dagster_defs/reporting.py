@@ -1,6 +1,6 @@
 """Telling Dagster what the store holds, partition by partition."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
@@ -83,8 +83,31 @@ def severity_of(comparison: Comparison) -> dg.AssetCheckSeverity:
 
 
 def newest_materialization(instance: dg.DagsterInstance, layout: Layout, name: str) -> dg.EventLogRecord | None:
-    wanted = dg.AssetRecordsFilter(layout.scorecard, asset_partitions=[name])
+    return _last_record(instance, layout.scorecard, name)
+
+
+def _last_record(instance: dg.DagsterInstance, key: dg.AssetKey, name: str | None = None) -> dg.EventLogRecord | None:
+    wanted = dg.AssetRecordsFilter(key, asset_partitions=[name] if name else None)
     return next(iter(instance.fetch_materializations(wanted, limit=1).records), None)
+
+
+def repeated(
+    instance: dg.DagsterInstance, layout: Layout, newest: Sequence[str], coming: Sequence[dg.AssetMaterialization]
+) -> Iterator[dg.AssetMaterialization]:
+    """The materializations of `newest[0]` once more, for each asset whose latest would be none of `newest`."""
+    scores = [layout.key("scores", judge.id) for judge in layout.judges]
+    for key in (layout.runs, layout.traces, *scores, layout.scorecard):
+        latest = next((one.partition for one in reversed(coming) if one.asset_key == key), None)
+        if latest is None and (record := _last_record(instance, key)):
+            latest = record.partition_key
+        if latest not in newest and (own := _last_record(instance, key, newest[0])) and own.asset_materialization:
+            yield own.asset_materialization
+
+
+def latest_gated(instance: dg.DagsterInstance, layout: Layout) -> str | None:
+    """The evaluation that the gate's latest execution is of. None if that was skipped."""
+    record = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(layout.scorecard, GATE_CHECK))
+    return record.partition if record and record.status.value != "PLANNED" else None
 
 
 def from_the_store(layout: Layout, card: Scorecard) -> Iterator[dg.AssetMaterialization]:
@@ -101,6 +124,9 @@ def from_the_store(layout: Layout, card: Scorecard) -> Iterator[dg.AssetMaterial
 
 def of_scorecard(layout: Layout, card: Scorecard, explanation: Explanation) -> metadata.Metadata:
     shown = metadata.of_scorecard(card, layout.steps.trend(card), explanation)
+    if sampled := layout.steps.sampled(card.evaluation):
+        taken, arrived = sampled
+        shown["sample"] = f"{taken:,} of the {arrived:,} runs that arrived ({100 * taken / arrived:.3g}%)"
     return shown | metadata.of_variants(layout.steps.variants_beside(card))
 
 

@@ -32,8 +32,14 @@ class _Cursor(BaseModel):
     """Evaluations with a new scorecard, which a Dagster run may be about to report."""
     spoiled: list[str] = []
     """Those in a Dagster run that failed or was cancelled, which Dagster shows whatever the store holds."""
+    reported: list[str] = []
+    """By the last tick. A scorecard that was stored during it is older than that report, and yet not in it."""
     offered: list[str] = []
+    dead: list[str] = []
+    """The keys that could not be run, when that could last be told."""
     suite_checks: str = ""
+    may_be_out_of_order: bool = True
+    """Since Dagster was last seen to show the newest evaluation as its latest, something else has been reported."""
 
 
 def evaluations_sensor(layout: Layout, gates: dg.JobDefinition | None) -> dg.SensorDefinition:
@@ -62,12 +68,17 @@ class _Tick:
         cursor = self._cursor
         cards, cursor.scorecards = self._steps.scorecards_after(cursor.scorecards)
         cursor.unreported += [card.evaluation for card in cards]
+        cursor.spoiled += [card.evaluation for card in cards if card.evaluation in cursor.reported]
         # In this order, a run that ends meanwhile is seen as busy, or as ended, or has already reported its work.
         busy = self._keys_of(self._instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)))
         self._note_ended_runs()
         due, unchecked = self._to_report(busy)
-        events: list[_Event] = [event for card in due for event in reporting.from_the_store(self._layout, card)]
-        events += self._suite_checks()
+        made = [event for card in due for event in reporting.from_the_store(self._layout, card)]
+        made, unchecked = self._with_the_newest_last(made, unchecked, busy)
+        cursor.reported = sorted({one.partition for one in made if one.partition})
+        if made:
+            cursor.suite_checks = ""  # Dagster shows a check only if it follows the latest materialization
+        events: list[_Event] = [*made, *self._suite_checks()]
         requests = self._partition_requests(busy)
         return dg.SensorResult(
             [reporting.gates_request(self._layout, unchecked)] if unchecked and self._layout.is_gated else [],
@@ -98,6 +109,7 @@ class _Tick:
             runs = self._instance.get_runs(dg.RunsFilter(run_ids=[record.run_id for record in found.records]))
             if keys := self._keys_of(runs):
                 cursor.suite_checks = ""  # the run may have skipped them
+                cursor.may_be_out_of_order = True
             if ending is not dg.DagsterEventType.RUN_SUCCESS:
                 cursor.spoiled += keys
 
@@ -109,6 +121,24 @@ class _Tick:
         cursor.unreported = sorted(set(cursor.unreported).intersection(busy))
         cursor.spoiled = sorted(spoiled.intersection(busy))
         return due, [card.evaluation for card in (cards if self._is_first else due) if card.gate]
+
+    def _with_the_newest_last(
+        self, made: list[dg.AssetMaterialization], unchecked: list[str], busy: Collection[str]
+    ) -> tuple[list[dg.AssetMaterialization], list[str]]:
+        """Dagster's "latest" is whatever it was told last, be that a rejudged baseline or a skipped key."""
+        cursor = self._cursor
+        if not (made or unchecked or (cursor.may_be_out_of_order and not busy)):
+            return made, unchecked
+        cursor.may_be_out_of_order = bool(busy)
+        names = self._steps.evaluation_names()
+        cards = self._steps.own_scorecards(names)
+        if not cards or (newest := cards[-1].evaluation) in busy:
+            return made, unchecked
+        again = list(reporting.repeated(self._instance, self._layout, names[names.index(newest) :], made))
+        is_displaced = unchecked or any(one.asset_key == self._layout.scorecard for one in again)
+        if cards[-1].gate and (is_displaced or reporting.latest_gated(self._instance, self._layout) != newest):
+            unchecked = list(dict.fromkeys([*unchecked, newest]))
+        return [*made, *again], unchecked
 
     def _is_known(self, card: Scorecard) -> bool:
         newest = reporting.newest_materialization(self._instance, self._layout, card.evaluation)
@@ -124,16 +154,16 @@ class _Tick:
     def _partition_requests(
         self, busy: Collection[str]
     ) -> list[dg.AddDynamicPartitionsRequest | dg.DeleteDynamicPartitionsRequest]:
-        """A key that someone made stays until it cannot be run."""
+        """A key stays until it cannot be run. A stored one comes back once it can, or is finished."""
         stored, pruned, known = self._steps.evaluation_names(), self._steps.pruned_names(), set(self._keys)
-        idle = known.difference(stored, busy)
-        earlier = current = self._cursor.offered
-        dead: list[str] = []
+        cursor = self._cursor
+        earlier = current = cursor.offered
         with suppress(EverdictError):  # in the middle of an edit, which a run will name
-            current, dead = self._steps.current_keys(), self._steps.cannot_run(idle)
-        self._cursor.offered = [*current, *(key for key in earlier if key in busy and key not in current)]
-        new = [key for key in dict.fromkeys([*stored, *current]) if key not in known and key not in pruned]
-        gone = sorted(idle.intersection([*pruned, *dead, *set(earlier).difference(current)]))
+            current, cursor.dead = self._steps.current_keys(), list(self._steps.cannot_run({*known, *stored} - pruned))
+        cursor.offered = [*current, *(key for key in earlier if key in busy and key not in current)]
+        unwanted = {*pruned, *cursor.dead, *set(earlier).difference(current, stored)}
+        new = [key for key in dict.fromkeys([*stored, *current]) if key not in known and key not in unwanted]
+        gone = sorted(unwanted.intersection(known).difference(busy))
         partitions = self._layout.partitions
         return [
             *([partitions.build_add_request(new)] if new else []),

@@ -138,3 +138,85 @@ def test_previewing_a_tick_adds_no_partition_and_can_be_launched(folder, instanc
     assert instance.get_dynamic_partitions("s_evaluations") == []
     definitions.resolve_job_def("s_evaluate").execute_in_process(instance=instance, tags=request.tags)
     assert list(Daemon(instance).statuses().values()) == [GREEN]
+
+
+def latest(daemon):
+    """The evaluations that the assets' latest materializations and the gate's latest execution are of."""
+    keys = (dg.AssetKey.from_user_string(f"s/{name}") for name in ("runs", "traces", "scores/match", "scorecard"))
+    made = {daemon.instance.get_latest_materialization_event(key).asset_materialization.partition for key in keys}
+    return made | {daemon.check("gate").partition}
+
+
+def test_a_rejudged_baseline_does_not_become_the_latest(folder, instance, daemon):
+    materialize(definitions := defined(folder, MATCH | {"version": "2.0.0"}), instance, "agent@1.0.0")
+    assert daemon.settle(definitions) == AS_STORED | {"agent@1.0.0": RED}
+    assert latest(daemon) == {"agent@1.0.0"}
+    assert folder.open().steps("s").own_scorecard("good").gate.reasons[0] == "This is the baseline."
+    daemon.settle(definitions)
+    quiet = tick(definitions, instance, "s_evaluations_sensor", daemon.cursor)
+    assert (quiet.asset_events, quiet.run_requests) == ([], [])
+
+
+def test_the_newest_is_the_latest_again_after_a_backfill_or_an_old_key(folder, instance, daemon):
+    definitions = defined(folder)
+    for press in (lambda: backfill(definitions, instance), lambda: materialize(definitions, instance, "good")):
+        press()
+        assert (daemon.settle(definitions), latest(daemon)) == (AS_STORED, {"bad"})
+
+
+def test_a_key_that_cannot_be_run_goes_and_comes_back_when_it_can(folder, instance, daemon):
+    dear = "from everdict_dagster import record_usage\ndef answer(case): record_usage('m', 1, 1, usd=1); return '0'"
+    folder.write("agent.py", dear)
+    for name in ("agent@1.0.0", "cut"):
+        with pytest.raises(EverdictError, match="budget"):
+            folder.suite(MATCH, budget={"usd": 3}, concurrency=1).open().evaluate("s", name=name)
+    definitions = defined(folder)
+    assert set(daemon.settle(definitions)) == {*AS_STORED, "cut"}
+    folder.write("agent.py", ECHO)
+    for key in ("agent@1.0.0", "nosuch@1"):
+        with pytest.raises(dg.Failure, match=r"materialize the key 'agent@1\.0\.0@2'"):
+            materialize(definitions, instance, key)
+    instance.add_dynamic_partitions("s_evaluations", ["nightly@monday"])
+    assert set(daemon.settle(definitions)) == {"good", "bad", "agent@1.0.0@2", "nightly@monday"}
+    (folder.path / "cases.jsonl").rename(folder.path / "away")  # in the middle of an edit, nothing can be told
+    assert "cut" not in daemon.settle(definitions)
+    (folder.path / "away").rename(folder.path / "cases.jsonl")
+    folder.write("agent.py", dear)
+    assert set(daemon.settle(definitions)) == {*AS_STORED, "cut", "nightly@monday"}
+
+
+def test_a_key_with_all_its_runs_is_judged_though_the_agent_has_changed(folder, instance, daemon):
+    running = [dg.AssetKey(["s", name]) for name in ("runs", "traces")]
+    materialize(definitions := defined(folder), instance, "agent@1.0.0", asset_selection=running)
+    folder.write("agent.py", ECHO)
+    assert "agent@1.0.0" in daemon.settle(definitions)
+    materialize(definitions, instance, "agent@1.0.0")
+    assert daemon.settle(definitions)["agent@1.0.0"] == RED
+
+
+def test_judging_only_keys_that_lack_runs_fails_with_the_advice(folder, instance, daemon):
+    scorecard = [dg.AssetKey(["s", "scorecard"])]
+    with pytest.raises(dg.Failure, match="Materialize s/runs first"):
+        materialize(definitions := defined(folder), instance, "agent@1.0.0", "s_rejudge", asset_selection=scorecard)
+    assert daemon.settle(definitions)["agent@1.0.0"] == ("FAILED", None)
+    materialize(definitions, instance, "agent@1.0.0")
+    assert daemon.settle(definitions) == AS_STORED | {"agent@1.0.0": RED}
+
+
+def test_one_stale_evaluation_is_in_the_singular(folder, instance):
+    folder.agent(ECHO, numbered_cases(1)).suite(MATCH).open().evaluate("s")
+    (daemon := Daemon(instance)).settle(defined(folder, MATCH | {"version": "2.0.0"}))
+    assert daemon.check("scored_by_current_judges").description.startswith("1 evaluation lacks scores")
+
+
+def test_repeating_the_newest_hides_no_scorecard_that_is_stored_meanwhile(folder, instance, daemon):
+    materialize(definitions := defined(folder), instance, "good")
+    result = tick(definitions, instance, "s_evaluations_sensor", daemon.cursor)
+    definitions = defined(folder, MATCH | {"version": "2.0.0"})
+    folder.open().rejudge("s")
+    for event in result.asset_events:
+        instance.report_runless_asset_event(event)
+    daemon.cursor = result.cursor
+    daemon.settle(definitions)
+    made = instance.get_latest_materialization_event(dg.AssetKey(["s", "scorecard"])).asset_materialization
+    assert (made.partition, made.metadata["judges"].value) == ("bad", "match@2.0.0")

@@ -6,9 +6,10 @@ import os
 import time
 
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 from everdict_dagster import build_definitions
-from tests.support.dagster_runs import materialize, tick
+from tests.support.dagster_runs import Daemon, materialize, shown, tick
 from tests.support.samples import MATCH, numbered_cases
 
 pytestmark = pytest.mark.slow
@@ -168,3 +169,60 @@ def test_a_sample_takes_the_same_cases_from_any_file_with_all_their_trials(folde
     left_out = next(n for n in range(400) if f"q{n}" not in once)
     inbox.write("b.jsonl", lines(left_out, id=f"c{left_out}"))
     assert inbox.tick() == []
+
+
+def gated(inbox, alerts, **gate):
+    inbox.project = inbox.folder.suite(MATCH, watch={"path": "inbox"}, gate=gate).open()
+    inbox.definitions = build_definitions(inbox.project, on_regression=lambda context, card: alerts.append(card))
+    tick(inbox.definitions, inbox.instance, "s_regression_sensor")
+
+
+def test_of_new_traffic_only_a_file_under_the_floor_alerts(inbox):
+    gated(inbox, alerts := [], floors={"verdict": 0.8})
+    for name, text in (("a", lines(1, 2)), ("b", lines(3, 4)), ("c", lines(5, 6, output="no"))):
+        inbox.write(f"{name}.jsonl", text)
+    inbox.settle()
+    tick(inbox.definitions, inbox.instance, "s_regression_sensor")
+    [card] = alerts
+    assert (card.evaluation[0], card.gate.decision) == ("c", "block")
+    assert card.gate.reasons[0] == "verdict is 0, under its floor of 0.8."
+
+
+def test_a_file_that_cannot_be_read_alerts_once_for_each_state(inbox):
+    gated(inbox, alerts := [])
+    for count, text in enumerate((lines(1) + "oops\n", "again\n"), 1):
+        inbox.write("runs.jsonl", text)
+        [request] = tick(inbox.definitions, inbox.instance, "s_import_sensor").run_requests
+        tags = request.tags | {"dagster/run_key": request.run_key}  # as the daemon does
+        for _ in range(2):
+            materialize(inbox.definitions, inbox.instance, request.partition_key, tags=tags, raise_on_error=False)
+            tick(inbox.definitions, inbox.instance, "s_regression_sensor")
+        assert len(alerts) == count
+    assert "runs.jsonl, line 2" in alerts[0].gate.reasons[0]
+    assert list(Daemon(inbox.instance).settle(inbox.definitions)) == [request.partition_key]
+
+
+def test_a_sampled_scorecard_states_its_share(folder, instance):
+    inbox = Inbox(folder, instance, sample=0.5)
+    inbox.write("a.jsonl", lines(*range(20)))
+    [key] = inbox.tick()
+    inbox.configure()  # the share is that of when the runs arrived
+    card = shown(materialize(inbox.definitions, instance, key))["s/scorecard"]
+    assert card["sample"] == f"{card['passed']} of the 20 runs that arrived ({5 * card['passed']}%)"
+
+
+def test_a_file_that_may_not_be_opened_fails_alone_until_it_may(inbox, monkeypatch):
+    def refusing(self, path, *args, get_file=LocalFileSystem.get_file):
+        if path.endswith("a.jsonl"):  # no mode keeps root out
+            raise PermissionError(13, "Permission denied", path)
+        get_file(self, path, *args)
+
+    inbox.write("a.jsonl", lines(1))
+    inbox.write("b.jsonl", lines(2))
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalFileSystem, "get_file", refusing)
+        locked, other = sorted(inbox.tick())
+        assert (inbox.run(other), inbox.tick()) == ("q2", [])
+        with pytest.raises(Exception, match="Permission denied"):
+            inbox.run(locked)
+    assert (inbox.tick(), inbox.run(locked)) == ([locked], "q1")

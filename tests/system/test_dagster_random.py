@@ -123,7 +123,7 @@ class Walk:
         red = {name for name, decision, *_ in cards if decision not in GREEN}
         versions = {judge.version for card in newest.values() for judge in card.judges if judge.id == "q"}
         return {
-            "keys": {*names, self._current_key()},
+            "keys": {*names, self._current_key()} - project.steps("s").cannot_run(names).keys(),
             "scorecards": finished,
             "finished, yet not green": set(),
             "gate passed": finished - red,

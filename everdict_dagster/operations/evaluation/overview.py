@@ -6,6 +6,7 @@ from everdict_dagster.operations.build.judges import judge_refs, kind_of
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation import keys
 from everdict_dagster.operations.evaluation.alerts import Alerts
+from everdict_dagster.operations.evaluation.watch import Watch
 from everdict_dagster.operations.results.explain import explain
 from everdict_dagster.operations.results.report import trend
 from everdict_dagster.records.base.names import latest, split_reference
@@ -29,8 +30,17 @@ class Overview:
     def current_keys(self) -> list[str]:
         return keys.current_keys(self._context, self.suite)
 
-    def cannot_run(self, names: Collection[str]) -> list[str]:
-        return keys.cannot_run(self._context, self.suite, names)
+    def cannot_run(self, names: Collection[str]) -> dict[str, str]:
+        """The keys that lack runs and could not get them as things are now, each with the reason."""
+        lacking = set(names).difference(self.with_all_runs(list(names)))
+        if self.suite.watch:  # a file may be mended or put back at any time
+            watch = Watch(self._context, self.suite)
+            lacking = {name for name in lacking if not watch.owns(name, self._store.find(self.suite.id, name))}
+        present = keys.Present(self._context, self.suite)
+        return {name: why for name in sorted(lacking) if (why := present.why_cannot_run(name))}
+
+    def sampled(self, name: str) -> tuple[int, int] | None:
+        return Watch(self._context, self.suite).sampled(name) if self.suite.watch else None
 
     def with_all_runs(self, names: Sequence[str]) -> list[str]:
         finished = {card.evaluation for card in self.own_scorecards(names)}
@@ -77,10 +87,10 @@ class Overview:
         return list(self._store.scorecards(self.suite.id, after=cursor if cursor <= count else 0).values()), count
 
     def stale_evaluations(self, judges: Sequence[JudgeRef]) -> list[str]:
-        """Those whose newest scorecard lacks one of these judges."""
+        """The finished ones whose newest scorecard lacks one of these judges."""
         wanted = {judge.digest for judge in judges}
-        cards = self._store.scorecards(self.suite.id)
-        return [name for name, card in cards.items() if not wanted <= {judge.digest for judge in card.judges}]
+        cards = self.own_scorecards(self.evaluation_names())
+        return [card.evaluation for card in cards if not wanted <= {judge.digest for judge in card.judges}]
 
     def trend(self, card: Scorecard) -> list[Scorecard]:
         return trend(self._context, card)

@@ -19,7 +19,7 @@ from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_pla
 from everdict_dagster.operations.evaluation.run import begin_evaluation
 from everdict_dagster.operations.evaluation.watch import Watch
 from everdict_dagster.operations.results.scorecard import compute_scorecard
-from everdict_dagster.records.base.errors import EverdictError
+from everdict_dagster.records.base.errors import EverdictError, InputError
 from everdict_dagster.records.data.arrivals import Arrival
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
 from everdict_dagster.records.data.scores import ScoreRecord
@@ -146,13 +146,17 @@ class Steps(Overview):
         return card.unfit and " ".join([f"The scorecard of {name!r} stays as it was.", card.unfit, *causes[:1]])
 
     def _agent_for(self, name: str) -> Agent | None:
-        """None for a finished evaluation that was made of an earlier state of the agent or the dataset."""
+        """None for an evaluation that has all its runs, of an earlier state of the agent or the dataset."""
+        if why := self.cannot_run([name]).get(name):
+            current = " or ".join(map(repr, self.current_keys()))
+            raise InputError(f"{why} For things as they are now, materialize the key {current}." if current else why)
+        has_runs = self.with_all_runs([name])
         try:
             agent = build_agent(self._context, default_harness(self._context, self.suite, name))
-            if finished := self.own_scorecards([name]):
-                begin_evaluation(self._plan([name], (), agent=agent), name=name, subset=finished[0].subset)
+            if has_runs:
+                begin_evaluation(self._plan([name], (), agent=agent), name=name, subset=self._evaluation(name).subset)
         except EverdictError as cause:
-            if not self.own_scorecards([name]):
+            if not has_runs:
                 raise
             _log.warning("%s stays as it is, and no agent runs. For things as they are now, take the newest key.", name)
             _log.info("%s", cause)

@@ -9,7 +9,9 @@ demo: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
 	@$(BIN)/python -m example_agent.demo
 
 ui: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
-	EVERDICT_RUNTIME=$$($(BIN)/python -m example_agent.demo --runtime) $(BIN)/dagster dev $(UI_FLAGS)
+	export EVERDICT_RUNTIME=$$($(BIN)/python -m example_agent.demo --runtime); \
+	$(BIN)/everdict view & site=$$!; trap 'kill $$site 2>/dev/null' EXIT; trap exit INT TERM; \
+	$(BIN)/dagster dev $(UI_FLAGS)
 
 # Without bytecode, each process that a test starts compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE

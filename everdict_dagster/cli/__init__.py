@@ -12,6 +12,7 @@ from typing import NoReturn
 import typer
 
 from everdict_dagster.cli import (
+    browsing,
     comparing,
     evaluating,
     judged_sets,
@@ -38,12 +39,14 @@ for _commands in (
     evaluating.commands,
     comparing.commands,
     reading.commands,
+    browsing.commands,
     pruning.commands,
     judged_sets.calibration,
     serving.commands,
 ):
     app.add_typer(_commands)
 app.add_typer(comparing.baseline, name="baseline")
+app.add_typer(browsing.dataset, name="dataset")
 app.add_typer(judges.commands, name="judge")
 app.add_typer(judgments.commands, name="judgments")
 app.add_typer(judged_sets.commands, name="judged-set")

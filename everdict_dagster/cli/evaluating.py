@@ -22,10 +22,14 @@ from everdict_dagster.cli.shell import (
 if TYPE_CHECKING:
     from everdict_dagster.project import Project
     from everdict_dagster.records.results.scorecards import Scorecard
+    from everdict_dagster.reports.page import Page
 
 commands = typer.Typer()
 
 BaselineOption = Annotated[str | None, typer.Option(metavar="NAME-OR-FILE", help="Gate against this one.")]
+AgainstOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Show what changed from it, such as `previous`. It gates nothing.")
+]
 ReportOption = Annotated[
     list[Path] | None, typer.Option(help="Also write .html, .md, .xml, .csv or .parquet. Repeatable.")
 ]
@@ -34,10 +38,16 @@ FreshOption = Annotated[
 ]
 
 
-def show_scorecard(card: "Scorecard", as_json: bool) -> None:
-    from everdict_dagster.reports.scorecards import scorecard_page
+def show_scorecard(project: "Project", card: "Scorecard", as_json: bool, *, is_new: bool = False) -> None:
+    """A new one that has no gate says what changed since the last."""
 
-    show(as_json, card, lambda: scorecard_page(card))
+    def page() -> "Page":
+        from everdict_dagster.reports.runs import decision_page
+
+        shown = project.held_against(card) if is_new and not (card.gate or card.against) else card
+        return decision_page(shown, project.explain(shown))
+
+    show(as_json, card, page)
 
 
 def finish(
@@ -56,7 +66,7 @@ def finish(
         card = make()
     except RefusedError as refusal:
         if refusal.scorecard and as_json:
-            show_scorecard(refusal.scorecard, as_json)
+            show_scorecard(project, refusal.scorecard, as_json)
         raise
     except UnfinishedError as failure:
         _finish_several(project, failure.scorecards, reports, as_json)
@@ -68,7 +78,7 @@ def finish(
         return
     for path in reports or ():
         project.report(card.suite, card.evaluation, path)
-    show_scorecard(card, as_json)
+    show_scorecard(project, card, as_json, is_new=True)
     _hold_to_gate(card, makes_baseline)
 
 
@@ -104,6 +114,7 @@ def evaluate(
     case: Annotated[list[str] | None, typer.Option(help="Run this case. Repeatable.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="Run the cases with this tag. Repeatable.")] = None,
     baseline: BaselineOption = None,
+    against: AgainstOption = None,
     stop_early: Annotated[
         bool | None, typer.Option(help="Stop once the gate's decision is clear. Default: the gate's `stopEarly`.")
     ] = None,
@@ -127,6 +138,7 @@ def evaluate(
             tags=tag or (),
             fresh=fresh,
             baseline=baseline,
+            against=against,
             stop_early=stop_early,
             promote=promote,
         ),

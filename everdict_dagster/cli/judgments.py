@@ -38,6 +38,7 @@ def record(
     reason: TextOption = None,
     judge_class: Annotated[str | None, typer.Option("--class")] = None,
     participant: Annotated[str | None, typer.Option(help="Whose opinion you are passing on.")] = None,
+    settles: Annotated[bool, typer.Option("--settles", help="It ends a dispute, and alone counts.")] = False,
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -47,7 +48,8 @@ def record(
 
     run = {"suite": suite, "evaluation": evaluation, "case_id": case, "trial": trial, "item": item and {"key": item}}
     said = {"verdict": verdict, "reason": reason, "judge_class_id": judge_class, "participant_id": participant}
-    _show_recording(open_project(project).judgments.record_all([validated(NewJudgment, run | said)]), as_json)
+    new = validated(NewJudgment, run | said | {"settles": settles})
+    _show_recording(open_project(project).judgments.record_all([new]), as_json)
 
 
 @commands.command("list")
@@ -129,7 +131,7 @@ def sample(
 ) -> None:
     """Draw the random runs whose judgments correct an evaluation's pass rate."""
     run_ids = open_project(project).judgments.draw_sample(suite, evaluation, size=size)
-    advice = "Judge them in order, with `everdict serve` or `everdict judgments export --queue sample`."
+    advice = "Judge them in order, with `everdict view` or `everdict judgments export --queue sample`."
     show_lines(as_json, {"runIds": run_ids}, f"The sample has {len(run_ids):,} runs. {advice}")
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from everdict_dagster.cli.evaluating import show_scorecard
+from everdict_dagster.cli.evaluating import AgainstOption, show_scorecard
 from everdict_dagster.cli.shell import JsonOption, ProjectOption, SuiteArgument, open_project, show, show_lines
 
 commands = typer.Typer()
@@ -18,11 +18,14 @@ def scorecard(
     suite: SuiteArgument,
     name: Annotated[str, typer.Argument(metavar="NAME")],
     judge: Annotated[str | None, typer.Option(metavar="ID@VERSION", help="The one that this version scored.")] = None,
+    against: AgainstOption = None,
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show an evaluation's scorecard."""
-    show_scorecard(open_project(project).scorecard(suite, name, judge=judge), as_json)
+    opened = open_project(project)
+    card = opened.scorecard(suite, name, judge=judge)
+    show_scorecard(opened, opened.held_against(card, against) if against else card, as_json)
 
 
 @commands.command()

@@ -1,5 +1,6 @@
-"""`everdict serve`, `everdict mcp` and `everdict token`."""
+"""`everdict view`, `everdict serve`, `everdict mcp` and `everdict token`."""
 
+import threading
 from types import ModuleType
 from typing import Annotated, Literal
 
@@ -28,7 +29,7 @@ def serve(
     runtime: RuntimeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Serve the review page, the HTTP API and MCP. The first start prints a sign-in link."""
+    """Serve the site, the HTTP API and MCP. The first start prints a sign-in link."""
     server, opened = _server(), open_project(project, runtime)
 
     def announce(url: str) -> None:
@@ -38,6 +39,25 @@ def serve(
         show_lines(as_json, {"url": url, "signIn": link}, f"Serving on {url} (API: /openapi.json, MCP: /mcp)", advice)
 
     server.serve(opened, host, port, announce)
+
+
+@commands.command()
+def view(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8750,
+    browser: Annotated[bool, typer.Option(help="Open the browser.")] = True,
+    project: ProjectOption = None,
+    runtime: RuntimeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Open the site on this machine, signed in."""
+    import webbrowser
+
+    def announce(url: str, link: str, for_browser: str) -> None:
+        show_lines(as_json, {"url": url, "signIn": link}, f"Serving on {url}. Ctrl-C ends it.", f"Open: {link}")
+        if browser:  # opening may wait for the browser, which waits for the server
+            threading.Thread(target=webbrowser.open, args=[for_browser], daemon=True).start()
+
+    _server().view(open_project(project, runtime), port, announce)
 
 
 @commands.command()

@@ -26,7 +26,11 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]")] = Path(), a
     from everdict_dagster.project import init_project
 
     written = [str(path) for path in init_project(folder)]
-    lines = [*(f"Wrote {path}" for path in written), "", "Next: `everdict eval sums`, or `dagster dev` for the UI."]
+    lines = [
+        *(f"Wrote {path}" for path in written),
+        "",
+        "Next: `everdict eval sums`, then `everdict view` or `dagster dev`.",
+    ]
     show_lines(as_json, {"files": written}, *lines)
 
 

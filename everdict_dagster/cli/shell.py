@@ -160,10 +160,15 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def wants_json(as_json: bool) -> bool:
+    """The option may also stand before the command's name."""
+    return as_json or _command.as_json
+
+
 def show(as_json: bool, value: object, page: Callable[[], "Page"]) -> None:
     """`value` is a record, a list of records, or JSON."""
     stream = output()
-    if as_json or _command.as_json:
+    if wants_json(as_json):
         from pydantic_core import to_jsonable_python
 
         print(json.dumps(to_jsonable_python(_dumped(value), inf_nan_mode="null"), indent=2), file=stream)

@@ -9,7 +9,7 @@ from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.results.comparisons import Comparison
 from everdict_dagster.records.results.explanations import Explanation
 from everdict_dagster.records.results.scorecards import Scorecard, Spend
-from everdict_dagster.reports.explanations import gate_markdown, scorecard_markdown, what_changed
+from everdict_dagster.reports.explanations import gate_markdown, links_of, scorecard_markdown, what_changed
 from everdict_dagster.reports.markdown import escape, page_markdown
 from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.scorecards import metrics_table, problems_table, scorecard_page
@@ -38,7 +38,7 @@ def _origin(explanation: Explanation | None) -> Metadata:
     if explanation is None:
         return {}
     evaluation = explanation.evaluation
-    return _known(
+    return {"site": dg.MetadataValue.url(links_of(explanation).runs())} | _known(
         began=_began(evaluation),
         commit=evaluation.harness.commit if evaluation.harness else None,
         changed_from_baseline=what_changed(explanation),

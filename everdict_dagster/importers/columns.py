@@ -82,6 +82,10 @@ class Columns:
                 layout[field] = column
         return layout, [name for name in names if name not in layout.values()]
 
+    def layout(self, row: Row) -> dict[str, str]:
+        """The column of each field that has one to itself."""
+        return dict(self._layout(tuple(row.values))[0])
+
     def split(self, row: Row) -> tuple[dict[str, Json], dict[str, Json]]:
         """The row's fields, and its other columns."""
         layout, others = self._layout(tuple(row.values))

@@ -36,9 +36,13 @@ CASE_COLUMNS = {
 _EVERDICT_FIELDS = ("env", "graders", "image", "resources", "network", "fixtures", "placement")
 
 
-def read_cases(spec: DatasetSpec, folder: Path) -> Iterator[Case]:
+def columns_of(spec: DatasetSpec) -> Columns:
     mapped = {("id" if field in ("caseId", "case_id") else field): source for field, source in spec.columns.items()}
-    columns = Columns(CASE_COLUMNS, mapped)
+    return Columns(CASE_COLUMNS, mapped)
+
+
+def read_cases(spec: DatasetSpec, folder: Path) -> Iterator[Case]:
+    columns = columns_of(spec)
     beside = [(folder / spec.path).parent, folder] if spec.path else [folder]
 
     def rows() -> Iterator[tuple[Row, dict[str, Json], dict[str, Json]]]:

@@ -101,11 +101,17 @@ def _without_bytes(place: str, column: str, value: object) -> object:
         raise InputError(f"{place}: {column!r} holds bytes that are no text, PNG, JPEG, GIF or WebP.") from cause
 
 
-def _delimited(path: Path, needed: Collection[str]) -> Iterator[Row]:
-    lines = text.lines(path, newline="")
+def delimited_header(path: Path, lines: Iterator[str], needed: Collection[str]) -> tuple[int, str, str]:
+    """How many lines stand above it, its own line, and its separator."""
     skipped, header = _find_header(path, ((re.split(f"[{_SEPARATORS}]", line), line) for line in lines), needed)
     # Judged on the header alone: in the rows, people's commas and semicolons would mislead.
     separator = csv.Sniffer().sniff(header, _SEPARATORS).delimiter if re.search(f"[{_SEPARATORS}]", header) else ","
+    return skipped, header, separator
+
+
+def _delimited(path: Path, needed: Collection[str]) -> Iterator[Row]:
+    lines = text.lines(path, newline="")
+    skipped, header, separator = delimited_header(path, lines, needed)
     csv.field_size_limit(text.MAX_RECORD_CHARS)
     reader = csv.reader(
         chain([header], lines), delimiter=separator, strict=True, skipinitialspace=f"{separator} " in header

@@ -1,6 +1,7 @@
 """`code` judges: the user's Python or Node script, run in the sandbox once for each run."""
 
 import ast
+import asyncio
 import sys
 import time
 from collections import ChainMap
@@ -57,6 +58,22 @@ class CodeJudge(Judge):
 
     def prepare(self) -> None:
         self._runtime.prepare(self._alone.spec)
+
+    async def problems(self) -> list[str]:
+        """No image is fetched or baked for this, and an engine that cannot be reached tells nothing."""
+        spec, box = self._spec, self._alone.spec
+        is_ready = await asyncio.to_thread(self._runtime.has, box)
+        if is_ready is False and (spec.image or "").startswith("everdict-"):
+            return [f"There is no image {spec.image}. Make it with `everdict image bake --tag {spec.image}`."]
+        if not (is_ready and spec.code and spec.language == "node"):
+            return []
+        program, script = _PROGRAMS[spec.language]
+        try:
+            outcome = await self._alone.run(Command([program, "--check", script], 60, {script: spec.code.encode()}))
+        finally:
+            await self._alone.close()
+        said = next((line for line in outcome.stderr.splitlines() if line.startswith("SyntaxError")), None)
+        return [f"Its code does not parse as JavaScript: {said}."] if said else []
 
     def concurrency(self, asked: int) -> int:
         return min(asked, self._usual.capacity)

@@ -42,6 +42,10 @@ class Judge(Protocol):
         """Raise SetupError if it cannot run at all, before any agent does."""
         return
 
+    async def problems(self) -> list[str]:
+        """What is sure to be wrong with it, as far as can be told with no run and at no cost."""
+        return []
+
     def concurrency(self, asked: int) -> int:
         """How many runs it is worth giving it at once."""
         return asked

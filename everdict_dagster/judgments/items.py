@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from jsonpointer import escape
 
 from everdict_dagster.records.base.json import Json, canonical
-from everdict_dagster.records.data.judgments import WHOLE_KEYS, Subject
+from everdict_dagster.records.data.judgments import LONGEST_NAME, WHOLE_KEYS, Subject
 from everdict_dagster.records.data.labels import ItemLimits
 
 _DEFAULT_LIMITS = ItemLimits()
@@ -49,10 +49,21 @@ def run_items(output: Json, subject: Subject, limits: ItemLimits) -> Items:
     for position, item in enumerate(found.items):
         if item.rank is None:
             found.items[position] = replace(item, key=WHOLE_KEYS[subject])
-        elif item.key in taken:
-            found.items[position] = replace(item, key=f"{item.pointer.rpartition('/')[0]}#{item.key}")
-        taken.add(item.key)
+            continue
+        item = found.items[position] = _nameable(item)
+        if item.key in taken:
+            in_list = f"{item.pointer.rpartition('/')[0]}#{item.key}"
+            found.items[position] = replace(item, key=item.pointer if in_list in taken else in_list)
+        taken.update((item.key, found.items[position].key))
     return found
+
+
+def _nameable(item: OutputItem) -> OutputItem:
+    """A judgment names its item by a key that is trimmed, not blank and not too long."""
+    key = item.key.strip()
+    if key == item.key and 0 < len(key) <= LONGEST_NAME:
+        return item
+    return replace(item, key=key) if 0 < len(key) <= LONGEST_NAME else replace(item, key=item.pointer, own_key=False)
 
 
 def _turn_answer(appended: Json) -> list[OutputItem]:

@@ -18,11 +18,17 @@ def weight_of(judgment: Judgment, class_weights: Mapping[str, float]) -> float:
     return class_weights.get(judgment.judge_class_id or "", 1.0)
 
 
+def deciding(judgments: list[Judgment]) -> list[Judgment]:
+    """Of one item's judgments, newest first, those that count: all, unless one has settled a dispute."""
+    return next(([one] for one in judgments if one.settles), judgments)
+
+
 def labels_of(judgments: Iterable[Judgment], class_weights: Mapping[str, float]) -> list[Label]:
     """One run's judgments, newest first, by item: ranked items in order, then the others."""
     groups: dict[str, list[Judgment]] = defaultdict(list)
     for judgment in judgments:
         groups[judgment.item.key].append(judgment)
+    groups = {key: deciding(group) for key, group in groups.items()}
     labels = [
         Label(
             key=key,

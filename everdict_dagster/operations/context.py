@@ -70,6 +70,15 @@ class Context:
             return SuiteSpec(id=name)
         raise NotFoundError("suite", name, (suite.id for suite in self.config.suites))
 
+    def stored_suite(self, name: str) -> SuiteSpec:
+        """For reading. One that has left the project file has no settings."""
+        try:
+            return self.suite(name)
+        except NotFoundError:
+            if name in self.store.suites():
+                return SuiteSpec(id=name)
+            raise
+
     def stored_suites(self, name: str | None) -> list[SuiteSpec]:
         """The one named, or all that have evaluations. One that has left the project file has no settings."""
         stored, declared = self.store.suites(), {suite.id: suite for suite in self.config.suites}

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from everdict_dagster.operations.browsing.report import check_report_path
     from everdict_dagster.operations.context import Progress
     from everdict_dagster.operations.evaluation.alerts import Due, post_to_webhook
     from everdict_dagster.operations.evaluation.budget import RefusedError
@@ -11,13 +12,14 @@ if TYPE_CHECKING:
     from everdict_dagster.operations.evaluation.steps import Choice, RunsSummary, Steps
     from everdict_dagster.operations.evaluation.variants import UnfinishedError
     from everdict_dagster.operations.people.queues import QueueKind
-    from everdict_dagster.operations.results.report import check_report_path
     from everdict_dagster.operations.setup.init import init_project
+    from everdict_dagster.project.browsing import Browsing
     from everdict_dagster.project.judges import WhichRun
     from everdict_dagster.project.project import Project, load_project
     from everdict_dagster.store.work import Shard
 
 __all__ = [
+    "Browsing",
     "Choice",
     "Due",
     "Progress",
@@ -38,6 +40,7 @@ __all__ = [
 
 # Each is imported on first use, which a command's start-up would otherwise pay for.
 _HOMES = {
+    "Browsing": "project.browsing",
     "Choice": "operations.evaluation.steps",
     "Due": "operations.evaluation.alerts",
     "Progress": "operations.context",
@@ -49,7 +52,7 @@ _HOMES = {
     "Steps": "operations.evaluation.steps",
     "UnfinishedError": "operations.evaluation.variants",
     "WhichRun": "project.judges",
-    "check_report_path": "operations.results.report",
+    "check_report_path": "operations.browsing.report",
     "init_project": "operations.setup.init",
     "load_project": "project.project",
     "post_to_webhook": "operations.evaluation.alerts",

@@ -27,6 +27,9 @@ class AccessControl:
         """For a caller that the operator started as a child process."""
         return Access(id="local", workspace=self._store.workspace, principal=local_user(), role="member")
 
+    def local_admin(self) -> Access:
+        return self.local_member().replace(id="operator", role="admin")
+
     def authenticate(self, token: str) -> Access | None:
         return self._tokens.find(token)
 

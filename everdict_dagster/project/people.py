@@ -10,6 +10,8 @@ from everdict_dagster.operations.evaluation import evaluate
 from everdict_dagster.operations.people import classes, judged_sets, queues
 from everdict_dagster.operations.people.queues import Question, QueueKind
 from everdict_dagster.operations.people.record import import_sheet, local_user, record_judgments, with_copy
+from everdict_dagster.operations.people.review import Review
+from everdict_dagster.operations.results import aliases
 from everdict_dagster.operations.results.sample import draw_sample
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.names import split_reference
@@ -37,7 +39,6 @@ class Judgments:
     def __init__(self, context: Context) -> None:
         self._context, self._registry = context, context.store.judgments
         self.principal = context.caller or local_user()
-        self._reviewer = queues.Reviewer(context, self.principal)
 
     def record(self, **judgment: Any) -> Judgment:
         """Takes the fields of NewJudgment: `run_id`, or `suite`, `evaluation` and `case_id`; `verdict`; and so on."""
@@ -64,9 +65,9 @@ class Judgments:
     def queue(self, suite: str, evaluation: str | None, kind: QueueKind) -> list[Question]:
         return list(queues.queue(self._context, self._evaluation(suite, evaluation), kind))
 
-    def review(self, suite: str, evaluation: str, kind: QueueKind, *, skip: int = 0) -> queues.ReviewStep:
-        """Your next question in a queue, after `skip` others that you have not answered."""
-        return self._reviewer.step(self._evaluation(suite, evaluation), kind, skip)
+    def review(self, suite: str, evaluation: str, kind: QueueKind) -> Review:
+        """Your way through a queue, as the site's pages take it."""
+        return Review(self._context, self.principal, self._evaluation(suite, evaluation), kind)
 
     def draw_sample(self, suite: str, evaluation: str | None = None, *, size: int = 100) -> list[str]:
         """The run ids of the evaluation's random sample, enlarged to `size`."""
@@ -76,7 +77,7 @@ class Judgments:
         names = self._context.store.evaluation_names(self._context.suite(suite).id)
         if not (name or names):
             raise InputError(f"The suite {suite!r} has no evaluation yet.")
-        return self._context.store.evaluation(suite, name or names[-1])
+        return self._context.store.evaluation(suite, aliases.named(self._context, suite, name) if name else names[-1])
 
     def get(self, judgment_id: str) -> JudgmentWithCopy:
         return with_copy(self._context, judgment_id)

@@ -6,7 +6,7 @@ Each method imports its operation, so that a command does not wait for all the o
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -17,8 +17,9 @@ from everdict_dagster.importers.documents import Document, read_document
 from everdict_dagster.importers.env_file import load_env_file
 from everdict_dagster.importers.project_file import find_project_file, read_config
 from everdict_dagster.operations.context import Context, Progress, no_progress
-from everdict_dagster.operations.results import baselines
+from everdict_dagster.operations.results import aliases, baselines
 from everdict_dagster.operations.results.query import json_rows, listings, run_query, view_frame
+from everdict_dagster.project.reading import Reading
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, dump, frame_rows, is_frame
 from everdict_dagster.records.base.record import validated
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from everdict_dagster.project.access import AccessControl
     from everdict_dagster.project.judges import Judges, Rubrics
     from everdict_dagster.project.people import JudgedSets, Judgments
+    from everdict_dagster.records.results.authoring import AddedCase
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -60,10 +62,32 @@ def load_project(
 ) -> "Project":
     """Open `everdict.yaml`, given the file or its folder. `runtime` and `workspace` override the file's."""
     file = find_project_file(Path(path))
-    return Project(read_document(file), folder=file.parent, runtime=runtime, workspace=workspace, progress=progress)
+    read_at = file.stat().st_mtime_ns
+    project = Project(read_document(file), folder=file.parent, runtime=runtime, workspace=workspace, progress=progress)
+    project.origin = Origin(file.resolve(), read_at, runtime, workspace)
+    return project
 
 
-class Project:
+@dataclass(frozen=True)
+class Origin:
+    """How a project was loaded, for a process that outlives edits to its file."""
+
+    file: Path
+    read_at: int
+    runtime: str | None
+    workspace: str | None
+
+    @property
+    def has_changed(self) -> bool:
+        return self.file.exists() and self.file.stat().st_mtime_ns != self.read_at
+
+    def load(self) -> "Project":
+        return load_project(self.file, runtime=self.runtime, workspace=self.workspace)
+
+
+class Project(Reading):
+    origin: Origin | None = None
+
     def __init__(
         self,
         config: Mapping[str, Any] | Document,
@@ -132,6 +156,7 @@ class Project:
             context.store = self._store_of(context.config)
         project = object.__new__(Project)  # a copy would bring what this one has cached for its own caller
         project._enter(context)
+        project.origin = self.origin
         return project
 
     @property
@@ -157,6 +182,7 @@ class Project:
         tags: Sequence[str] = (),
         fresh: bool = False,
         baseline: str | None = None,
+        against: str | None = None,
         stop_early: bool | None = None,
         promote: bool = False,
     ) -> Scorecard | list[Scorecard]:
@@ -166,10 +192,16 @@ class Project:
         With `fresh`, judges are asked anew even where an equal run already has their verdict.
         With `stop_early`, cases are taken only until the gate's decision is clear; by default as the gate says.
         With `promote`, it is made as the suite's next baseline.
+        With `against`, the scorecard also has a comparison with that evaluation, which decides nothing.
         """
         from everdict_dagster.operations.evaluation import evaluate, variants
 
         context, spec, subset = self._context, self._context.suite(suite), Subset.of(limit, cases, tags)
+        if baseline != "baseline" or context.store.find(suite, baseline):
+            baseline = aliases.for_new(context, suite, baseline, name)
+        else:
+            baseline = None  # each variant finds its own
+        self._check_other(suite, against, name)
 
         def one(harness: str | None, name: str | None) -> Scorecard:
             card = evaluate.evaluate(
@@ -183,7 +215,7 @@ class Project:
                 stop_early=stop_early,
                 promote=promote,
             )
-            return ShownScorecard.of(card)
+            return ShownScorecard.of(self.held_against(card, against) if against else card)
 
         if each := variants.several(context, spec, harness, name):
             cards = variants.evaluate_each(
@@ -213,7 +245,7 @@ class Project:
         """Bring in recorded runs and judge them. `mapping` gives a field's column or JSON Pointer."""
         from everdict_dagster.operations.evaluation.imports import import_runs
 
-        spec = self._context.suite(suite)
+        spec, baseline = self._context.suite(suite), aliases.for_new(self._context, suite, baseline, name)
         with tempfile.TemporaryDirectory() as scratch:
             paths = [_as_file(source, Path(scratch, f"DataFrame-{n}.jsonl")) for n, source in enumerate(files, 1)]
             card = import_runs(
@@ -248,18 +280,26 @@ class Project:
         budget = None if budget_usd is None else validated(BudgetSpec, {"usd": budget_usd})
         spec = self._context.suite(suite)
         return rejudge.rejudge(
-            self._context, spec, names=evaluations, judges=judges, dry_run=dry_run, fresh=fresh, budget=budget
+            self._context,
+            spec,
+            names=[self._named(suite, name) for name in evaluations],
+            judges=judges,
+            dry_run=dry_run,
+            fresh=fresh,
+            budget=budget,
         )
 
     def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> Scorecard:
         """The newest, or the newest that the judge `ID@VERSION` scored."""
         from everdict_dagster.operations.results.scorecard import read_scorecard
 
-        return ShownScorecard.of(read_scorecard(self._context, suite, name, judge))
+        return ShownScorecard.of(read_scorecard(self._context, suite, self._named(suite, name), judge))
 
     def compare(self, suite: str, baseline: str, candidate: str) -> Comparison:
         from everdict_dagster.operations.evaluation.finish import compare_alike
 
+        candidate = self._named(suite, candidate)
+        baseline = self._named(suite, baseline, candidate)
         return ShownComparison.of(compare_alike(self._context, self._context.suite(suite), baseline, candidate))
 
     def plan(self, suite: str, detect: float = 0.05) -> Planning:
@@ -272,16 +312,19 @@ class Project:
         """How far judges or recorded scores agree with people. One judge is shown beside its other versions."""
         from everdict_dagster.operations.people import calibrate
 
+        evaluation = evaluation and self._named(suite, evaluation)
         return ShownCalibration.of(calibrate.calibrate(self._context, self._context.suite(suite), judges, evaluation))
 
     def promote_baseline(self, suite: str, name: str) -> None:
-        baselines.promote(self._context, self._context.suite(suite), name)
+        baselines.promote(self._context, self._context.suite(suite), self._named(suite, name))
 
     def export_baseline(self, suite: str, name: str | None = None, path: PathLike | None = None) -> str:
         """The baseline file's text, which is also written to `path` if that is given."""
-        from everdict_dagster.operations.results.report import writing
+        from everdict_dagster.reports.exports import writing
 
-        text = baselines.export(self._context, self._context.suite(suite), name).model_dump_json()
+        text = baselines.export(
+            self._context, self._context.suite(suite), name and self._named(suite, name)
+        ).model_dump_json()
         if path is not None:
             with writing(Path(path)):
                 Path(path).write_text(text + "\n", encoding="utf-8")
@@ -289,7 +332,7 @@ class Project:
 
     def report(self, suite: str, name: str, path: PathLike, *, baseline: str | None = None) -> None:
         """Write .html, .md, .xml (JUnit), .csv or .parquet, by the name's ending."""
-        from everdict_dagster.operations.results.report import write_report
+        from everdict_dagster.operations.browsing.report import write_report
 
         write_report(self._context, self._context.suite(suite), name, Path(path), baseline)
 
@@ -319,11 +362,19 @@ class Project:
 
     def frame(self, view: str, suite: str | None = None, evaluation: str | None = None) -> "pd.DataFrame":
         """A view as a DataFrame. Naming the suite and evaluation spares reading the others."""
-        return view_frame(self._context, view, suite, evaluation)
+        return view_frame(
+            self._context, view, suite, self._named(suite, evaluation) if suite and evaluation else evaluation
+        )
 
     def rows(self, query: str) -> tuple[list[str], list[list[Json]]]:
         """A query's column names, and its rows as JSON values."""
         return run_query(self._context, query, json_rows)
+
+    def add_case(self, dataset: str, source: str, *, expected: str | None = None) -> "AddedCase":
+        """Add the case `SUITE/EVALUATION/CASE` to the dataset's file, with its own expected answer or this one."""
+        from everdict_dagster.operations.authoring.regression_cases import add_case
+
+        return add_case(self._context, dataset, source, expected)
 
     def steps(self, suite: str) -> "Steps":
         from everdict_dagster.operations.evaluation.steps import Steps

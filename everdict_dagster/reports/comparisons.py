@@ -22,9 +22,23 @@ def is_with_itself(comparison: Comparison) -> bool:
 
 def comparison_lines(comparison: Comparison) -> Iterator[str]:
     yield f"Gate: {comparison.decision}. {' '.join(comparison.reasons)}"
+    if not is_with_itself(comparison):
+        yield from _changes(comparison)
+
+
+def change_lines(comparison: Comparison) -> list[str]:
+    """Of a comparison that decides nothing."""
+    if comparison.decision == "not_comparable":
+        return [f"It cannot be compared with {comparison.baseline}. {' '.join(comparison.reasons)}"]
+    moved = [
+        one for one in comparison.metrics if one.reading in ("improved", "regressed") and not comparison.verdict.pairs
+    ]
+    of_metrics = [f"Against {comparison.baseline}, {one.metric} {one.reading}: {_signed(one.delta)}." for one in moved]
+    return [*of_metrics, *_changes(comparison)]
+
+
+def _changes(comparison: Comparison) -> Iterator[str]:
     verdict = comparison.verdict
-    if is_with_itself(comparison):
-        return
     if verdict.delta is not None and verdict.ci:
         low, high = (_signed_points(end) for end in verdict.ci)
         yield (

@@ -10,6 +10,7 @@ from everdict_dagster.records.results.explanations import DecidingCase, Explanat
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports.charts import markdown_image, timeline_chart
 from everdict_dagster.reports.comparisons import comparison_page
+from everdict_dagster.reports.links import Links
 from everdict_dagster.reports.markdown import escape, page_markdown, table_markdown
 from everdict_dagster.reports.page import NOTHING, Page, Table, brief, clipped, counted
 from everdict_dagster.reports.scorecards import headline, scorecard_page
@@ -31,6 +32,7 @@ def scorecard_markdown(card: Scorecard, trend: Sequence[Scorecard], explanation:
     ]
     return _joined(
         *lead,
+        _link(explanation),
         markdown_image(chart, "Pass rate over time") if chart else "",
         *_cases(explanation),
         *_details(replace(page, lines=facts)),
@@ -40,13 +42,23 @@ def scorecard_markdown(card: Scorecard, trend: Sequence[Scorecard], explanation:
 def gate_markdown(comparison: Comparison, explanation: Explanation | None) -> str:
     page = comparison_page(comparison)
     facts = [*_origin(explanation), *(line for line in page.lines if not line.startswith("Gate: "))]
-    return _joined(_decision(comparison), *_cases(explanation), *_details(replace(page, lines=facts)))
+    return _joined(
+        _decision(comparison), _link(explanation), *_cases(explanation), *_details(replace(page, lines=facts))
+    )
 
 
 def what_changed(explanation: Explanation) -> str | None:
     if explanation.baseline is None:
         return None
     return "; ".join(explanation.changes) or "nothing that is recorded"
+
+
+def links_of(explanation: Explanation) -> Links:
+    return Links(explanation.evaluation.suite, explanation.evaluation.name, site=explanation.site)
+
+
+def _link(explanation: Explanation | None) -> str:
+    return f"[Open its runs]({links_of(explanation).runs()}) in `everdict view`." if explanation else ""
 
 
 def _joined(*blocks: str) -> str:
@@ -79,15 +91,12 @@ def _cases(explanation: Explanation | None) -> Iterator[str]:
     if not (explanation and explanation.cases):
         return
     for case in explanation.cases:
-        yield f"#### Case {escape(case.case_id)} {escape(case.why)}"
+        yield f"#### Case [{escape(case.case_id)}]({links_of(explanation).run(case.case_id)}) {escape(case.why)}"
         if runs := case.runs or case.baseline_runs:
             yield f"Task: {escape(brief(runs[0].run.case.task, 600))}"
         yield table_markdown(_side_by_side(case))
     if explanation.more_cases:
         yield f"And {counted(explanation.more_cases, 'more case')}."
-    evaluation = explanation.evaluation
-    yield "For the traces, beside the baseline's:"
-    yield f"    everdict report {evaluation.suite} {evaluation.name} report.html"
 
 
 def _side_by_side(case: DecidingCase) -> Table:
@@ -99,7 +108,6 @@ def _side_by_side(case: DecidingCase) -> Table:
         "Answer": lambda runs: _answer(runs[0]),
         "Reasons": lambda runs: clipped(" · ".join(_reasons(runs[0])), _REASON_CHARS),
         "Tools": lambda runs: brief(", ".join(str(call["name"]) for call in of_kind(runs[0].run.trace, "tool_call"))),
-        "Run": lambda runs: runs[0].run.id,
     }
     rows = []
     for title, describe in describers.items():

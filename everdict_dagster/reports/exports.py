@@ -3,10 +3,12 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
+from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, as_text
 from everdict_dagster.records.results.details import RunDetail
 from everdict_dagster.records.results.scorecards import Scorecard
@@ -14,6 +16,15 @@ from everdict_dagster.records.results.scorecards import Scorecard
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _FORMULA = re.compile(r"['\s]*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _COLUMNS = ("suite", "evaluation", "case_id", "trial", "verdict", "task", "expected", "output", "tags", "reasons")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as cause:
+        raise InputError(f"Cannot write {path}: {cause.strerror or cause}.") from cause
 
 
 def write_junit(path: Path, card: Scorecard, details: Iterable[RunDetail]) -> None:

@@ -1,6 +1,5 @@
 """A page of plain text and tables, and how figures are written on it."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -72,6 +71,18 @@ def brief(text: str, limit: int = 240) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"
 
 
+def opening(text: str, limit: int) -> str:
+    """Its start, on one line and in whole words."""
+    text = " ".join(text[: 4 * limit].split())
+    return text if len(text) <= limit else f"{text[:limit].rpartition(' ')[0] or text[:limit]} …"
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return NOTHING
+    return f"{number(milliseconds)} ms" if milliseconds < 999.5 else f"{number(milliseconds / 1000)} s"
+
+
 def printable(text: str) -> str:
     """An escape sequence in an agent's output must not reach the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
@@ -87,7 +98,3 @@ def outcome_of(score: Score) -> str:
     if score.status != "measured":
         return f"{score.status}: {score.reason}"
     return {True: "pass", False: "fail", None: score.label or NOTHING}[score.passed]
-
-
-def indented(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

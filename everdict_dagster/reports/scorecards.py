@@ -13,6 +13,7 @@ from everdict_dagster.reports.page import (
     dollars,
     number,
     number_range,
+    opening,
     percent,
     percent_range,
     spending,
@@ -51,6 +52,9 @@ def _lines(card: Scorecard) -> Iterator[str]:
         else:
             rate = f"{percent(corrected.pass_rate)} (95% interval {percent_range(corrected.ci)})"
             yield f"Corrected by people's judgments of {progress}: {rate}."
+        if corrected.held_back:
+            later = counted(corrected.held_back, "later answer")
+            yield f"Run {corrected.judged + 1:,} of the sample was skipped, so {later} cannot count yet."
     yield from comparison_lines(card.gate) if card.gate else ()
     if stop := card.stopped_early:
         yield f"Stopped early: it rests on {stop.taken:,} of {counted(stop.of, 'case')}. Resume it to complete it."
@@ -136,7 +140,7 @@ def _slices(card: Scorecard) -> Table:
 
 def _worst_cases(card: Scorecard) -> Table:
     rows = [
-        (case.case_id, f"{case.failed} of {case.runs}", brief(case.task, 60), brief(case.reason, 160))
+        (case.case_id, f"{case.failed} of {case.runs}", opening(case.task, 60), opening(case.reason, 400))
         for case in card.worst_cases[:_MOST_WORST]
     ]
     return Table("Worst cases", ("Case", "Failed", "Task", "Reason"), rows, (1,))

@@ -76,6 +76,9 @@ class Runtime(Protocol):
     @property
     def name(self) -> str: ...
 
+    def has(self, spec: BoxSpec) -> bool | None:
+        """Whether it could start such a box as things are. None if it cannot be reached."""
+
     def prepare(self, spec: BoxSpec) -> None:
         """Raise SetupError unless such a box can be opened."""
 

@@ -63,6 +63,12 @@ class DockerRuntime:
         with self._talking(f"bake the image {tag}"):
             images.bake(self._api, recipe, tag, network=network, log=log)
 
+    def has(self, spec: BoxSpec) -> bool | None:
+        try:
+            return self.has_image(spec.image or images.DEFAULT_IMAGE)
+        except SetupError:
+            return None
+
     def prepare(self, spec: BoxSpec) -> None:
         image = spec.image or images.DEFAULT_IMAGE
         if not self.has_image(image):

@@ -15,6 +15,9 @@ from everdict_dagster.sandbox.box import BoxSpec, Channel
 class LocalRuntime:
     name = "local"
 
+    def has(self, spec: BoxSpec) -> bool | None:
+        return True
+
     def prepare(self, spec: BoxSpec) -> None:
         if not hasattr(os, "fork"):
             raise SetupError("The local runtime needs Linux or macOS. Use Docker, or WSL.")

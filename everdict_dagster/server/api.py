@@ -24,6 +24,7 @@ from everdict_dagster.records.data.judgments import (
 from everdict_dagster.records.results.authoring import Preview, Trial, Validation, VersionListing
 from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.results.comparisons import Comparison
+from everdict_dagster.records.results.rejudging import Rejudging
 from everdict_dagster.records.results.scorecards import Listing, Scorecard
 from everdict_dagster.records.specs.judges import JudgeSpec
 from everdict_dagster.records.specs.rubrics import RubricSpec
@@ -71,6 +72,11 @@ class FromJudgments(Spec):
     min_judgments: int | None = None
     since: datetime | None = None
     until: datetime | None = None
+
+
+class Backfill(Spec):
+    judge: Name
+    dry_run: bool = True
 
 
 class CasePage(Record):
@@ -247,6 +253,14 @@ def get_scorecard(suite: str, evaluation: str, caller: Viewer) -> Scorecard:
 def compare_evaluations(suite: str, baseline: str, candidate: str, caller: Viewer) -> Comparison:
     """Compare two evaluations case by case, with the gate's decision."""
     return caller.project.compare(suite, baseline, candidate)
+
+
+@router.post("/suites/{suite}/backfills")
+def score_stored_runs(suite: str, asked: Backfill, caller: Admin) -> Rejudging:
+    """Score a suite's stored runs with a judge. It only counts the work and its cost unless `dryRun` is false."""
+    origin = caller.project.origin  # the suite's judges as they are now decide whose scorecards these are
+    project = origin.load().for_caller(caller.access) if origin else caller.project
+    return project.rejudge(suite, judges=[asked.judge], dry_run=asked.dry_run)
 
 
 @router.get("/suites/{suite}/calibration")

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 from weakref import WeakValueDictionary
@@ -15,16 +17,19 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from everdict_dagster.project import Project
+from everdict_dagster.records.base.errors import EverdictError
 from everdict_dagster.records.base.json import fingerprint
 from everdict_dagster.records.data.access import Access, Role
+from everdict_dagster.reports.links import address
 
 MAX_BODY_BYTES = 1 << 20
 COOKIE = "everdict_token"
-_OPEN_PATHS = ("/openapi.json", "/ui/sign-in", "/ui/style.css", "/ui/review.js")
+_OPEN_PATHS = ("/openapi.json", "/ui/sign-in", "/ui/style.css", "/ui/site.js")
 _HEADERS = [
     (
         b"content-security-policy",
-        b"default-src 'none'; style-src 'self'; script-src 'self'; form-action 'self'; frame-ancestors 'none'",
+        b"default-src 'none'; style-src 'self'; script-src 'self'; img-src data:; connect-src 'self'; "
+        b"form-action 'self'; frame-ancestors 'none'",
     ),
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"same-origin"),
@@ -64,6 +69,7 @@ class Guard:
     def __init__(self, app: ASGIApp, project: Project, authenticate: Callable[[str], Access | None]) -> None:
         self._app, self._project, self._authenticate = app, project, authenticate
         self._callers: dict[str, Caller] = {}
+        self._loading = threading.Lock()
         self._keys_in_use: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -95,18 +101,14 @@ class Guard:
         if is_page and request.method != "GET" and not _is_own_origin(request):
             return problem(403, "cross-origin", "This request came from a page of another origin.")
         if path not in _OPEN_PATHS:
-            token = (
-                request.cookies.get(COOKIE, "")
-                if is_page
-                else bearer[7:]
-                if bearer.lower().startswith("bearer ")
-                else ""
-            )
+            scheme, _, token = bearer.partition(" ")
+            if is_page or scheme.lower() != "bearer":
+                token = request.cookies.get(COOKIE, "") if is_page else ""
             if (caller := await run_in_threadpool(self._caller, token.strip())) is None:
                 refusal = problem(
                     401, "unauthenticated", "Send `Authorization: Bearer TOKEN`. See `everdict token create`."
                 )
-                return RedirectResponse("/ui/sign-in", 303) if is_page else refusal
+                return _to_sign_in(request) if is_page else refusal
             request.state.caller = caller
         body = b""
         async for chunk in request.stream():
@@ -122,9 +124,13 @@ class Guard:
     def _caller(self, token: str) -> Caller | None:
         if (access := self._authenticate(token)) is None:
             return None
-        if access.id not in self._callers:
-            self._callers[access.id] = Caller(access, self._project.for_caller(access))
-        return self._callers[access.id]
+        with self._loading:
+            if (origin := self._project.origin) and origin.has_changed:
+                with suppress(EverdictError):  # in the middle of an edit
+                    self._project, self._callers = origin.load(), {}
+            if access.id not in self._callers:
+                self._callers[access.id] = Caller(access, self._project.for_caller(access))
+            return self._callers[access.id]
 
     async def _once(self, request: Request, body: bytes, receive: Receive) -> Response:
         """Only what took effect is kept, so a request that was refused can be mended and sent under the same key."""
@@ -154,6 +160,11 @@ class Guard:
             if reply.status_code < 300:
                 await run_in_threadpool(replies.keep, key, f"{asked} {reply.status_code} ".encode() + reply.body)
             return reply
+
+
+def _to_sign_in(request: Request) -> Response:
+    here = request.scope["raw_path"].decode("latin-1") + (f"?{request.url.query}" if request.url.query else "")
+    return RedirectResponse(address("sign-in", next=here if request.method == "GET" and here != "/" else None), 303)
 
 
 def _is_own_origin(request: Request) -> bool:

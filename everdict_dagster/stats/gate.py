@@ -122,7 +122,9 @@ class Gate:
         return self.pairing.ids(lacking if self.lead is self.verdict else lacking & ~np.isnan(self.lead.before.values))
 
     def comparison(self) -> Comparison:
-        bare = _bare(self.candidate, self.baseline.evaluation.name, self.policy, self.ruling)
+        bare = _bare(self.candidate, self.baseline.evaluation.name, self.policy, self.ruling).replace(
+            baseline_began=self.baseline.evaluation.created_at, judges=[judge.digest for judge in self.candidate.judges]
+        )
         if self._obstacle:
             return bare.replace(new=self.pairing.new)
         verdict, adjusted = self.verdict, self._adjusted(self.gated)

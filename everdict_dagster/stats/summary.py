@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from everdict_dagster.records.results.outcomes import Floats, MetricOutcome, Outcomes, Tally, Verdicts
+from everdict_dagster.records.results.outcomes import Floats, MetricOutcome, Outcomes, Tally, Verdicts, verdict_tally
 from everdict_dagster.records.results.scorecards import (
     MetricSummary,
     Problem,
@@ -30,7 +30,7 @@ def build_scorecard(outcomes: Outcomes, *, usage: UsageSummary, problems: list[P
         cases=evaluation.cases,
         runs=evaluation.runs,
         pending=pending,
-        verdict=_verdict_summary(outcomes, outcomes.passed, outcomes.failed, evaluation.runs),
+        verdict=verdict_summary(outcomes.passed, outcomes.failed, evaluation.runs, outcomes.failure_weight),
         metrics=[_metric_summary(name, metric) for name, metric in outcomes.metrics.items()],
         trials=trial_summary(outcomes.passed, outcomes.failed, outcomes.verdict),
         slices=[_slice(outcomes, tag, cases) for tag, cases in outcomes.tags.items()],
@@ -48,8 +48,9 @@ def build_scorecard(outcomes: Outcomes, *, usage: UsageSummary, problems: list[P
     )
 
 
-def _verdict_summary(outcomes: Outcomes, passed: Floats, failed: Floats, runs: int) -> VerdictSummary:
-    rate = proportion(outcomes.tally_of(passed, failed))
+def verdict_summary(passed: Floats, failed: Floats, runs: int, failure_weight: float | None) -> VerdictSummary:
+    """From each case's counts."""
+    rate = proportion(verdict_tally(passed, failed, failure_weight))
     passes, fails = int(passed.sum()), int(failed.sum())
     return VerdictSummary(
         passed=passes,
@@ -64,7 +65,7 @@ def _verdict_summary(outcomes: Outcomes, passed: Floats, failed: Floats, runs: i
 def _slice(outcomes: Outcomes, tag: str, cases: list[int]) -> Slice:
     whole_cases = Verdicts(outcomes.runs[cases], outcomes.passed[cases], outcomes.failed[cases])
     tagged = outcomes.tagged_trials.get(tag, whole_cases)
-    verdict = _verdict_summary(outcomes, tagged.passed, tagged.failed, int(tagged.runs.sum()))
+    verdict = verdict_summary(tagged.passed, tagged.failed, int(tagged.runs.sum()), outcomes.failure_weight)
     return Slice(tag=tag, cases=len(cases), **dict(verdict))
 
 

@@ -1,16 +1,20 @@
 """The registry of people's judgments: an ordered log, copies of the judged runs, and the classes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import groupby
 from json import loads
 
+import numpy as np
 import pyarrow as pa
 
-from everdict_dagster.records.base.errors import InputError, NotFoundError
+from everdict_dagster.records.base.errors import ConflictError, InputError, NotFoundError
 from everdict_dagster.records.base.json import Json, dump
 from everdict_dagster.records.data.evaluations import Evaluation, now
 from everdict_dagster.records.data.judgments import (
+    WHOLE_KEYS,
     Item,
     JudgeClass,
     Judgment,
@@ -20,6 +24,7 @@ from everdict_dagster.records.data.judgments import (
     Recording,
 )
 from everdict_dagster.records.data.runs import Run, new_id
+from everdict_dagster.records.results.outcomes import Floats
 from everdict_dagster.store import parquet, tables
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log
@@ -27,6 +32,7 @@ from everdict_dagster.store.parquet import Row, Staged
 
 _PLAIN = ("id", "suite", "evaluation", "case_id", "trial", "run_id", "subject", "harness_id", "harness_version")
 _SAID = ("verdict", "reason", "judge_class_id")
+_WHOLE = frozenset(WHOLE_KEYS.values())
 _ONE_LIVE_PER = ("run_id", "item_key", "principal_kind", "principal_id", "participant_id")
 
 
@@ -39,6 +45,7 @@ class Pending:
 
 def _row(judgment: Judgment) -> Row:
     return {name: getattr(judgment, name) for name in (*_PLAIN, *_SAID, "participant_id")} | {
+        "settles": judgment.settles or None,
         "item_key": judgment.item.key,
         "item_pointer": judgment.item.pointer,
         "item_rank": judgment.item.rank,
@@ -53,6 +60,7 @@ def _judgment(row: Row, ending: Row | None = None) -> Judgment:
         **{name: row[name] for name in (*_PLAIN, *_SAID, "participant_id", "supersedes", "created_at")},
         item=Item.model_construct(key=row["item_key"], pointer=row["item_pointer"], rank=row["item_rank"]),
         item_value=loads(row["item_value"]),
+        settles=bool(row["settles"]),
         asserted_by=Principal.model_construct(kind=row["principal_kind"], id=row["principal_id"]),
         superseded_by=ending["id"] if ending and ending["verdict"] else None,
         unregistered_at=ending["created_at"] if ending else None,
@@ -63,6 +71,14 @@ def _where(table: pa.Table, column: str, values: Iterable[Json]) -> pa.Table:
     import pyarrow.compute as pc
 
     return table.filter(pc.is_in(table[column], pa.array(values, table[column].type)))
+
+
+def _having(table: pa.Table, wanted: Mapping[str, list[Json]], columns: list[str]) -> pa.Table:
+    """These columns of the rows that have one of the wanted values in each of those."""
+    import pyarrow.compute as pc
+
+    tests = [pc.is_in(table[column], pa.array(values, table[column].type)) for column, values in wanted.items()]
+    return table.select(columns).filter(reduce(pc.and_, tests))
 
 
 def _live(table: pa.Table, endings: pa.Table | None = None) -> pa.Table:
@@ -79,8 +95,11 @@ class Judgments:
         self.log = Log(files, f"{workspace}/judgments", tables.JUDGMENTS)
         self.class_log = Log(files, f"{workspace}/judge_classes", tables.JUDGE_CLASSES)
 
-    def record(self, pending: Sequence[Pending]) -> Recording:
-        """All in one commit. One that says what its author already says adds nothing."""
+    def record(self, pending: Sequence[Pending], replacing: Collection[str] | None = None) -> Recording:
+        """All in one commit. One that says what its author already says adds nothing.
+
+        If `replacing` is given, only the judgments with those ids may be superseded.
+        """
         run_ids = {one.run.id for one in pending}
         copies = self._copy_runs(pending, run_ids)
 
@@ -92,7 +111,9 @@ class Judgments:
             for one in pending:
                 row = _row(one.judgment) | {"copy_file": copies[one.run.id], "created_at": now()}
                 earlier = live.get(key := tuple(map(row.get, _ONE_LIVE_PER)))
-                if not earlier or any(earlier[name] != row[name] for name in _SAID):
+                if not earlier or any(earlier[name] != row[name] for name in (*_SAID, "settles")):
+                    if earlier and replacing is not None and earlier["id"] not in replacing:
+                        raise ConflictError(f"You have answered {earlier['verdict']} to this since, which stands.")
                     live[key] = row = row | {"supersedes": earlier and earlier["id"]}
                     added.append(row)
                     superseded += [_judgment(earlier, row)] if earlier else []
@@ -146,10 +167,9 @@ class Judgments:
         raise NotFoundError("judgment", judgment_id)
 
     def _filtered(self, table: pa.Table, wanted: JudgmentFilter, endings: pa.Table) -> pa.Table:
-        for column, value in dict(wanted).items():
-            if value is not None and column != "history":
-                table = _where(table, column, [value])
-        return _where(table, "verdict", ["yes", "no"]) if wanted.history else _live(table, endings)
+        given = {column: [value] for column, value in wanted if value is not None and column != "history"}
+        table = _having(table, {"verdict": ["yes", "no"]} | given, table.column_names)
+        return table if wanted.history else _live(table, endings)
 
     def all(self, wanted: JudgmentFilter) -> list[Judgment]:
         """Newest first."""
@@ -171,6 +191,64 @@ class Judgments:
         return JudgmentPage.model_construct(
             data=data, has_more=skipped > 0, next_cursor=data[-1].id if skipped else None
         )
+
+    def by_run(
+        self, run_ids: Iterable[str], *, whole_only: bool = False, history: bool = False
+    ) -> dict[str, list[Judgment]]:
+        """Each run's, newest first."""
+        if not (table := self.log.table()).num_rows:
+            return {}
+        rows = _where(table, "run_id", list(run_ids)).to_pylist()
+        endings, found = {row["supersedes"]: row for row in rows}, defaultdict(list)
+        for row in reversed(rows):
+            if (
+                row["verdict"]
+                and (history or row["id"] not in endings)
+                and (row["item_key"] in _WHOLE or not whole_only)
+            ):
+                found[row["run_id"]].append(_judgment(row, endings.get(row["id"])))
+        return dict(found)
+
+    def _live_in(self, evaluation: Evaluation, columns: list[str], **wanted: list[Json]) -> pa.Table:
+        """Only these columns are copied, since there may be a great many rows."""
+        whole = self.log.table()
+        wanted |= {"suite": [evaluation.suite], "evaluation": [evaluation.name]}
+        return _live(_having(whole, wanted, ["id", "verdict", *columns]), whole)
+
+    def answered(self, evaluation: Evaluation, by: Principal, keep: Callable[[str], bool]) -> dict[str, set[str]]:
+        """By run, the keys to `keep` of the items that they have judged. The latest is last."""
+        own: dict[str, list[Json]] = {"principal_id": [by.id], "principal_kind": [by.kind], "participant_id": [None]}
+        table, found = self._live_in(evaluation, ["run_id", "item_key"], **own), dict[str, set[str]]()
+        for run_id, key in zip(table["run_id"].to_pylist(), table["item_key"].to_pylist(), strict=True):
+            if keep(key):
+                found[run_id] = found.pop(run_id, set())
+                found[run_id].add(key)
+        return found
+
+    def settled(self, evaluation: Evaluation) -> dict[str, set[str]]:
+        table = self._live_in(evaluation, ["run_id", "item_key"], settles=[True], item_key=list(_WHOLE))
+        return {row["run_id"]: {row["item_key"]} for row in table.to_pylist()}
+
+    def newest_by(self, by: Principal, suite: str) -> Judgment | None:
+        """Live or not."""
+        own = _having(
+            self.log.table(), {"principal_id": [by.id], "principal_kind": [by.kind], "suite": [suite]}, ["id"]
+        )
+        return self.get(own["id"][-1].as_py()) if own.num_rows else None
+
+    def votes(self, evaluation: Evaluation, run_ids: pa.Array) -> tuple[Floats, Floats, Floats]:
+        """Of each of these whole outputs: how many say yes, how many no, and by what weight yes leads."""
+        import pyarrow.compute as pc
+
+        table, weights = self._live_in(evaluation, ["run_id", "judge_class_id"], item_key=list(_WHOLE)), self.weights()
+        rows = pc.index_in(table["run_id"], run_ids).fill_null(len(run_ids)).to_numpy()
+        classes = pc.index_in(table["judge_class_id"], pa.array(weights, pa.string())).fill_null(-1).to_numpy()
+        is_yes, weight = pc.equal(table["verdict"], "yes").to_numpy(), np.array([*weights.values(), 1.0])[classes]
+        yes, no, lead = (
+            np.bincount(rows, each, len(run_ids) + 1)[:-1].astype(float)
+            for each in (is_yes, ~is_yes, np.where(is_yes, weight, -weight))
+        )
+        return yes, no, lead
 
     def classes(self) -> list[JudgeClass]:
         """Each as it is now, retired ones too, oldest first."""

@@ -65,6 +65,8 @@ class Log:
         return {(int(name[:12]), int(name[13:25])): f"{folder}/{name}" for name in self._files.names(folder)}
 
     def _take(self, last: int, table: pa.Table) -> None:
+        for field in list(self._schema)[table.num_columns :]:  # an earlier release wrote fewer columns
+            table = table.append_column(field, pa.nulls(table.num_rows, field.type))
         self._pieces.append((self._head + 1, table))
         self._head = last
         if last % SNAPSHOT_SPAN == 0:  # keep as few pieces in memory as there are files to read

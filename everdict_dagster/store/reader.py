@@ -6,14 +6,15 @@ from functools import cached_property
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from everdict_dagster.records.base.errors import StoreError
 from everdict_dagster.records.base.json import dump
 from everdict_dagster.records.data.evaluations import Evaluation
-from everdict_dagster.records.data.scores import GRADERS, JudgeRef, Score, ScoreRecord
+from everdict_dagster.records.data.scores import GRADERS, Execution, JudgeRef, Score, ScoreRecord
 from everdict_dagster.records.data.traces import CUT_OFF, USER_COST, Usage
 from everdict_dagster.records.results.scorecards import JudgeSpend, Problem
-from everdict_dagster.store import sql
+from everdict_dagster.store import sql, tables
 from everdict_dagster.store.results import Key, Results
 from everdict_dagster.store.work import WHOLE, Shard
 
@@ -44,14 +45,21 @@ class Reader:
         scores: Results,
         evaluation: Evaluation,
         judges: Sequence[JudgeRef] | None,
+        only: str | None = None,
     ) -> None:
-        """With None for `judges`, it is only good for what all judges have cost."""
+        """With None for `judges`, it is only good for what all judges have cost. `only` is a condition on cases."""
         self.connection, self.evaluation, self.judges = connection, evaluation, list(judges or ())
         key = (evaluation.suite, evaluation.name)
         # Scores first, so that the run of each is seen too.
         folders: list[Key] = [key] if judges is None else [(*key, judge.digest) for judge in judges]
         self._stored_scores = sql.scan(connection, scores, folders, "temp")
         self.stored_runs = sql.scan(connection, runs, [key], "temp")
+        if only:
+            self._stored_scores = f"(FROM {self._stored_scores} WHERE {only})"
+            self.stored_runs = f"(FROM {self.stored_runs} WHERE {only})"
+
+    def arrays(self, query: str) -> dict[str, Any]:
+        return {name: np.asarray(column) for name, column in self.connection.execute(query).fetchnumpy().items()}
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(query).fetchall()
@@ -124,15 +132,6 @@ class Reader:
         ):
             index.setdefault(case_id, {})[trial] = run_id
         return index
-
-    def run_verdicts(self, voters: list[JudgeRef]) -> dict[str, tuple[str, bool | None, bool]]:
-        """By run id: its case, its verdict, and whether it has an output that people could judge."""
-        judgeable = f"SELECT run_id FROM {self.stored_runs} WHERE status = 'completed' AND output IS NOT NULL"
-        rows = self.rows(
-            f"SELECT run_id, case_id, passed, run_id IN ({judgeable}) "
-            f"FROM {self.verdicts(voters)} ORDER BY position, trial"
-        )
-        return {run_id: (case_id, passed, has_output) for run_id, case_id, passed, has_output in rows}
 
     def unjudged(self, judge: JudgeRef, shard: Shard = WHOLE, *, failed_too: bool = False) -> set[str]:
         """The ids of the runs on which this judge has work to do; with `failed_too`, also those that it gave up on."""
@@ -237,12 +236,20 @@ class Reader:
             for score in scores
         ]
 
-    def run_results(self, voters: list[JudgeRef], cases: set[str] | None) -> dict[str, tuple[bool | None, list[Score]]]:
+    def run_results(self, voters: list[JudgeRef]) -> dict[str, tuple[bool | None, list[Score]]]:
         """Each run's verdict and scores, by its id."""
         order = f"list_position({sql.literals(judge.digest for judge in self.judges)}, judge_digest)"
-        where = "true" if cases is None else f"v.case_id IN (SELECT unnest({sql.literals(cases)}))"
         rows = self.rows(
             f"""SELECT run_id, any_value(passed), flatten(list(scores ORDER BY {order}))
-            FROM {self.verdicts(voters)} v LEFT JOIN {self.executions} USING (run_id) WHERE {where} GROUP BY run_id"""
+            FROM {self.verdicts(voters)} v LEFT JOIN {self.executions} USING (run_id) GROUP BY run_id"""
         )
         return {run_id: (passed, [Score(**score) for score in scores or ()]) for run_id, passed, scores in rows}
+
+    def whole_executions(self) -> dict[tuple[str, str], Execution]:
+        """The winning ones with all that they kept, by run id and judge's digest."""
+        result = self.connection.execute(
+            f"SELECT * EXCLUDE created_at FROM {sql.winning_executions(self._stored_scores)}"
+        )
+        names = [name for name, *_ in result.description]
+        rows = (dict(zip(names, values, strict=True)) for values in result.fetchall())
+        return {(row["run_id"], row["judge_digest"]): tables.execution_of(row) for row in rows}

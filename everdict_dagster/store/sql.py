@@ -32,6 +32,12 @@ def literals(texts: Iterable[str]) -> str:
     return f"[{', '.join(map(literal, texts))}]::VARCHAR[]"
 
 
+def among(column: str, values: Iterable[str]) -> str:
+    """A condition that DuckDB can hold against each row group's statistics, and so skip most."""
+    listed = ", ".join(values)
+    return f"{column} IN ({listed})" if listed else "false"
+
+
 def scan(
     connection: duckdb.DuckDBPyConnection, results: Results, keys: list[tuple[str, ...]], schema: str = "stored"
 ) -> str:

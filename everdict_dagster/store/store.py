@@ -35,6 +35,7 @@ from everdict_dagster.store.lookups import (
     unpruned,
     without,
 )
+from everdict_dagster.store.memo import Memo
 from everdict_dagster.store.parquet import Row, Staged
 from everdict_dagster.store.reader import Reader, naming_damage
 from everdict_dagster.store.registry import Registry
@@ -43,6 +44,7 @@ from everdict_dagster.store.views import VIEWS
 from everdict_dagster.store.work import Work
 
 _FORMAT_FILE = "format.json"
+_KEPT_IN_MEMORY = 16
 _SUITE_LOGS = {
     "evaluations": tables.EVALUATIONS,
     "scorecards": tables.SCORECARDS,
@@ -66,6 +68,7 @@ class Store:
         self._check_format()
         self._logs: dict[str, Log] = {}
         self._lock = threading.Lock()
+        self.memo = Memo(_KEPT_IN_MEMORY)
         self.registry = Registry(self.files, workspace)
         self.judgments = Judgments(self.files, workspace)
         self.runs = Results(self.files, f"{workspace}/runs", tables.RUNS, depth=2)
@@ -187,6 +190,15 @@ class Store:
         drawn = self.suite_log("samples", evaluation.suite).table().select(["evaluation", "run_id"]).to_pylist()
         return [row["run_id"] for row in drawn if row["evaluation"] == evaluation.name]
 
+    def files_read(self, evaluation: Evaluation) -> dict[str, set[str | None]]:
+        """What each project file held when its agent read it. The agent's own logs and caches are left out."""
+        contents: dict[str, set[str | None]] = {}
+        log = self.suite_log("opened_files", evaluation.suite)
+        for row in log.table().select(["evaluation", "path", "fingerprint"]).to_pylist():
+            if row["evaluation"] == evaluation.name:
+                contents.setdefault(row["path"], set()).add(row["fingerprint"])
+        return {path: held for path, held in contents.items() if None not in held}
+
     def check_resumes(self, header: Evaluation) -> Evaluation | None:
         """The stored evaluation that `header` would resume. Raises if its name is taken by another."""
         return resumed(self._headers(header.suite).table(), header)
@@ -232,9 +244,22 @@ class Store:
         threading.Thread(target=lambda: self._database).start()
 
     @contextmanager
-    def read(self, evaluation: Evaluation, judges: Sequence[JudgeRef] = ()) -> Iterator[Reader]:
+    def read(
+        self,
+        evaluation: Evaluation,
+        judges: Sequence[JudgeRef] = (),
+        *,
+        cases: Collection[str] | None = None,
+        positions: Collection[int] | None = None,
+    ) -> Iterator[Reader]:
+        """All of it, or only the cases with these ids or at these positions."""
+        only = None
+        if cases is not None:
+            only = sql.among("case_id", map(sql.literal, cases))
+        elif positions is not None:
+            only = sql.among("position", map(str, positions))
         with naming_damage(), self._database.cursor() as cursor:
-            yield Reader(cursor, self.runs, self.scores, evaluation, judges)
+            yield Reader(cursor, self.runs, self.scores, evaluation, judges, only)
 
     def cost(self, evaluation: Evaluation) -> Usage:
         """Of its agent, and of every judge that has ever scored it."""
@@ -290,6 +315,10 @@ class Store:
 
     def scorecard(self, suite: str, name: str) -> Scorecard | None:
         return self.scorecards(suite, {name}).get(name)
+
+    def scored_names(self, suite: str) -> set[str]:
+        """The evaluations that have, or before they were pruned had, a scorecard. None is parsed."""
+        return set(self.suite_log("scorecards", suite).table()["evaluation"].to_pylist())
 
     def scorecard_history(
         self, suite: str, name: str | None = None, *, before: int | None = None

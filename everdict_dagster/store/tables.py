@@ -67,6 +67,7 @@ JUDGMENTS = _log(
     participant_id=TEXT,
     supersedes=TEXT,
     copy_file=TEXT,
+    settles=FLAG,
 )
 
 CASES = pa.schema({"case_id": TEXT, "tags": TEXTS, "case_json": TEXT})
@@ -195,7 +196,7 @@ def run_row(evaluation: Evaluation, run: Run) -> Row:
 
 RUN_FIELDS = [
     *("run_id", "position", "trial", "case_json", "status", "error", "duration_ms"),
-    *("trace", "output", "snapshot", "evidence", "graded"),
+    *("case_digest", "trace", "output", "snapshot", "evidence", "graded"),
 ]
 """The columns that `run_of` reads."""
 
@@ -214,6 +215,7 @@ def run_of(row: Row, case: Case | None = None) -> Run:
         duration_ms=row["duration_ms"],
         position=row["position"],
         trial=row["trial"],
+        has_fixed_task=row["case_digest"] != "",
         id=row["run_id"],
     )
 
@@ -245,6 +247,17 @@ def execution_row(key: Row, judge: JudgeRef, execution: Execution) -> Row:
         **_usage_columns(execution.usage),
         "created_at": now(),
     }
+
+
+def execution_of(row: Row) -> Execution:
+    return Execution(
+        [Score(**score) for score in row["scores"]],
+        **{name: row[name] for name in ("raw", "stderr", "latency_ms", "model", "skipped", "shown_key", "reused")},
+        usage=Usage(**{name: row[name] for name in _USAGE}),
+        cut=row["cut"],
+        exchanges=[Exchange(**exchange) for exchange in row["exchanges"]],
+        own_vote=row["vote"],
+    )
 
 
 REUSED_COLUMNS = "scores, vote, model, cut, exchanges, shown_key, if(unpriced_calls = 0, known_usd + saved_usd, NULL)"

@@ -28,10 +28,6 @@ class _Cases:
         return np.bincount(positions, values, length)[self.positions].astype(float)
 
 
-def _arrays(reader: Reader, query: str) -> dict[str, Any]:
-    return {name: np.asarray(column) for name, column in reader.connection.execute(query).fetchnumpy().items()}
-
-
 def _voters(reader: Reader, chosen: Sequence[str] | None) -> list[JudgeRef]:
     """A judge votes unless it is known to give no pass or fail: one that never answered may have."""
     voters = [
@@ -54,11 +50,8 @@ def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: b
     measures = ", ".join(
         f"coalesce(if(status = 'completed', {column}, NULL), -1) AS {column}" for column in MEASURES.values()
     )
-    runs = _arrays(
-        reader,
-        f"""SELECT position, coalesce(passed::TINYINT, -1) AS passed, status = 'failed' AS crashed,
-        status = 'infra_failed' AS spoiled, {measures} FROM {reader.verdicts(voters)}""",
-    )
+    runs = reader.arrays(f"""SELECT position, coalesce(passed::TINYINT, -1) AS passed, status = 'failed' AS crashed,
+        status = 'infra_failed' AS spoiled, {measures} FROM {reader.verdicts(voters)}""")
     positions = runs["position"]
     cases = _Cases(positions)
     ids, digests = _identities(reader) if with_ids else ([], [])
@@ -69,7 +62,6 @@ def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: b
     tags = {tag: cases.positions.searchsorted(np.unique(where)).tolist() for tag, where in sorted(tagged)}
     of_some_trials = [tag for tag, where in tagged if len(where) != counts[tags[tag]].sum()]
     passed, failed = int((runs["passed"] == 1).sum()), int((runs["passed"] == 0).sum())
-    is_lopsided = voters and failed and passed + failed < len(positions)
     metrics, silent = _metrics(reader, cases)
     return Outcomes(
         evaluation=reader.evaluation,
@@ -84,7 +76,7 @@ def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: b
         crashed=int(runs["crashed"].sum()),
         spoiled=int(runs["spoiled"].sum()),
         silent=silent,
-        failure_weight=failure_weight(reader, voters, passed, failed) if is_lopsided else 1.0,
+        failure_weight=failure_weight(reader, voters, passed, failed, len(positions)),
         measures={name: _measure(cases, positions, runs[column]) for name, column in MEASURES.items()},
         tags=tags,
         tagged_trials=_tagged_trials(reader, voters, of_some_trials) if of_some_trials else {},
@@ -106,7 +98,7 @@ def _tagged_trials(reader: Reader, voters: list[JudgeRef], tags: list[str]) -> d
 
 
 def _identities(reader: Reader) -> tuple[list[str], list[str]]:
-    found = _arrays(reader, f"SELECT position, case_id, case_digest FROM {reader.runs} ORDER BY position, trial")
+    found = reader.arrays(f"SELECT position, case_id, case_digest FROM {reader.runs} ORDER BY position, trial")
     firsts = np.flatnonzero(np.diff(found["position"], prepend=-1))
     return found["case_id"][firsts].tolist(), found["case_digest"][firsts].tolist()
 
@@ -130,11 +122,10 @@ def _metrics(reader: Reader, cases: _Cases) -> tuple[dict[str, MetricOutcome], l
     )
     names = f"ENUM({', '.join(sql.literal(summary[0]) for summary in summaries)})"
     measured = (
-        _arrays(
-            reader,
+        reader.arrays(
             f"""SELECT enum_code(s.metric::{names}) AS metric, position, s.value, coalesce(s.weight, 1) AS weight,
             coalesce(s.passed::TINYINT, -1) AS passed
-        FROM {scores} WHERE s.value IS NOT NULL""",
+        FROM {scores} WHERE s.value IS NOT NULL"""
         )
         if summaries
         else {}
@@ -198,7 +189,7 @@ def worst_cases(reader: Reader, whole: Outcomes) -> list[WorstCase]:
     ]
     if not places:
         return []
-    positions = _Cases(_arrays(reader, f"SELECT position FROM {reader.runs}")["position"]).positions[places].tolist()
+    positions = _Cases(reader.arrays(f"SELECT position FROM {reader.runs}")["position"]).positions[places].tolist()
     chosen = f"position IN ({', '.join(map(str, positions))})"
     voting = sql.literals(judge.digest for judge in whole.voters)
     rows = reader.rows(

@@ -9,8 +9,10 @@ from everdict_dagster.store.reader import Reader
 _NEGLIGIBLE = 0.05
 
 
-def failure_weight(reader: Reader, voters: Sequence[JudgeRef], passed: int, failed: int) -> float | None:
+def failure_weight(reader: Reader, voters: Sequence[JudgeRef], passed: int, failed: int, stored: int) -> float | None:
     """Each undecided run is taken to pass as often as the fully heard runs that are like it as far as it was heard."""
+    if not (voters and failed and passed + failed < stored):
+        return 1.0
     digests = {judge.digest for judge in voters}
     patterns = reader.rows(
         f"""SELECT coalesce(heard, []), coalesce(failing, []), passed, count(*)

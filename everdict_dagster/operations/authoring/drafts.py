@@ -1,6 +1,7 @@
 """The authoring loop for judges: list, show, validate, preview and try. Nothing here writes to the store."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from everdict_dagster.importers.documents import read_document
@@ -13,8 +14,10 @@ from everdict_dagster.operations.build.judges import JUDGE_KINDS, build_judge
 from everdict_dagster.operations.context import Context, spec_adapter
 from everdict_dagster.operations.evaluation import loop
 from everdict_dagster.operations.evaluation.judge import Judging
+from everdict_dagster.operations.results import aliases
 from everdict_dagster.records.base.errors import EverdictError, InputError, NotFoundError
 from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.results.authoring import Preview, RunChoice, RunName, Trial, Validation
 from everdict_dagster.records.results.scorecards import Spend
@@ -47,6 +50,7 @@ def validate_judge(context: Context, spec: JudgeSpec) -> Validation:
         judge, entries = build_judge(context, spec)
         problems += [judge.unavailable] if judge.unavailable else []
         notes += [judge.model.missing_key] if judge.model and judge.model.missing_key else []
+        problems += loop.wait_for(judge.problems())
         catalog.check_free(context, "judge", spec)
         context.store.registry.check(entries)
     except EverdictError as problem:
@@ -61,7 +65,7 @@ def find_run(context: Context, choice: RunChoice, judge_id: str | None = None) -
     suites = [choice.suite] if choice.suite else store.suites()
     own = {suite.id for suite in context.config.suites if judge_id in suite.judge_ids}
     if choice.evaluation:
-        found = [evaluation for suite in suites if (evaluation := store.find(suite, choice.evaluation))]
+        found = [evaluation for suite in suites if (evaluation := _find(context, suite, choice.evaluation))]
     else:
         found = [evaluation for suite in suites for evaluation in store.evaluations(suite, last=1)]
     if not found and choice.evaluation:
@@ -79,6 +83,12 @@ def find_run(context: Context, choice: RunChoice, judge_id: str | None = None) -
     return RunName(
         suite=evaluation.suite, evaluation=evaluation.name, case_id=run.case.id, trial=run.trial, run_id=run.id
     ), run
+
+
+def _find(context: Context, suite: str, name: str) -> Evaluation | None:
+    with suppress(InputError):  # this suite has none by that alias
+        return context.store.find(suite, aliases.named(context, suite, name))
+    return None
 
 
 def preview_judge(context: Context, spec: JudgeSpec, choice: RunChoice) -> Preview:

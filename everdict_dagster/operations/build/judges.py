@@ -48,6 +48,7 @@ class JudgeKind:
     """Even with no model bound to it. Any judge that has one does."""
     is_instant: bool = False
     """It is quicker to work out than to look up, so its verdicts are not reused."""
+    has_prompt: bool = False
     from_callers: bool = False
     """A caller of the server may send one, within the bounds of authoring/confinement.py."""
 
@@ -85,8 +86,8 @@ def _harness(context: Context, spec: HarnessJudgeSpec, resolved: Resolved) -> Ju
 JUDGE_KINDS = {
     "builtin": JudgeKind(BuiltinJudgeSpec, _builtin, is_instant=True, from_callers=True),
     "code": JudgeKind(CodeJudgeSpec, _code, "docker", from_callers=True),
-    "model": JudgeKind(ModelJudgeSpec, _model, "llm", costs_money=True, from_callers=True),
-    "harness": JudgeKind(HarnessJudgeSpec, _harness, costs_money=True),
+    "model": JudgeKind(ModelJudgeSpec, _model, "llm", costs_money=True, has_prompt=True, from_callers=True),
+    "harness": JudgeKind(HarnessJudgeSpec, _harness, costs_money=True, has_prompt=True),
 }
 
 

@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 
 class OpenedFiles:
     def __init__(self, context: Context, evaluation: Evaluation) -> None:
-        self._folder, self._evaluation = context.folder, evaluation
+        self._folder, self._store, self._evaluation = context.folder, context.store, evaluation
         self._log = context.store.suite_log("opened_files", evaluation.suite)
         self._kept = 0
         self._keeping = asyncio.Lock()
@@ -31,12 +31,7 @@ class OpenedFiles:
                 self._kept += len(new)
 
     def _read(self) -> dict[str, set[str | None]]:
-        """What each file held when it was read. The agent's own logs and caches are left out."""
-        contents: dict[str, set[str | None]] = {}
-        for row in self._log.table().select(["evaluation", "path", "fingerprint"]).to_pylist():
-            if row["evaluation"] == self._evaluation.name:
-                contents.setdefault(row["path"], set()).add(row["fingerprint"])
-        return {path: held for path, held in contents.items() if None not in held}
+        return self._store.files_read(self._evaluation)
 
     def changed(self) -> list[str]:
         return [path for path, held in self._read().items() if held != {file_fingerprint(self._folder / path)}]

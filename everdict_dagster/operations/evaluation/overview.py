@@ -7,8 +7,8 @@ from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.evaluation import keys
 from everdict_dagster.operations.evaluation.alerts import Alerts
 from everdict_dagster.operations.evaluation.watch import Watch
+from everdict_dagster.operations.results.details import trend
 from everdict_dagster.operations.results.explain import explain
-from everdict_dagster.operations.results.report import trend
 from everdict_dagster.records.base.names import latest, split_reference
 from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.explanations import Explanation

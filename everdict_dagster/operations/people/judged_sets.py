@@ -10,7 +10,7 @@ from everdict_dagster.judgments.conversations import at_last_turn
 from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import ConflictError, InputError, NotFoundError
-from everdict_dagster.records.base.names import split_reference
+from everdict_dagster.records.base.names import next_version, split_reference
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import DatasetRef
 from everdict_dagster.records.data.judgments import Judgment, JudgmentFilter
@@ -35,10 +35,8 @@ def build(context: Context, spec: JudgedSetSpec) -> DatasetRef:
             raise InputError(f"No judgment of the suite {spec.suite!r} fits the judged set {spec.id!r}.")
         if not spec.version and earlier and earlier[-1].digest == dataset.ref.digest:
             return earlier[-1]
-        majors = [int(major) for ref in earlier if (major := ref.version.partition(".")[0]).isdigit()]
-        dataset.ref = dataset.ref.replace(
-            version=spec.version or f"{max(majors, default=0) + 1}.0.0", judged_from=spec.suite
-        )
+        version = spec.version or next_version(ref.version for ref in earlier)
+        dataset.ref = dataset.ref.replace(version=version, judged_from=spec.suite)
         dataset.freeze(context.store)
     return dataset.ref
 

@@ -3,26 +3,28 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
 
 from everdict_dagster.judgments import sets
 from everdict_dagster.judgments.items import OutputItem
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.people.record import items_of
-from everdict_dagster.operations.results.report import details, writing
-from everdict_dagster.operations.results.sample import majority, whole_judgments
 from everdict_dagster.records.base.errors import ConflictError, InputError
 from everdict_dagster.records.data.evaluations import Evaluation
-from everdict_dagster.records.data.judgments import Judgment, JudgmentFilter, Principal
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.results.details import RunDetail
-from everdict_dagster.reports.exports import write_csv
+from everdict_dagster.reports.exports import write_csv, writing
 from everdict_dagster.reports.page import clipped
+from everdict_dagster.store.run_index import PASSED, UNDECIDED, RunIndex, index_of
 
 QueueKind: TypeAlias = Literal["runs", "items", "sample", "new", "disagreements"]
 
+OF_ITEMS = ("items", "new")
+
+_TIE = 1e-9
 _SHEET_COLUMNS = (
     "evaluation",
     "case_id",
@@ -46,82 +48,64 @@ class Question:
 
 
 def queue(context: Context, evaluation: Evaluation, kind: QueueKind) -> Iterator[Question]:
-    store = context.store
+    order = run_order(context, evaluation, "runs" if kind in OF_ITEMS else kind)
+    runs = context.store.stream_runs(evaluation, set(order))
     if kind in ("sample", "disagreements"):
-        order = store.sample(evaluation) if kind == "sample" else _disputed(context, evaluation)
-        found = {run.id: run for run in store.stream_runs(evaluation, set(order))}
-        runs: Iterator[Run] = (found[run_id] for run_id in order if run_id in found)
-    else:
-        with store.read(evaluation) as reader:
-            runs = store.stream_runs(evaluation, set(reader.run_ids()))
+        found = {run.id: run for run in runs}
+        runs = (found[run_id] for run_id in order)
     for run in runs:
-        if run.status == "completed":
-            yield from (Question(run, item) for item in _asked(context, evaluation, run, kind))
+        items, left_out = items_of(context, evaluation, run)
+        if left_out and kind in OF_ITEMS:
+            raise InputError(f"Case {run.case.id}: {left_out[0]} Raise it under the suite's `items`.")
+        yield from (Question(run, item) for item in _asked(run, items, kind))
 
 
-@dataclass(frozen=True)
-class ReviewStep:
-    question: Question | None
-    done: int
-    total: int
-    last: Judgment | None
-    """The reviewer's latest answer in this queue."""
-    last_result: RunDetail | None
-    """What the judges made of that run, once the reviewer has nothing more to say of it."""
+def run_order(context: Context, evaluation: Evaluation, kind: QueueKind, *, settled_too: bool = False) -> list[str]:
+    """The ids of the runs that the queue asks about."""
+    if kind in OF_ITEMS:
+        return list(item_keys(context, evaluation, kind))
+    if kind == "disagreements":
+        return _disputed(context, evaluation, settled_too)
+    index = _index(context, evaluation)
+    if kind == "sample":
+        rows = (index.row_of.get(run_id) for run_id in context.store.sample(evaluation))
+        return [index.run_ids[row] for row in rows if row is not None and index.has_output[row]]
+    return index.facts.get("queue", lambda: [index.run_ids[row] for row in np.flatnonzero(index.has_output)])
 
 
-class Reviewer:
-    """One person's way through queues."""
+def item_keys(context: Context, evaluation: Evaluation, kind: QueueKind) -> dict[str, set[str]]:
+    """By run, what a page of items asks. A run whose only list is too long is there to say so."""
 
-    def __init__(self, context: Context, principal: Principal) -> None:
-        self._context, self._principal = context, principal
-        self._keys = lru_cache(maxsize=8)(self._list_keys)
+    def make() -> dict[str, set[str]]:
+        order, found = run_order(context, evaluation, "runs"), {}
+        for run in context.store.stream_runs(evaluation, set(order)):
+            items, _, left_out = on_the_page(context, evaluation, run, kind)
+            if items or left_out:
+                found[run.id] = {item.key for item in items}
+        return {run_id: found[run_id] for run_id in order if run_id in found}
 
-    def _list_keys(self, suite: str, name: str, kind: QueueKind, state: object) -> list[tuple[str, str]]:
-        return [
-            (ask.run.id, ask.item.key)
-            for ask in queue(self._context, self._context.store.evaluation(suite, name), kind)
-        ]
-
-    def step(self, evaluation: Evaluation, kind: QueueKind, skip: int) -> ReviewStep:
-        store, suite, name = self._context.store, evaluation.suite, evaluation.name
-        judgments, card = (
-            store.judgments.all(JudgmentFilter(suite=suite, evaluation=name)),
-            store.scorecard(suite, name),
-        )
-        # A queue is listed again only when what it is made from has changed.
-        state = (
-            card.created_at if card else object(),
-            len(store.sample(evaluation)),
-            tuple(one.id for one in judgments if kind == "disagreements"),
-        )
-        keys = self._keys(suite, name, kind, state)
-        mine = {
-            (one.run_id, one.item.key): one
-            for one in judgments
-            if one.asserted_by == self._principal and not one.participant_id
-        }
-        waiting, in_queue = [key for key in keys if key not in mine], set(keys)
-        last = next((one for key, one in mine.items() if key in in_queue), None)
-        result = None
-        if last and card and card.voters and all(run_id != last.run_id for run_id, _ in waiting):
-            result = next(
-                (one for one in details(self._context, card, {last.case_id}) if one.run.id == last.run_id), None
-            )
-        question = self._question(evaluation, *waiting[skip]) if skip < len(waiting) else None
-        return ReviewStep(question, len(keys) - len(waiting), len(keys), last, result)
-
-    def _question(self, evaluation: Evaluation, run_id: str, key: str) -> Question:
-        [run] = self._context.store.stream_runs(evaluation, {run_id})
-        return Question(run, next(item for item in items_of(self._context, evaluation, run)[0] if item.key == key))
+    return _index(context, evaluation).facts.get(("queue", kind), make)
 
 
-def _asked(context: Context, evaluation: Evaluation, run: Run, kind: QueueKind) -> list[OutputItem]:
-    items, left_out = items_of(context, evaluation, run)
-    if kind not in ("items", "new"):
+def on_the_page(
+    context: Context, evaluation: Evaluation, run: Run, kind: QueueKind
+) -> tuple[list[OutputItem], list[OutputItem], list[str]]:
+    """The items that are asked about, the other elements of the run's lists, and what the limits left out."""
+    items, left_out = items_of(context, evaluation, run) if run.status == "completed" else ([], [])
+    if kind not in OF_ITEMS:
+        return _asked(run, items, kind), [], []
+    asked = [item for item in _asked(run, items, kind) if item.rank is not None or kind == "new"]
+    return asked, [item for item in items if item.rank is not None and item not in asked], left_out
+
+
+def _index(context: Context, evaluation: Evaluation) -> RunIndex:
+    card = context.store.scorecard(evaluation.suite, evaluation.name)
+    return index_of(context.store, evaluation, card.judges if card else [], card.voting if card else [])
+
+
+def _asked(run: Run, items: list[OutputItem], kind: QueueKind) -> list[OutputItem]:
+    if kind not in OF_ITEMS:
         return [item for item in items if item.rank is None]
-    if left_out:
-        raise InputError(f"Case {run.case.id}: {left_out[0]} Raise it under the suite's `items`.")
     if kind == "items":
         return items
     if run.case.judged is None:
@@ -136,20 +120,14 @@ def _asked(context: Context, evaluation: Evaluation, run: Run, kind: QueueKind) 
     return [item for item in items if item.pointer in new and not (only_elements and item.rank is None)]
 
 
-def _disputed(context: Context, evaluation: Evaluation) -> list[str]:
-    """Runs on which people differ from the verdict or from each other."""
-    card = context.store.scorecard(evaluation.suite, evaluation.name)
-    if not (card and (judgments := whole_judgments(context, evaluation.suite, evaluation.name))):
-        return []
-    with context.store.read(evaluation, card.judges) as reader:
-        verdicts = reader.run_verdicts(card.voting)
-    weights = context.store.judgments.weights()
-    return [
-        run_id
-        for run_id, (_, passed, _) in verdicts.items()
-        if (group := judgments.get(run_id))
-        and (len({one.verdict for one in group}) > 1 or passed not in (None, majority(group, weights)))
-    ]
+def _disputed(context: Context, evaluation: Evaluation, settled_too: bool) -> list[str]:
+    """Runs on which people differ from the verdict or from each other, until someone settles it."""
+    index, judgments = _index(context, evaluation), context.store.judgments
+    yes, no, lead = judgments.votes(evaluation, index.facts.get("ids", lambda: pa.array(index.run_ids, pa.string())))
+    against_judges = np.where(index.verdicts == PASSED, lead < _TIE, lead > -_TIE) & (index.verdicts != UNDECIDED)
+    is_disputed = (yes + no > 0) & ((yes * no > 0) | against_judges)
+    is_disputed[index.rows_of(judgments.settled(evaluation))] = settled_too
+    return [index.run_ids[row] for row in np.flatnonzero(is_disputed).tolist()]
 
 
 def export_sheets(

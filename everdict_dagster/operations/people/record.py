@@ -11,6 +11,7 @@ from everdict_dagster.importers.sheets import read_judgments
 from everdict_dagster.judgments.items import OutputItem, run_items
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.people import classes
+from everdict_dagster.operations.results import aliases
 from everdict_dagster.records.base.errors import InputError, NotFoundError, suggest
 from everdict_dagster.records.base.json import ABSENT, resolve
 from everdict_dagster.records.data.evaluations import Evaluation, now
@@ -70,7 +71,9 @@ def _at(place: str | None) -> Iterator[None]:
         raise InputError(f"{place}: {cause} Nothing was imported.") from cause
 
 
-def record_judgments(context: Context, given: Sequence[tuple[str | None, NewJudgment]], by: Principal) -> Recording:
+def record_judgments(
+    context: Context, given: Sequence[tuple[str | None, NewJudgment]], by: Principal, replacing: list[str] | None = None
+) -> Recording:
     """All or none. Each comes with its place in a file, if it is from one."""
     finder, located = _RunFinder(context), []
     for place, new in given:
@@ -89,7 +92,7 @@ def record_judgments(context: Context, given: Sequence[tuple[str | None, NewJudg
                     f"it contradicts {pending[key][0]}. If these are two people, name them in `participant`."
                 )
             pending[key] = (place, Pending(judgment, evaluation, runs[run_id]))
-    return context.store.judgments.record([one for _, one in pending.values()])
+    return context.store.judgments.record([one for _, one in pending.values()], replacing)
 
 
 def import_sheet(context: Context, suite: str, path: Path, by: Principal) -> Recording:
@@ -106,7 +109,7 @@ def with_copy(context: Context, judgment_id: str) -> JudgmentWithCopy:
 
 class _RunFinder:
     def __init__(self, context: Context) -> None:
-        self._store = context.store
+        self._context, self._store = context, context.store
         self._evaluations: dict[tuple[str, str], tuple[Evaluation, dict[str, dict[int, str]]]] = {}
 
     def locate(self, new: NewJudgment) -> tuple[Evaluation, str]:
@@ -114,7 +117,7 @@ class _RunFinder:
             return self._store.evaluation_of_run(new.run_id), new.run_id
         key = (new.suite or "", new.evaluation or "")
         if key not in self._evaluations:
-            evaluation = self._store.evaluation(*key)
+            evaluation = self._store.evaluation(key[0], aliases.named(self._context, *key))
             with self._store.read(evaluation) as reader:
                 self._evaluations[key] = evaluation, reader.run_index()
         evaluation, index = self._evaluations[key]
@@ -163,6 +166,7 @@ def _judgment(
         and classes.applicable(known_classes, new.judge_class_id, evaluation.suite, harness_id).id,
         asserted_by=by,
         participant_id=new.participant_id,
+        settles=new.settles,
         created_at=now(),
     )
 

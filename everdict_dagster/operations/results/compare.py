@@ -39,6 +39,27 @@ def compare(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -
     return comparison
 
 
+def compare_freely(context: Context, suite: SuiteSpec, other: str, candidate: str) -> Comparison:
+    """Only to look at, so the other may be one that ran some of the cases and could be no baseline."""
+    store = context.store
+    cards = store.scorecards(suite.id, {other, candidate})
+
+    def make() -> Comparison:
+        if (stored := store.find(suite.id, other)) is None or not stored.is_partial:
+            return compare(context, suite, other, candidate)
+        outcomes = baselines.outcomes_of(context, suite, store.evaluation(suite.id, candidate))
+        return gate.compare(baselines.outcomes_of(context, suite, stored, like=outcomes.judges), outcomes, suite.policy)
+
+    if other not in cards:
+        return make()
+    state = [
+        suite,
+        *(card.created_at for card in cards.values()),
+        *(store.scores.paths(suite.id, name) for name in cards),
+    ]
+    return store.memo.get(("comparison", suite.id, other, candidate), make, state)
+
+
 def stored_judge(context: Context, suite: SuiteSpec, reference: str) -> JudgeRef:
     """The judge as it was when it last scored this suite, which a rubric or model that has moved on would hide."""
     for card in context.store.scorecards_by_any_judges(suite.id):

@@ -1,16 +1,15 @@
 """Why a gate decided as it did: what changed from the baseline, and the cases that it turned on."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results.baselines import outcomes_of
-from everdict_dagster.operations.results.report import details
-from everdict_dagster.records.data.evaluations import HarnessRef
+from everdict_dagster.operations.results.changes import changes
+from everdict_dagster.operations.results.details import details
+from everdict_dagster.operations.results.sides import sides_of
 from everdict_dagster.records.results.details import RunDetail
 from everdict_dagster.records.results.explanations import DecidingCase, Explanation
 from everdict_dagster.records.results.outcomes import Outcomes
@@ -18,42 +17,33 @@ from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import SuiteSpec
 
 MOST_CASES = 10
-_DERIVED = re.compile(r"[0-9a-f]{12}")
-"""The version of a harness that names none. It follows from the source and settings, and tells a person nothing."""
 _WORST_FIRST = {False: 0, None: 1, True: 2}
 
 
 def explain(context: Context, suite: SuiteSpec, card: Scorecard) -> Explanation:
-    evaluation = context.store.evaluation(suite.id, card.evaluation)
-    name = card.gate.baseline if card.gate else None
-    baseline = context.store.scorecard(suite.id, name) if name and name != card.evaluation else None
-
+    """Of its gate, or where it has none, of what it is shown against."""
+    sides = sides_of(context, card, card.gate or card.against)
+    baseline = sides.baseline
     deciding = _deciding(context, suite, card, baseline)
     shown = dict(islice(deciding.items(), MOST_CASES))
     now = _runs_by_case(context, card, set(shown))
-    before = _runs_by_case(context, _as_compared(card, baseline), set(shown)) if baseline else {}
+    before = _runs_by_case(context, baseline, set(shown)) if baseline else {}
     return Explanation(
-        evaluation,
-        baseline,
-        changes=list(_changes(context, baseline, card)) if baseline else [],
+        context.store.evaluation(suite.id, card.evaluation),
+        context.store.scorecard(suite.id, baseline.evaluation) if baseline else None,
+        changes=list(changes(context, suite.id, baseline.evaluation, card.evaluation)) if baseline else [],
         cases=[DecidingCase(case, why, now.get(case, []), before.get(case, [])[::-1]) for case, why in shown.items()],
         more_cases=len(deciding) - len(shown),
+        site=context.config.site_url,
         began=context.store.began(suite.id),
     )
-
-
-def _as_compared(card: Scorecard, baseline: Scorecard) -> Scorecard:
-    """The gate reads the baseline by the candidate's judges, whichever its own scorecard names."""
-    if card.gate and card.gate.decision == "not_comparable":
-        return baseline
-    return baseline.replace(judges=card.judges, voters=card.voters)
 
 
 def _deciding(context: Context, suite: SuiteSpec, card: Scorecard, baseline: Scorecard | None) -> dict[str, str]:
     """Why each case counts, the weightiest first."""
     gate = card.gate
     if gate is None:
-        return {}
+        return dict.fromkeys(card.against.broke, "broke") if card.against else {}
     found = [(case, "broke") for case in gate.broke]
     if gate.is_red and gate.decision != "not_comparable":
         if baseline:
@@ -104,32 +94,3 @@ def _runs_by_case(context: Context, card: Scorecard, cases: set[str]) -> dict[st
     for detail in sorted(runs, key=lambda detail: (_WORST_FIRST[detail.passed], detail.run.trial)):
         found[detail.run.case.id].append(detail)
     return found
-
-
-def _changes(context: Context, baseline: Scorecard, card: Scorecard) -> Iterator[str]:
-    before, after = (context.store.evaluation(side.suite, side.evaluation) for side in (baseline, card))
-    if before.harness and after.harness:
-        yield from _agent_changes(before.harness, after.harness)
-    elif before.import_digest != after.import_digest:
-        yield "the imported runs"
-    if before.dataset and after.dataset and before.dataset.digest != after.dataset.digest:
-        yield f"the dataset ({before.dataset.cases:,} → {after.dataset.cases:,} cases)"
-    if before.user != after.user:
-        yield "the simulated user"
-    if {judge.digest for judge in baseline.judges} != {judge.digest for judge in card.judges}:
-        was, now = (", ".join(map(str, side.judges)) for side in (baseline, card))
-        yield f"the judges ({was} → {now})"
-
-
-def _agent_changes(before: HarnessRef, after: HarnessRef) -> Iterator[str]:
-    if before.source_digest != after.source_digest:
-        yield "the agent's source"
-    is_unversioned = before.id == after.id and all(_DERIVED.fullmatch(side.version) for side in (before, after))
-    if str(before) != str(after) and not is_unversioned:
-        yield f"the agent ({before} → {after})"
-    elif before.digest != after.digest and not (is_unversioned and before.source_digest != after.source_digest):
-        yield "the agent's settings"
-    if before.git_revision and after.git_revision and before.git_revision != after.git_revision:
-        yield f"the commit ({before.commit} → {after.commit})"
-    elif before.git_tree != after.git_tree:
-        yield "the files in git"

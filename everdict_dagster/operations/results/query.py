@@ -13,7 +13,9 @@ from everdict_dagster.operations.results import baselines
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.names import check_name
+from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.results.scorecards import Listing
+from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.store.reader import naming_damage
 from everdict_dagster.store.views import VIEWS
 
@@ -59,12 +61,17 @@ def json_rows(result: duckdb.DuckDBPyConnection) -> tuple[list[str], list[list[J
 
 
 def listings(context: Context, suite: str | None) -> list[Listing]:
-    store, found = context.store, []
-    for spec in context.stored_suites(suite):
-        scorecards = store.scorecards(spec.id)
-        pinned = {baselines.name_of(context, spec), *(() if spec.baseline else baselines.of_variants(context, spec))}
-        found += [
-            Listing.of(evaluation, scorecards.get(evaluation.name)).replace(is_baseline=evaluation.name in pinned)
-            for evaluation in store.evaluations(spec.id)
-        ]
-    return found
+    return [listing for spec in context.stored_suites(suite) for listing in listings_of(context, spec)]
+
+
+def listings_of(
+    context: Context, suite: SuiteSpec, *, last: int | None = None, only: Evaluation | None = None
+) -> list[Listing]:
+    evaluations = [only] if only else context.store.evaluations(suite.id, last)
+    scorecards = context.store.scorecards(suite.id, {evaluation.name for evaluation in evaluations})
+    has_variants = not suite.baseline and any(evaluation.variant for evaluation in evaluations)
+    pinned = {baselines.name_of(context, suite), *(baselines.of_variants(context, suite) if has_variants else ())}
+    return [
+        Listing.of(evaluation, scorecards.get(evaluation.name)).replace(is_baseline=evaluation.name in pinned)
+        for evaluation in evaluations
+    ]

@@ -2,21 +2,21 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 
-from everdict_dagster.judgments.sets import weight_of
+from everdict_dagster.judgments.sets import deciding, weight_of
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.evaluations import Evaluation
-from everdict_dagster.records.data.judgments import WHOLE_KEYS, Judgment, JudgmentFilter
+from everdict_dagster.records.data.judgments import Judgment, JudgmentFilter
 from everdict_dagster.records.results.calibration import CorrectedRate
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.stats.agreement import corrected_rate
 from everdict_dagster.stats.estimates import Estimate
 from everdict_dagster.store.parquet import Row
+from everdict_dagster.store.run_index import PASSED, UNDECIDED, index_of
 
 SMALLEST_SAMPLE = 10
 
@@ -25,14 +25,14 @@ def whole_judgments(context: Context, suite: str, evaluation: str | None = None)
     """The live judgments of whole outputs, by run."""
     by_run = defaultdict(list)
     for judgment in context.store.judgments.all(JudgmentFilter(suite=suite, evaluation=evaluation)):
-        if judgment.item.key in WHOLE_KEYS.values():
+        if judgment.is_of_whole:
             by_run[judgment.run_id].append(judgment)
     return dict(by_run)
 
 
-def majority(judgments: Iterable[Judgment], weights: dict[str, float]) -> bool | None:
+def majority(judgments: list[Judgment], weights: dict[str, float]) -> bool | None:
     """None for a tie."""
-    lead = sum(weight_of(one, weights) * (1 if one.verdict == "yes" else -1) for one in judgments)
+    lead = sum(weight_of(one, weights) * (1 if one.verdict == "yes" else -1) for one in deciding(judgments))
     return None if abs(lead) < 1e-9 else lead > 0
 
 
@@ -63,33 +63,29 @@ def with_correction(context: Context, card: Scorecard) -> Scorecard:
     evaluation = store.evaluation(card.suite, card.evaluation)
     if not (sample := store.sample(evaluation)):
         return card
-    with store.read(evaluation, card.judges) as reader:
-        runs = reader.run_verdicts(card.voting)
-    judgments, weights = whole_judgments(context, card.suite, card.evaluation), context.store.judgments.weights()
-    people, judge, used, done = [], [], set(), 0
+    index, weights = index_of(store, evaluation, card.judges, card.voting), store.judgments.weights()
+    judgments = store.judgments.by_run(sample, whole_only=True)
+    people, judge, used, done = [], [], [], 0
     for run_id in sample:
-        case_id, passed, has_output = runs.get(run_id, ("", None, False))
-        if passed is not None:
+        row = index.row_of.get(run_id)
+        if row is not None and index.verdicts[row] != UNDECIDED:
+            passed, has_output = bool(index.verdicts[row] == PASSED), index.has_output[row]
             if has_output and run_id not in judgments:
                 break
             said = majority(judgments[run_id], weights) if has_output else passed
             people.append(0.5 if said is None else float(said))
             judge.append(float(passed))
-            used.add(case_id)
+            used.append(index.positions[row])
         done += 1
-    rest = defaultdict(list)
-    for case_id, passed, _ in runs.values():
-        if passed is not None and case_id not in used:
-            rest[case_id].append(passed)
-    unsampled = np.array([sum(trials) / len(trials) for trials in rest.values()])
+    passes, failures = (np.delete(counts, used) for counts in index.case_counts[:2])
+    is_decided = passes + failures > 0
+    unsampled = passes[is_decided] / (passes + failures)[is_decided]
     rate = (
         corrected_rate(np.array(people), np.array(judge), unsampled) if len(people) >= SMALLEST_SAMPLE else Estimate()
     )
-    newest = max(
-        (one for run_id in sample[:done] for one in judgments.get(run_id, ())),
-        key=lambda one: one.created_at,
-        default=None,
-    )
+    counted = (one for run_id in sample[:done] for one in judgments.get(run_id, ()))
+    newest = max(counted, key=lambda one: one.created_at, default=None)
+    held_back = sum(run_id in judgments for run_id in sample[done:])
     return card.replace(
         corrected=CorrectedRate(
             pass_rate=rate.mean,
@@ -98,5 +94,7 @@ def with_correction(context: Context, card: Scorecard) -> Scorecard:
             judged=done,
             drawn=len(sample),
             last_judgment=newest.id if newest else None,
+            held_back=held_back,
+            held_by=sample[done] if held_back else None,
         )
     )

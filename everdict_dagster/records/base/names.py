@@ -70,3 +70,9 @@ def latest(versions: Iterable[str]) -> str:
             return False, semver.Version(0), position
 
     return max(enumerate(versions), key=rank)[1]
+
+
+def next_version(versions: Iterable[str]) -> str:
+    """The next whole number."""
+    majors = [int(major) for version in versions if (major := version.partition(".")[0]).isdecimal() and len(major) < 9]
+    return f"{max(majors, default=0) + 1}.0.0"

@@ -14,6 +14,7 @@ Subject: TypeAlias = Literal["agent", "flow"]
 WHOLE_KEYS: dict[Subject, str] = {"agent": "answer", "flow": "output"}
 """The key of the item that is the whole output."""
 MAX_REASON_UNITS = 4000
+LONGEST_NAME = 1000
 
 
 def _not_blank(text: str) -> str:
@@ -28,7 +29,7 @@ def _short_enough(reason: str) -> str:
     return reason.strip()
 
 
-Name = Annotated[str, Field(max_length=1000), AfterValidator(_not_blank)]
+Name = Annotated[str, Field(max_length=LONGEST_NAME), AfterValidator(_not_blank)]
 Weight = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
 Place = Annotated[int, Field(ge=0, le=2**31)]
 
@@ -59,6 +60,8 @@ class NewJudgment(Spec):
     judge_class_id: Name | None = None
     """A class's id or name."""
     participant_id: Name | None = None
+    settles: bool = False
+    """It ends a dispute: it alone counts, and the other opinions stay on record."""
 
     @model_validator(mode="after")
     def _names_a_run(self) -> Self:
@@ -85,10 +88,15 @@ class Judgment(Record):
     asserted_by: Principal
     participant_id: str | None
     created_at: datetime
+    settles: bool = False
     supersedes: str | None = None
     superseded_by: str | None = None
     unregistered_at: datetime | None = None
     """When it was superseded or removed."""
+
+    @property
+    def is_of_whole(self) -> bool:
+        return self.item.key in WHOLE_KEYS.values()
 
     @property
     def person(self) -> str:
@@ -117,6 +125,7 @@ class JudgmentFilter(Spec):
     verdict: Verdict | None = None
     judge_class_id: str | None = None
     participant_id: str | None = None
+    principal_id: str | None = None
     history: bool = False
     """With those that were superseded or removed."""
 

@@ -1,6 +1,7 @@
 """Trace events, kept as JSON objects in their wire form, and what is read off them."""
 
 import math
+import re
 from dataclasses import asdict, dataclass, replace
 from typing import Self, TypeAlias
 
@@ -22,6 +23,11 @@ def tool_result(call_id: str, output: str, *, ok: bool = True, t: float = 0) -> 
     return {"t": t, "kind": "tool_result", "id": call_id, "ok": ok, "output": output}
 
 
+TOOL_ERROR = re.compile(
+    r"(?i)^\s*(\w*(error|exception)\s*[:!]|error (executing|calling|invoking)|"
+    r'\{\s*"error"\s*:\s*("[^"]|\{|true))'
+)
+"""How a tool's result begins if it tells of an error. OpenAI's messages have no other way to say so."""
 CUT_OFF = "was cut off at"
 """An `error` event that starts "The reply was cut off at" is counted on the scorecard."""
 

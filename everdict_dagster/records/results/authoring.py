@@ -65,3 +65,10 @@ class Trial(Record):
     stderr: str | None
     latency_ms: float | None
     usage: Spend
+
+
+class AddedCase(Record):
+    dataset: str
+    file: str
+    case: dict[str, Json]
+    notes: list[str]

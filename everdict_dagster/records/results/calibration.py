@@ -61,3 +61,6 @@ class CorrectedRate(Record):
     judged: int
     drawn: int
     last_judgment: str | None
+    held_back: int = 0
+    """Later runs that are judged, and count only once the run `held_by` is."""
+    held_by: str | None = None

@@ -1,5 +1,6 @@
 """Two evaluations compared, and two versions of a judge."""
 
+from datetime import datetime
 from typing import Literal, TypeAlias
 
 from pydantic import Field
@@ -53,6 +54,10 @@ class Comparison(Record):
     new: list[str] = Field(default_factory=list)
     metrics: list[Difference] = Field(default_factory=list)
     smallest_detectable_drop: float | None = None
+    baseline_began: datetime | None = None
+    """It tells the baseline from another evaluation of the same name."""
+    judges: list[str] = Field(default_factory=list)
+    """The digests of those that the two were read by."""
 
     @property
     def is_red(self) -> bool:

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Score
+from everdict_dagster.records.results.runs import Outcome
+
+OUTCOMES: dict[bool | None, Outcome] = {True: "passed", False: "failed", None: "undecided"}
 
 
 @dataclass(slots=True)
@@ -13,13 +16,17 @@ class RunDetail:
     scores: list[Score]
 
     @property
-    def outcome(self) -> str:
-        return {True: "passed", False: "failed", None: "undecided"}[self.passed]
+    def outcome(self) -> Outcome:
+        return OUTCOMES[self.passed]
 
     @property
     def reasons(self) -> list[str]:
-        """Why it did not pass."""
-        if self.run.error:
-            return [self.run.error]
-        faults = (score for score in self.scores if score.passed is False or score.status != "measured")
-        return [f"{score.metric}: {score.detail or score.reason or 'failed'}" for score in faults]
+        return reasons_of(self.run.error, self.scores)
+
+
+def reasons_of(error: str | None, scores: list[Score]) -> list[str]:
+    """Why a run did not pass."""
+    if error:
+        return [error]
+    faults = (score for score in scores if score.passed is False or score.status != "measured")
+    return [f"{score.metric}: {score.detail or score.reason or 'failed'}" for score in faults]

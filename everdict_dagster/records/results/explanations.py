@@ -27,5 +27,7 @@ class Explanation:
     """From the baseline."""
     cases: list[DecidingCase] = field(default_factory=list)
     more_cases: int = 0
+    site: str = ""
+    """Where the site is, to link to."""
     began: dict[str, datetime] = field(default_factory=dict)
     """Of the suite's evaluations, by name."""

@@ -59,6 +59,13 @@ class Tally:
         return Tally(self.total[cases], self.weight[cases], self.trial_counts[cases], self.is_pooled)
 
 
+def verdict_tally(passed: Floats, failed: Floats, failure_weight: float | None) -> Tally:
+    decided = passed + failed
+    if failure_weight is None:
+        return Tally(0 * decided, 0 * decided, 0 * decided)
+    return Tally(passed, passed + failure_weight * failed, decided)
+
+
 @dataclass(frozen=True)
 class MetricOutcome:
     tally: Tally
@@ -118,13 +125,7 @@ class Outcomes:
 
     @cached_property
     def verdict(self) -> Tally:
-        return self.tally_of(self.passed, self.failed)
-
-    def tally_of(self, passed: Floats, failed: Floats) -> Tally:
-        decided = passed + failed
-        if self.failure_weight is None:
-            return Tally(0 * decided, 0 * decided, 0 * decided)
-        return Tally(passed, passed + self.failure_weight * failed, decided)
+        return verdict_tally(self.passed, self.failed, self.failure_weight)
 
     @property
     def why_unfit(self) -> str | None:

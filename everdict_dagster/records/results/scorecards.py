@@ -82,6 +82,16 @@ class UsageSummary(Record):
     user: Spend | None = None
     """The simulated user's."""
 
+    @property
+    def parts(self) -> list[Spend]:
+        return [spend for spend in (self.harness, self.judges, self.user) if spend and spend.calls]
+
+    @property
+    def known_usd(self) -> float | None:
+        """None if no call with a price was seen."""
+        priced = [spend.known_usd for spend in self.parts if spend.calls > spend.unpriced_calls]
+        return sum(priced) if priced else None
+
 
 class Problem(Record):
     """Runs that failed, or scores that are not measured, for one reason."""
@@ -134,6 +144,8 @@ class Scorecard(Record):
     chosen_baseline: str | None = None
     """Set if it was not the suite's, so that a backfill compares with the same one."""
     corrected: CorrectedRate | None = None
+    against: Comparison | None = None
+    """One that was asked for beside it. It decides nothing, and is never stored."""
     created_at: datetime = Field(default_factory=now)
 
     @classmethod
@@ -187,6 +199,10 @@ class Listing(Record):
     verdict: VerdictSummary | None
     decision: Decision | None
     is_baseline: bool = False
+    is_subset: bool = False
+    usd: float | None = None
+    """What is known of the cost of its agent and its judges."""
+    judges: list[str] = Field(default_factory=list)
     created_at: datetime
 
     @classmethod
@@ -200,6 +216,9 @@ class Listing(Record):
             status=cls._status(evaluation, scorecard),
             verdict=scorecard and scorecard.verdict,
             decision=scorecard.gate.decision if scorecard and scorecard.gate else None,
+            is_subset=evaluation.subset is not None,
+            usd=scorecard.usage.known_usd if scorecard else None,
+            judges=list(map(str, scorecard.judges)) if scorecard else [],
             created_at=evaluation.created_at,
         )
 

@@ -79,6 +79,8 @@ class CodeJudgeSpec(JudgeBase):
         return self.path
 
     def code_problems(self) -> list[str]:
+        if self.code and self.code.isspace():
+            return ["Its code is empty."]
         try:
             ast.parse(self.code if self.code and self.language == "python" else "")
         except (SyntaxError, ValueError, RecursionError, MemoryError) as problem:

@@ -20,6 +20,8 @@ from everdict_dagster.records.specs.models import Dollars, ModelBinding, ModelSp
 from everdict_dagster.records.specs.rubrics import RubricSpec
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
+SITE_PORT = 8750
+
 LISTS: dict[Kind, str] = {
     "dataset": "datasets",
     "harness": "harnesses",
@@ -181,6 +183,8 @@ class ProjectConfig(Spec):
     store: Label = ".everdict"
     workspace: WorkspaceName = "default"
     runtime: Label = "docker"
+    site_url: str = Field(default=f"http://127.0.0.1:{SITE_PORT}", pattern=r"^https?://[\w.:\[\]-]+/?$")
+    """Where people reach `everdict serve`. Dagster and alerts link there."""
     redact: str | SkipJsonSchema[Callable[[str], str]] | None = None
     bundles: list[Label] = Field(default_factory=list)
     runtimes: list[RuntimeSpec] = Field(default_factory=list)

@@ -7,9 +7,20 @@ function filter() {
   for (const [element, text] of runs) {
     element.hidden = !text.includes(wanted) || (kind.value !== "" && !element.dataset.kinds.split(" ").includes(kind.value));
   }
-  document.getElementById("count").textContent = `${runs.filter(([element]) => !element.hidden).length} shown`;
+  document.getElementById("count").textContent = `${runs.filter(([element]) => !element.hidden).length} cases shown`;
 }
 
 search.addEventListener("input", filter);
 kind.addEventListener("change", filter);
 filter();
+
+for (const link of document.querySelectorAll("[data-group]")) {
+  link.addEventListener("click", () => {
+    kind.value = `group-${link.dataset.group}`;
+    filter();
+  });
+}
+window.addEventListener("hashchange", () => {
+  const found = document.getElementById(location.hash.slice(1));
+  if (found?.matches(".run")) Object.assign(found, { open: true, hidden: false }).scrollIntoView();
+});

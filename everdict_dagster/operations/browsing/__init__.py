@@ -1,0 +1,1 @@
+"""Looking into stored evaluations: runs, cases, slices and reports. Nothing here writes to the store."""

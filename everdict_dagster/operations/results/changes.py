@@ -1,0 +1,69 @@
+"""What differs between two evaluations, apart from their results."""
+
+import re
+from collections.abc import Iterator
+
+from everdict_dagster.operations.context import Context
+from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.data.evaluations import HarnessRef
+from everdict_dagster.records.results.cases import Setting
+
+_DERIVED = re.compile(r"[0-9a-f]{12}")
+"""The version of a harness that names none. It follows from the source and settings, and tells a person nothing."""
+
+
+def changes(context: Context, suite: str, baseline: str, candidate: str) -> Iterator[str]:
+    before, after = (context.store.evaluation(suite, name) for name in (baseline, candidate))
+    if before.harness and after.harness:
+        yield from _agent_changes(before.harness, after.harness)
+        was, now = context.store.files_read(before), context.store.files_read(after)
+        yield from (f"the file {path}" for path in sorted(was.keys() & now.keys()) if was[path] != now[path])
+    elif before.import_digest != after.import_digest:
+        yield "the imported runs"
+    if before.dataset and after.dataset and before.dataset.digest != after.dataset.digest:
+        yield f"the dataset ({before.dataset.cases:,} → {after.dataset.cases:,} cases)"
+    if before.user != after.user:
+        yield "the simulated user"
+    old, new = (context.store.scorecard(suite, name) for name in (baseline, candidate))
+    if old and new and {judge.digest for judge in old.judges} != {judge.digest for judge in new.judges}:
+        yield f"the judges ({', '.join(map(str, old.judges))} → {', '.join(map(str, new.judges))})"
+
+
+def _agent_changes(before: HarnessRef, after: HarnessRef) -> Iterator[str]:
+    if before.source_digest != after.source_digest:
+        yield "the agent's source"
+    is_unversioned = before.id == after.id and all(_DERIVED.fullmatch(side.version) for side in (before, after))
+    if str(before) != str(after) and not is_unversioned:
+        yield f"the agent ({before} → {after})"
+    elif before.digest != after.digest and not (is_unversioned and before.source_digest != after.source_digest):
+        yield "the agent's settings"
+    if before.git_revision and after.git_revision and before.git_revision != after.git_revision:
+        yield f"the commit ({before.commit} → {after.commit})"
+    elif before.git_tree != after.git_tree:
+        yield "the files in git"
+
+
+def changed_settings(context: Context, suite: str, baseline: str, candidate: str) -> list[Setting]:
+    """Of the two harnesses, as they were registered."""
+    before, after = (context.store.evaluation(suite, name).harness for name in (baseline, candidate))
+    if not (before and after):
+        return []
+    was, now = _settings(context, before), _settings(context, after)
+    return [
+        Setting(name=name, before=was.get(name), after=now.get(name))
+        for name in was | now
+        if was.get(name) != now.get(name) and name not in ("id", "version")
+    ]
+
+
+def _settings(context: Context, harness: HarnessRef) -> dict[str, str]:
+    entries = context.store.registry.entries("harness", harness.id)
+    return dict(_flattened(next((one.spec for one in entries if one.spec["version"] == harness.version), {})))
+
+
+def _flattened(spec: dict[str, Json], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in spec.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, as_text(value)

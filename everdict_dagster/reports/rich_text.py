@@ -53,7 +53,7 @@ def rich(value: Json, prose: bool = True, as_typed: bool = False) -> Markup:
     if not isinstance(data, str):
         return _json(data)
     if prose and not as_typed and len(data) <= _LONGEST_STYLED:
-        return Markup('<div class="prose">{}</div>').format(Markup(_markdown().render(data)))
+        return Markup('<div class="prose">{}</div>').format(Markup(_markdown().render(str(legible(data)))))
     return Markup('<pre class="{}">{}</pre>').format("" if prose else "code", data)
 
 

@@ -42,7 +42,9 @@ def decision_page(card: Scorecard, explanation: Explanation) -> Page:
     for case in cases:
         runs = case.runs or case.baseline_runs
         lines += ["", f"{case.case_id} {case.why}" + (f": {opening(runs[0].run.case.task, 100)}" if runs else "")]
-        lines += [f"    {opening(reason, _REASON_CHARS)}" for run in case.runs[:1] for reason in run.reasons]
+        reasons = case.runs[0].reasons if case.runs else []
+        told = [reason for reason in reasons if not reason.endswith(": failed")] or reasons
+        lines += [f"    {opening(reason, _REASON_CHARS)}" for reason in told]
     if more := len(explanation.cases) + explanation.more_cases - len(cases):
         lines += ["", f"And {counted(more, 'more case')}."]
     if first := next(iter([case.case_id for case in cases] or [case.case_id for case in card.worst_cases]), None):
@@ -86,7 +88,7 @@ def case_page(found: CaseRuns, trial: int | None = None) -> Page:
         lines += _side(found.evaluation, run, found.runs, 0, run.parts_at)
     if other:
         start = parting(other.trace, run.trace) if run else 0
-        lines += _side(f"{found.baseline} (baseline)", other, found.baseline_runs, start, None)
+        lines += _side(found.baseline_title, other, found.baseline_runs, start, None)
     title = f"{found.suite} / {found.evaluation} / {case['id']}"
     return Page(f"{title}: {found.change}" if found.change else title, lines)
 
@@ -106,7 +108,7 @@ def _side(
     yield "Steps: the same." if start is None else "Steps, from where the two part:" if start else "Steps:"
     for step in steps_of(run.trace)[len(run.trace) if start is None else start :]:
         if step.place == parts_at:
-            yield "  ▼ Here it parts from the baseline"
+            yield "  ▼ Here the two part"
         facts = f" ({', '.join(step.facts)})" if step.facts else ""
         yield from _labelled(f"  {step.title}{facts}", "" if step.body is None else step.body)
 

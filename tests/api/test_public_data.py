@@ -5,16 +5,19 @@ from itertools import permutations
 
 import pytest
 
-from tests.support.public_data import LAST_ANSWER, import_gsm8k
+from tests.support.public_data import LAST_ANSWER, TAU, import_gsm8k
 from tests.support.samples import builtin, code_judge, metric
-
-TAU = ["caseId=task_id", "trial=trial", "task=/info/task/instruction", "messages=traj", "score.reward=reward"]
 
 
 def test_tau_bench_gives_its_published_figures(folder, data):
     folder.suite(builtin("steps"))
     card = folder.json(
-        "import", "s", data / "tau-bench/gpt-4o-airline.json", "--name", "gpt-4o", *(f"--map={pair}" for pair in TAU)
+        "import",
+        "s",
+        data / "tau-bench/gpt-4o-airline.json",
+        "--name",
+        "gpt-4o",
+        *(f"--map={field}={source}" for field, source in TAU.items()),
     )
     assert list(card["trials"]["passPowK"].values()) == pytest.approx([0.420, 0.273, 0.220, 0.200], abs=5e-4)
     assert list(card["trials"]["passAtK"].values()) == pytest.approx([0.42, 0.5667, 0.66, 0.72], abs=5e-5)
@@ -35,7 +38,7 @@ def test_gsm8k_compared(folder, data):
 
 @pytest.mark.slow
 def test_one_system_compared_with_itself_always_passes(folder, data):
-    project, mapping = folder.suite().open(), dict(pair.split("=") for pair in TAU)
+    project, mapping = folder.suite().open(), TAU
     for trial in "0123":
         project.import_runs(
             "s", data / "tau-bench/gpt-4o-airline.json", name=trial, mapping=mapping, where={"trial": trial}

@@ -14,3 +14,12 @@ def import_gsm8k(folder, data, system):
     maps = ["task=question", "expected=ground_truth", f"output=/{system}/solution"]
     file = data / "gsm8k/example_model_solutions.jsonl"
     return folder.json("import", "s", file, "--name", system, *(f"--map={pair}" for pair in maps))
+
+
+TAU = {
+    "caseId": "task_id",
+    "trial": "trial",
+    "task": "/info/task/instruction",
+    "messages": "traj",
+    "score.reward": "reward",
+}

@@ -9,6 +9,7 @@ import httpx2
 
 from tests.support.folder import EVERDICT, Folder
 from tests.support.processes import running
+from tests.support.services import screenshot
 
 
 @dataclass
@@ -28,10 +29,26 @@ class Server:
 
 
 @contextmanager
-def serving(folder, *arguments):
+def serving(folder, command=("serve",), **options):
     with running(
-        EVERDICT, "serve", "--port", 0, *arguments, cwd=folder.path, stdout=subprocess.PIPE, text=True
+        EVERDICT, *command, "--port", 0, cwd=folder.path, stdout=subprocess.PIPE, text=True, **options
     ) as process:
-        url = re.search(r"http://\S+", process.stdout.readline())[0]
+        url = re.search(r"http://[\d.]+:\d+", process.stdout.readline())[0]
         yield Server(folder, process, url, process.stdout.readline())
         process.stdout.close()
+
+
+@contextmanager
+def signed_in(folder, page):
+    """`everdict view`, with the browser on its home page."""
+    with serving(folder, ("view", "--no-browser")) as server:
+        page.goto(re.search(r"http://\S+", server.second_line)[0])
+        yield server
+
+
+def fits_both_widths(page, name):
+    for width, scheme in ((375, "dark"), (1440, "light")):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(color_scheme=scheme)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, name
+        screenshot(page, f"{name}-{width}")

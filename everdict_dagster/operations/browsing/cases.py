@@ -41,6 +41,7 @@ def several_cases(opened: Opened, case_ids: Collection[str], *, with_prompts: bo
         "suite": suite,
         "evaluation": name,
         "baseline": baseline,
+        "is_gates_baseline": bool(opened.card.gate and opened.card.gate.baseline == baseline),
         "changes": list(changes(context, suite, baseline, name)) if baseline else [],
         "settings": changed_settings(context, suite, baseline, name) if baseline else [],
     }

@@ -160,6 +160,10 @@ def _number(value: Json) -> float | None:
     return float(value) if is_numeral and len(value) < 16 else None
 
 
+def is_number(value: Json) -> bool:
+    return _number(value) is not None
+
+
 def _ranges(numbers: np.ndarray) -> list[tuple[float, float, str]]:
     """About as many in each, named by the lowest and the highest that it holds."""
     ordered = np.sort(numbers)

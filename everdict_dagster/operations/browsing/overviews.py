@@ -20,9 +20,11 @@ MOST_SIDE_BY_SIDE = 8
 
 
 def suite_overviews(context: Context) -> list[SuiteOverview]:
-    """The suite that was evaluated last comes first."""
+    """Those with a red gate come first, and then the one that was evaluated last."""
     found = [_overview(context, suite) for suite in context.stored_suites(None)]
-    return sorted((one for one in found if one.recent), key=lambda one: one.recent[-1].created_at, reverse=True)
+    return sorted(
+        (one for one in found if one.recent), key=lambda one: (one.is_red, one.recent[-1].created_at), reverse=True
+    )
 
 
 def _overview(context: Context, suite: SuiteSpec) -> SuiteOverview:

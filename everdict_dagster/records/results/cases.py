@@ -68,12 +68,18 @@ class CaseRuns(Record):
     runs: list[WholeRun]
     """The one that shows the change, or else the worst, comes first."""
     baseline: str | None
+    """The evaluation that it is held against."""
+    is_gates_baseline: bool
     baseline_runs: list[WholeRun]
     notes: list[str]
     changes: list[str]
     """What differs between the two evaluations."""
     settings: list[Setting]
     """The agent's that differ."""
+
+    @property
+    def baseline_title(self) -> str:
+        return f"{self.baseline} ({'baseline' if self.is_gates_baseline else 'for comparison'})"
 
 
 class CaseResult(Record):

@@ -16,6 +16,10 @@ class SuiteOverview(Record):
     latest: Scorecard | None
     """Of the newest evaluation that is finished and took every case, or failing that of the newest finished."""
 
+    @property
+    def is_red(self) -> bool:
+        return bool(self.latest and self.latest.gate and self.latest.gate.is_red)
+
 
 @dataclass(frozen=True)
 class EvaluationOverview:

@@ -5,7 +5,7 @@ from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data.reasoning import as_judged
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Event, of_kind
-from everdict_dagster.records.specs.judges import Requirement
+from everdict_dagster.records.specs.judge_base import Requirement
 
 
 def shown_to(judge: Judge, run: Run) -> Json:

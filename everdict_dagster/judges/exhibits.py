@@ -8,7 +8,7 @@ from everdict_dagster.records.data.images import DATA_URI
 from everdict_dagster.records.data.judge_context import judged_events
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Event
-from everdict_dagster.records.specs.judges import Requirement
+from everdict_dagster.records.specs.judge_base import Requirement
 
 _VARIES = frozenset({"t", "at", "spanId", "parentId", "durationMs", "latencyMs", "json", "source"})
 

@@ -6,12 +6,13 @@ from everdict_dagster.judges import exhibits
 from everdict_dagster.judges.exhibits import Exhibit
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.judges.slots import columns_of, unfilled
-from everdict_dagster.judges.verdicts import REASON_PLACEHOLDER
+from everdict_dagster.judges.verdicts import REASON_PLACEHOLDER, read_verdict
 from everdict_dagster.records.base.json import Json, dump, fingerprint
 from everdict_dagster.records.base.templates import SLOT, Template, column_key, template_of
 from everdict_dagster.records.data.images import urls_in
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.specs.judges import Requirement
+from everdict_dagster.records.data.scores import Score
+from everdict_dagster.records.specs.judge_base import Requirement
 from everdict_dagster.records.specs.rubrics import Criterion
 
 _ROLE = (
@@ -41,6 +42,10 @@ class Prompt:
     @property
     def text(self) -> str:
         return "\n\n".join(filter(None, (self.system, self.user)))
+
+    def read(self, reply: str, overall: str, threshold: float | None) -> list[Score]:
+        """Raises ValueError with a phrase about the reply."""
+        return read_verdict(reply, overall, self.criteria, threshold)
 
     @property
     def schema(self) -> Json:

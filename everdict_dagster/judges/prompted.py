@@ -7,7 +7,6 @@ from typing import Protocol
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
-from everdict_dagster.judges.verdicts import read_verdict
 from everdict_dagster.providers.draws import draw_suffix
 from everdict_dagster.providers.failures import ModelError
 from everdict_dagster.providers.model import Model
@@ -18,7 +17,7 @@ from everdict_dagster.records.data.images import user_turn
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef, Score
 from everdict_dagster.records.data.traces import Usage, of_kind
-from everdict_dagster.records.specs.judges import Requirement
+from everdict_dagster.records.specs.judge_base import Requirement
 
 AGENT_TIMEOUT_SEC = 300
 
@@ -118,7 +117,7 @@ class PromptedJudge(Judge):
             execution.raw = answer.text
             if answer.flaw:
                 raise ValueError(answer.flaw)
-            execution.scores = read_verdict(answer.text, self.ref.metric, shown.criteria, self._threshold)
+            execution.scores = shown.read(answer.text, self.ref.metric, self._threshold)
             execution.exchanges = [exchange or Exchange(key, answer.text, "text/plain", execution.usage.usd)]
         except ModelError as failure:
             execution.raw, execution.tried_enough = failure.body, True

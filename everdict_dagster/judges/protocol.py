@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from everdict_dagster.providers.model import Model
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Reason
-from everdict_dagster.records.specs.judges import Requirement
+from everdict_dagster.records.specs.judge_base import Requirement
 
 
 class CannotJudgeError(Exception):

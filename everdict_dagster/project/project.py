@@ -19,26 +19,18 @@ from everdict_dagster.importers.project_file import find_project_file, read_conf
 from everdict_dagster.operations.context import Context, Progress, no_progress
 from everdict_dagster.operations.results import aliases, baselines
 from everdict_dagster.operations.results.query import json_rows, listings, run_query, view_frame
-from everdict_dagster.project.reading import Reading
+from everdict_dagster.project.comparing import Comparing
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, dump, frame_rows, is_frame
 from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.data.access import Access
 from everdict_dagster.records.data.evaluations import Subset
 from everdict_dagster.records.results.calibration import Calibration
-from everdict_dagster.records.results.comparisons import Comparison
-from everdict_dagster.records.results.planning import Planning
 from everdict_dagster.records.results.pruning import Pruning
 from everdict_dagster.records.results.rejudging import Rejudging
 from everdict_dagster.records.results.scorecards import Finding, Listing, Scorecard
 from everdict_dagster.records.specs.project import BudgetSpec, ProjectConfig
-from everdict_dagster.reports.notebook import (
-    ShownCalibration,
-    ShownComparison,
-    ShownPlanning,
-    ShownScorecard,
-    ShownScorecards,
-)
+from everdict_dagster.reports.notebook import ShownCalibration, ShownScorecard, ShownScorecards
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
 
@@ -85,7 +77,7 @@ class Origin:
         return load_project(self.file, runtime=self.runtime, workspace=self.workspace)
 
 
-class Project(Reading):
+class Project(Comparing):
     origin: Origin | None = None
 
     def __init__(
@@ -294,19 +286,6 @@ class Project(Reading):
         from everdict_dagster.operations.results.scorecard import read_scorecard
 
         return ShownScorecard.of(read_scorecard(self._context, suite, self._named(suite, name), judge))
-
-    def compare(self, suite: str, baseline: str, candidate: str) -> Comparison:
-        from everdict_dagster.operations.evaluation.finish import compare_alike
-
-        candidate = self._named(suite, candidate)
-        baseline = self._named(suite, baseline, candidate)
-        return ShownComparison.of(compare_alike(self._context, self._context.suite(suite), baseline, candidate))
-
-    def plan(self, suite: str, detect: float = 0.05) -> Planning:
-        """What cases and trials it takes to catch a drop of `detect`, by the suite's stored history."""
-        from everdict_dagster.operations.results.planning import plan_for
-
-        return ShownPlanning.of(plan_for(self._context, self._context.suite(suite), detect))
 
     def calibrate(self, suite: str, *judges: str, evaluation: str | None = None) -> Calibration:
         """How far judges or recorded scores agree with people. One judge is shown beside its other versions."""

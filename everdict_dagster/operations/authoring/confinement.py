@@ -7,8 +7,9 @@ from everdict_dagster.operations.build.judges import JUDGE_KINDS
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.names import split_reference
-from everdict_dagster.records.specs.judges import BuiltinJudgeSpec, CodeJudgeSpec, JudgeSpec, ModelJudgeSpec
+from everdict_dagster.records.specs.judges import BuiltinJudgeSpec, CodeJudgeSpec, JudgeSpec
 from everdict_dagster.records.specs.models import ModelBinding, ModelRef
+from everdict_dagster.records.specs.prompted_judges import ModelJudgeSpec
 
 _WITH_PATTERNS = ("regex", "json-schema")
 

@@ -7,34 +7,25 @@ from typing import Any, Literal
 from everdict_dagster.judges.builtin import BuiltinJudge
 from everdict_dagster.judges.graders import GradersJudge
 from everdict_dagster.judges.judged_items import JudgedItemsJudge
-from everdict_dagster.judges.prompt import Prompter
-from everdict_dagster.judges.prompted import (
-    AgentRespondent,
-    ModelRespondent,
-    PromptedJudge,
-    Respondent,
-    UnavailableJudge,
-)
+from everdict_dagster.judges.prompted import UnavailableJudge
 from everdict_dagster.judges.protocol import Judge
-from everdict_dagster.operations.build.harnesses import build_agent
+from everdict_dagster.operations.build.function_judges import build_function_judge
 from everdict_dagster.operations.build.models import Resolved, bind_model
+from everdict_dagster.operations.build.panel_judges import build_jury, build_pairwise_judge
+from everdict_dagster.operations.build.prompted_judges import build_harness_judge, build_model_judge
+from everdict_dagster.operations.build.references import judge_ref
 from everdict_dagster.operations.context import Context
-from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.base.names import split_reference
-from everdict_dagster.records.base.versioned import Reference
 from everdict_dagster.records.data.builtins import GRADERS_REVISION, REVISIONS
 from everdict_dagster.records.data.scores import GRADERS, JudgeRef
-from everdict_dagster.records.specs.judges import (
-    BuiltinJudgeSpec,
-    CodeJudgeSpec,
-    HarnessJudgeSpec,
-    JudgeBase,
-    JudgeSpec,
-    ModelJudgeSpec,
-)
+from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
+from everdict_dagster.records.specs.judge_base import JudgeBase
+from everdict_dagster.records.specs.judges import BuiltinJudgeSpec, CodeJudgeSpec, JudgeSpec
+from everdict_dagster.records.specs.panel_judges import JuryJudgeSpec, PairwiseJudgeSpec
 from everdict_dagster.records.specs.project import SuiteSpec
+from everdict_dagster.records.specs.prompted_judges import HarnessJudgeSpec, ModelJudgeSpec
 from everdict_dagster.store.registry import Entry
 
 
@@ -56,7 +47,7 @@ class JudgeKind:
 def _builtin(context: Context, spec: BuiltinJudgeSpec, resolved: Resolved) -> Judge:
     if spec.grader in REVISIONS:
         resolved.parts.append({"revision": REVISIONS[spec.grader]})
-    return {"judged-items": JudgedItemsJudge}.get(spec.grader, BuiltinJudge)(_ref(spec, resolved), spec)
+    return {"judged-items": JudgedItemsJudge}.get(spec.grader, BuiltinJudge)(judge_ref(spec, resolved), spec)
 
 
 def _code(context: Context, spec: CodeJudgeSpec, resolved: Resolved) -> Judge:
@@ -64,30 +55,17 @@ def _code(context: Context, spec: CodeJudgeSpec, resolved: Resolved) -> Judge:
 
     model = bind_model(context, spec.model, spec.provider, resolved) if spec.model else None
     runtime = (context.runtimes.docker if spec.docker_only else context.runtimes.choose)(spec.runtime)
-    return CodeJudge(_ref(spec, resolved), spec, runtime, model, context.folder, context.scrub)
-
-
-def _model(context: Context, spec: ModelJudgeSpec, resolved: Resolved) -> Judge:
-    prompter = _prompter(context, spec, resolved)
-    model = bind_model(context, spec.model, spec.provider, resolved)
-    return _prompted(spec, resolved, prompter, ModelRespondent(model), model)
-
-
-def _harness(context: Context, spec: HarnessJudgeSpec, resolved: Resolved) -> Judge:
-    prompter = _prompter(context, spec, resolved)
-    agent = build_agent(context, str(spec.harness), runtime=spec.runtime)
-    resolved.parts += (identity := [agent.ref.digest, agent.ref.source_digest])
-    resolved.entries += agent.entries
-    if agent.model is None:  # it may read a prompt file, or be a service, so a new version must ask it again
-        identity = [*identity, spec.version]
-    return _prompted(spec, resolved, prompter, AgentRespondent(agent.harness, identity), agent.model)
+    return CodeJudge(judge_ref(spec, resolved), spec, runtime, model, context.folder, context.scrub)
 
 
 JUDGE_KINDS = {
     "builtin": JudgeKind(BuiltinJudgeSpec, _builtin, is_instant=True, from_callers=True),
     "code": JudgeKind(CodeJudgeSpec, _code, "docker", from_callers=True),
-    "model": JudgeKind(ModelJudgeSpec, _model, "llm", costs_money=True, has_prompt=True, from_callers=True),
-    "harness": JudgeKind(HarnessJudgeSpec, _harness, costs_money=True, has_prompt=True),
+    "model": JudgeKind(ModelJudgeSpec, build_model_judge, "llm", costs_money=True, has_prompt=True, from_callers=True),
+    "harness": JudgeKind(HarnessJudgeSpec, build_harness_judge, costs_money=True, has_prompt=True),
+    "python": JudgeKind(PythonJudgeSpec, build_function_judge),
+    "jury": JudgeKind(JuryJudgeSpec, build_jury, "llm", costs_money=True, has_prompt=True),
+    "pairwise": JudgeKind(PairwiseJudgeSpec, build_pairwise_judge, "llm", costs_money=True),
 }
 
 
@@ -106,11 +84,12 @@ def is_worth_reusing(judge: Judge) -> bool:
 
 def build_judge(context: Context, spec: JudgeSpec) -> tuple[Judge, list[Entry]]:
     """With the versions to register when it is used."""
-    resolved = Resolved([spec.to_json()], [Entry("judge", spec.to_json())])
+    resolved = Resolved([spec.identity])
     try:
-        return JUDGE_KINDS[spec.kind].build(context, spec, resolved), resolved.entries
+        judge = JUDGE_KINDS[spec.kind].build(context, spec, resolved)
     except NotFoundError as missing:
-        return UnavailableJudge(_ref(spec, resolved), str(missing)), []
+        return UnavailableJudge(judge_ref(spec, resolved), str(missing)), []
+    return judge, [Entry("judge", spec.identity | {"version": judge.ref.version}), *resolved.entries]
 
 
 def judge_refs(context: Context, references: Sequence[str]) -> list[JudgeRef]:
@@ -131,37 +110,3 @@ def build_graders(context: Context, suite: SuiteSpec) -> GradersJudge:
 def with_overrides(suite: SuiteSpec, overrides: Sequence[str]) -> list[str]:
     """The suite's judges, with other versions of some, and any further ones."""
     return list({split_reference(reference)[0]: reference for reference in (*suite.judges, *overrides)}.values())
-
-
-def _ref(spec: JudgeSpec, resolved: Resolved) -> JudgeRef:
-    return JudgeRef(
-        id=spec.id,
-        version=spec.version,
-        digest=digest(resolved.parts),
-        kind=spec.kind,
-        gives_verdict=spec.gives_verdict,
-        direction=spec.direction or "higher_is_better",
-    )
-
-
-def _prompter(context: Context, spec: ModelJudgeSpec | HarnessJudgeSpec, resolved: Resolved) -> Prompter:
-    text, criteria, template = spec.rubric, spec.criteria, spec.prompt_template
-    if isinstance(text, Reference):
-        rubric = context.resolve("rubric", str(text))
-        resolved.add("rubric", rubric)
-        text, criteria, template = rubric.text, criteria or rubric.criteria, template or rubric.prompt_template
-    return Prompter(text or "", criteria or [], template, list(spec.inputs), spec.requires, spec.max_evidence_chars)
-
-
-def _prompted(
-    spec: ModelJudgeSpec | HarnessJudgeSpec,
-    resolved: Resolved,
-    prompter: Prompter,
-    respondent: Respondent,
-    model: Model | None,
-) -> Judge:
-    ref = _ref(spec, resolved)
-    judge = PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.pass_threshold, model=model)
-    judge.template = prompter.template
-    judge.parts = [*(criterion.id for criterion in prompter.criteria), "milestone:*"]
-    return judge

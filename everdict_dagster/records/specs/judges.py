@@ -1,39 +1,19 @@
 """The specs of judges."""
 
 import ast
-from typing import Annotated, ClassVar, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from everdict_dagster.records.base.errors import suggest
 from everdict_dagster.records.base.json import Json
-from everdict_dagster.records.base.names import Version
-from everdict_dagster.records.base.record import Label, Seconds, Share, Spec
-from everdict_dagster.records.base.versioned import Reference, Versioned
+from everdict_dagster.records.base.record import Label, Seconds
 from everdict_dagster.records.data.builtins import CONFIGS
-from everdict_dagster.records.data.scores import Direction
+from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
+from everdict_dagster.records.specs.judge_base import JudgeBase
 from everdict_dagster.records.specs.models import ModelBinding, Provider
-from everdict_dagster.records.specs.rubrics import Prompted
-
-
-class Requirement(Spec):
-    kind: Literal["final_answer", "tool_call", "artifact", "span", "dom", "screenshot"]
-    name: Label | None = None
-    role: Label | None = None
-
-    def __str__(self) -> str:
-        return " ".join(filter(None, (self.kind, self.name, self.role)))
-
-
-class JudgeBase(Versioned):
-    version: Version
-    requires: list[Requirement] = Field(default_factory=list)
-    direction: Direction | None = None
-    gives_verdict: ClassVar[bool | None] = True
-    """None where only its scores can tell."""
-
-    def code_problems(self) -> list[str]:
-        return []
+from everdict_dagster.records.specs.panel_judges import JuryJudgeSpec, PairwiseJudgeSpec
+from everdict_dagster.records.specs.prompted_judges import HarnessJudgeSpec, ModelJudgeSpec
 
 
 class BuiltinJudgeSpec(JudgeBase):
@@ -99,31 +79,13 @@ class CodeJudgeSpec(JudgeBase):
         return self
 
 
-class PromptedJudgeBase(JudgeBase, Prompted):
-    rubric: str | Reference | None = None
-    inputs: list[Literal["trace", "dom", "screenshot"]] = Field(default=["trace"], min_length=1)
-    pass_threshold: Share | None = None
-    max_evidence_chars: int = Field(default=24_000, ge=200)
-
-
-class ModelJudgeSpec(PromptedJudgeBase):
-    kind: Literal["model"]
-    model: ModelBinding
-    provider: Provider = "anthropic"
-
-    @model_validator(mode="after")
-    def _has_a_question(self) -> Self:
-        if not (self.rubric or self.criteria or self.prompt_template):
-            raise ValueError("A model judge needs a `rubric`, `criteria` or a `promptTemplate`")
-        return self
-
-
-class HarnessJudgeSpec(PromptedJudgeBase):
-    kind: Literal["harness"]
-    harness: Reference
-    runtime: Label | None = None
-
-
 JudgeSpec: TypeAlias = Annotated[
-    BuiltinJudgeSpec | CodeJudgeSpec | ModelJudgeSpec | HarnessJudgeSpec, Field(discriminator="kind")
+    BuiltinJudgeSpec
+    | CodeJudgeSpec
+    | PythonJudgeSpec
+    | ModelJudgeSpec
+    | HarnessJudgeSpec
+    | JuryJudgeSpec
+    | PairwiseJudgeSpec,
+    Field(discriminator="kind"),
 ]

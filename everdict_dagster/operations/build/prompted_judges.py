@@ -1,0 +1,51 @@
+"""Building the judges that put a prompt to a model or an agent."""
+
+from everdict_dagster.judges.prompt import Prompter
+from everdict_dagster.judges.prompted import AgentRespondent, ModelRespondent, PromptedJudge, Respondent
+from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.operations.build.harnesses import build_agent
+from everdict_dagster.operations.build.models import Resolved, bind_model
+from everdict_dagster.operations.build.references import judge_ref
+from everdict_dagster.operations.context import Context
+from everdict_dagster.providers.model import Model
+from everdict_dagster.records.base.versioned import Reference
+from everdict_dagster.records.specs.prompted_judges import HarnessJudgeSpec, ModelJudgeSpec
+
+
+def build_model_judge(context: Context, spec: ModelJudgeSpec, resolved: Resolved) -> Judge:
+    prompter = _prompter(context, spec, resolved)
+    model = bind_model(context, spec.model, spec.provider, resolved)
+    return _prompted(spec, resolved, prompter, ModelRespondent(model), model)
+
+
+def build_harness_judge(context: Context, spec: HarnessJudgeSpec, resolved: Resolved) -> Judge:
+    prompter = _prompter(context, spec, resolved)
+    agent = build_agent(context, str(spec.harness), runtime=spec.runtime)
+    resolved.parts += (identity := [agent.ref.digest, agent.ref.source_digest])
+    resolved.entries += agent.entries
+    if agent.model is None:  # it may read a prompt file, or be a service, so a new version must ask it again
+        identity = [*identity, spec.version]
+    return _prompted(spec, resolved, prompter, AgentRespondent(agent.harness, identity), agent.model)
+
+
+def _prompter(context: Context, spec: ModelJudgeSpec | HarnessJudgeSpec, resolved: Resolved) -> Prompter:
+    text, criteria, template = spec.rubric, spec.criteria, spec.prompt_template
+    if isinstance(text, Reference):
+        rubric = context.resolve("rubric", str(text))
+        resolved.add("rubric", rubric)
+        text, criteria, template = rubric.text, criteria or rubric.criteria, template or rubric.prompt_template
+    return Prompter(text or "", criteria or [], template, list(spec.inputs), spec.requires, spec.max_evidence_chars)
+
+
+def _prompted(
+    spec: ModelJudgeSpec | HarnessJudgeSpec,
+    resolved: Resolved,
+    prompter: Prompter,
+    respondent: Respondent,
+    model: Model | None,
+) -> Judge:
+    ref = judge_ref(spec, resolved)
+    judge = PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.pass_threshold, model=model)
+    judge.template = prompter.template
+    judge.parts = [*(criterion.id for criterion in prompter.criteria), "milestone:*"]
+    return judge

@@ -1,0 +1,21 @@
+"""The part of `Project` that holds evaluations against each other."""
+
+from everdict_dagster.project.reading import Reading
+from everdict_dagster.records.results.comparisons import Comparison
+from everdict_dagster.records.results.planning import Planning
+from everdict_dagster.reports.notebook import ShownComparison, ShownPlanning
+
+
+class Comparing(Reading):
+    def compare(self, suite: str, baseline: str, candidate: str) -> Comparison:
+        from everdict_dagster.operations.evaluation.finish import compare_alike
+
+        candidate = self._named(suite, candidate)
+        baseline = self._named(suite, baseline, candidate)
+        return ShownComparison.of(compare_alike(self._context, self._context.suite(suite), baseline, candidate))
+
+    def plan(self, suite: str, detect: float = 0.05) -> Planning:
+        """What cases and trials it takes to catch a drop of `detect`, by the suite's stored history."""
+        from everdict_dagster.operations.results.planning import plan_for
+
+        return ShownPlanning.of(plan_for(self._context, self._context.suite(suite), detect))

@@ -8,6 +8,7 @@ from pathlib import Path
 import gate
 import models
 import observing
+import pages
 import people
 import sandbox
 import scale
@@ -31,6 +32,8 @@ BENCHMARKS = {
         scale.long_traces,
         scale.crowded_store,
         people.judgments,
+        pages.growing_store,
+        pages.opening,
     )
 }
 

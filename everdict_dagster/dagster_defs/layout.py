@@ -10,6 +10,7 @@ import dagster as dg
 from everdict_dagster.dagster_defs.resources import JudgeResource
 from everdict_dagster.project import Choice, Project
 from everdict_dagster.records.base.errors import EverdictError, InputError
+from everdict_dagster.records.base.names import LATEST
 
 PARTITION = "dagster/partition"
 RANGE_START, RANGE_END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
@@ -68,7 +69,10 @@ class Layout:
 
     @property
     def resources(self) -> dict[str, JudgeResource]:
-        return {self.resource_key(judge.id): JudgeResource(id=judge.id, version=judge.version) for judge in self.judges}
+        return {
+            self.resource_key(judge.id): JudgeResource(id=judge.id, version=LATEST if judge.is_draft else judge.version)
+            for judge in self.judges
+        }
 
     def chosen(self, context: dg.OpExecutionContext | dg.AssetExecutionContext, judge_id: str) -> str:
         """The reference that this Dagster run's resource gives for the judge."""

@@ -10,7 +10,7 @@ from everdict_dagster.store.run_index import FAILED, PASSED, Rows, RunIndex
 
 
 def slices(opened: Opened, by: str) -> list[RunSlice]:
-    """A run with several values, such as the tools that it called, is in the slice of each. Numbers keep their order."""
+    """A run with several values, such as the tools that it called, is in each one's slice. Numbers keep their order."""
     index = opened.index
 
     def make() -> list[RunSlice]:

@@ -3,10 +3,10 @@
 from everdict_dagster.operations.build.models import Resolved
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.data.scores import JudgeRef
-from everdict_dagster.records.specs.judge_base import JudgeBase
+from everdict_dagster.records.specs.judges import JudgeSpec
 
 
-def judge_ref(spec: JudgeBase, resolved: Resolved) -> JudgeRef:
+def judge_ref(spec: JudgeSpec, resolved: Resolved) -> JudgeRef:
     whole = digest(resolved.parts)
     return JudgeRef(
         id=spec.id,

@@ -73,6 +73,11 @@ class JudgeRef(Record):
         return self.kind == RECORDED
 
     @property
+    def is_draft(self) -> bool:
+        """It names no version, so its digest serves."""
+        return self.version == self.digest[:12]
+
+    @property
     def is_graders(self) -> bool:
         return self.kind == GRADERS
 

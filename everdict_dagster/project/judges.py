@@ -5,7 +5,7 @@ from typing import TypeAlias, TypedDict, Unpack
 
 from everdict_dagster.operations.authoring import catalog, confinement
 from everdict_dagster.operations.authoring.drafts import draft, preview_judge, try_judge, validate_judge
-from everdict_dagster.operations.build.judges import build_judge
+from everdict_dagster.operations.build.judges import build_judge, with_version
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results.compare import judge_diff
 from everdict_dagster.records.base.errors import ConflictError, InputError
@@ -55,14 +55,15 @@ class Judges:
 
     def register(self, judge: Draft) -> VersionListing:
         """Now, with its rubric and model, and not at its first use."""
-        spec = self.get(judge)
+        spec = with_version(self._context, self.get(judge))
         catalog.check_free(self._context, "judge", spec)
         if problems := validate_judge(self._context, spec).problems:
             raise InputError(" ".join(problems))
         return catalog.register(self._context, "judge", spec, build_judge(self._context, spec)[1])
 
     def set_tags(self, reference: str, tags: Sequence[str]) -> VersionListing:
-        return catalog.set_tags(self._context, "judge", self._context.resolve("judge", reference), tags)
+        spec = with_version(self._context, self._context.resolve("judge", reference))
+        return catalog.set_tags(self._context, "judge", spec, tags)
 
     def diff(self, suite: str, before: str, after: str) -> JudgeDiff:
         """Which verdicts flipped between two judges that scored the same runs, and whether the ranking moved."""

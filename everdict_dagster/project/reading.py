@@ -93,6 +93,7 @@ class Reading:
 
     def held_against(self, card: "Scorecard", other: str | None = None) -> "Scorecard":
         """With its comparison with another, by default the previous one if that shares a case. It decides nothing."""
+        from everdict_dagster.operations.evaluation.finish import score_alike
         from everdict_dagster.operations.results.compare import compare_freely
 
         context, suite = self._context, card.suite
@@ -100,8 +101,11 @@ class Reading:
             name = aliases.previous(context, context.store.evaluation(suite, card.evaluation))
         else:
             name = self._named(suite, other or "previous", card.evaluation)
-        found = name and compare_freely(context, context.stored_suite(suite), name, card.evaluation)
-        return card.replace(against=found) if found and (other or len(found.new) < card.cases) else card
+        if name is None:
+            return card
+        score_alike(context, spec := context.stored_suite(suite), name, card.evaluation)
+        found = compare_freely(context, spec, name, card.evaluation)
+        return card.replace(against=found) if other or len(found.new) < card.cases else card
 
     def explain(self, card: "Scorecard") -> "Explanation":
         """What changed from its baseline, and the cases that its decision turned on."""

@@ -103,8 +103,7 @@ def test_the_baseline_that_is_shown_is_the_one_that_was_compared(folder):
 def test_show_has_a_judges_whole_reason_prompt_and_reply(folder, provider):
     folder.suite(model_judge()).imported([{"id": "c", "task": "t", "output": "o"}])
     [lane] = folder.json("show", "s", "latest", "c")["runs"][0]["judges"]
-    sent = provider.requests[0]
-    assert (lane["prompt"].endswith(sent["messages"][-1]["content"]), lane["usage"]["calls"]) == (True, 1)
+    assert (lane["prompt"].endswith(provider.calls[0].body["messages"][-1]["content"]), lane["usage"]["calls"]) == (True, 1)
     assert lane["scores"][0]["detail"] in lane["replies"][0]
     assert lane["scores"][0]["detail"] in folder.cli("show", "s", "e", "c").out
 

@@ -113,7 +113,7 @@ def test_items_are_judged_within_their_list(server, page):
     assert server.folder.rows("SELECT item, verdict FROM judgments ORDER BY item_rank") == [
         ("a", "yes"),
         ("/hits/1", "no"),
-        ("/hits/2", "yes"),
+        ("/hits#a", "yes"),
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from everdict_dagster.operations.build.judges import with_version
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import ConflictError, InputError
 from everdict_dagster.records.base.versioned import Kind, Versioned
@@ -14,7 +15,7 @@ MOST_TAGS, LONGEST_TAG = 20, 60
 def list_versions(context: Context, kind: Kind) -> list[VersionListing]:
     registry, own = context.store.registry, context.store.workspace
     registered = {(entry.spec["id"], entry.spec["version"]): entry for entry in registry.entries(kind)}
-    declared = {(spec.id, spec.version): Entry(kind, spec.to_json()) for spec in context.config.declared(kind)}
+    declared = {(spec.id, spec.version): Entry(kind, spec.identity) for spec in _declared(context, kind)}
     tags = registry.tags(kind)
     return [
         VersionListing(
@@ -31,20 +32,26 @@ def list_versions(context: Context, kind: Kind) -> list[VersionListing]:
     ]
 
 
+def _declared(context: Context, kind: Kind) -> list[Versioned]:
+    if kind != "judge":
+        return context.config.declared(kind)
+    return [spec if spec.version else with_version(context, context.frozen(spec)) for spec in context.config.judges]
+
+
 def check_free(context: Context, kind: Kind, spec: Versioned) -> None:
     """A version that the project file declares is taken, though it may not have been used yet."""
     for declared in context.config.declared(kind):
-        if declared.reference == spec.reference and context.frozen(declared).to_json() != spec.to_json():
+        if declared.reference == spec.reference and context.frozen(declared).identity != spec.identity:
             raise ConflictError(
                 f"The project file has the {kind} {spec.reference} with other content. Use a new `version`."
             )
-    context.store.registry.check([Entry(kind, spec.to_json())])
+    context.store.registry.check([Entry(kind, spec.identity)])
 
 
 def register(context: Context, kind: Kind, spec: Versioned, also: Sequence[Entry] = ()) -> VersionListing:
     check_free(context, kind, spec)
     context.store.prepare()
-    context.store.registry.register([Entry(kind, spec.to_json()), *also])
+    context.store.registry.register([Entry(kind, spec.identity), *also])
     return listing_of(context, kind, spec)
 
 

@@ -51,7 +51,7 @@ def validate_judge(context: Context, spec: JudgeSpec) -> Validation:
         problems += [judge.unavailable] if judge.unavailable else []
         notes += [judge.model.missing_key] if judge.model and judge.model.missing_key else []
         problems += loop.wait_for(judge.problems())
-        catalog.check_free(context, "judge", spec)
+        catalog.check_free(context, "judge", spec.replace(version=judge.ref.version))
         context.store.registry.check(entries)
     except EverdictError as problem:
         problems.append(str(problem))

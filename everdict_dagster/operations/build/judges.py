@@ -17,7 +17,7 @@ from everdict_dagster.operations.build.references import judge_ref
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.records.base.json import digest
-from everdict_dagster.records.base.names import split_reference
+from everdict_dagster.records.base.names import DERIVED_VERSION, split_reference
 from everdict_dagster.records.data.builtins import GRADERS_REVISION, REVISIONS
 from everdict_dagster.records.data.scores import GRADERS, JudgeRef
 from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
@@ -84,12 +84,23 @@ def is_worth_reusing(judge: Judge) -> bool:
 
 def build_judge(context: Context, spec: JudgeSpec) -> tuple[Judge, list[Entry]]:
     """With the versions to register when it is used."""
+    if spec.version and DERIVED_VERSION.fullmatch(spec.version):  # as a draft is registered
+        draft, entries = build_judge(context, spec.replace(version=None))
+        if draft.ref.version == spec.version:
+            return draft, entries
+        if any(declared.reference == spec.id for declared in context.config.judges):
+            why = f"{spec.reference} was a draft, and its source, rubric or model has changed since."
+            return UnavailableJudge(judge_ref(spec, Resolved([spec.identity])), why), []
     resolved = Resolved([spec.identity])
     try:
         judge = JUDGE_KINDS[spec.kind].build(context, spec, resolved)
     except NotFoundError as missing:
         return UnavailableJudge(judge_ref(spec, resolved), str(missing)), []
     return judge, [Entry("judge", spec.identity | {"version": judge.ref.version}), *resolved.entries]
+
+
+def with_version(context: Context, spec: JudgeSpec) -> JudgeSpec:
+    return spec if spec.version else spec.replace(version=build_judge(context, spec)[0].ref.version)
 
 
 def judge_refs(context: Context, references: Sequence[str]) -> list[JudgeRef]:

@@ -1,5 +1,6 @@
-"""Before two evaluations are compared, the baseline gets whatever scores it lacks that cost nothing."""
+"""Before two evaluations are compared, the baseline gets the scores that it lacks."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -7,6 +8,8 @@ from everdict_dagster.judges.evidence import shown_to
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import costs_money, kind_of
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation.budget import OverBudgetError
+from everdict_dagster.operations.evaluation.estimates import total_of, work_of
 from everdict_dagster.operations.evaluation.gaps import find_gaps
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Plan, make_plan
@@ -18,10 +21,13 @@ from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.results.comparisons import Comparison
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import SuiteSpec
+from everdict_dagster.reports.page import dollars
+
+_log = logging.getLogger(__name__)
 
 
 def finish(plan: Plan, evaluation: Evaluation) -> Scorecard:
-    """Its scorecard, gated against a baseline that has the same built-in judges."""
+    """Its scorecard, gated against a baseline that has the same judges."""
     update_baseline(plan, evaluation)
     return plan.finish(evaluation)
 
@@ -32,38 +38,65 @@ def update_baseline(plan: Plan, evaluation: Evaluation) -> None:
     is_gated = chosen or suite.is_gated or evaluation.judged_set
     name = baselines.name_of(context, suite, evaluation, chosen) if is_gated else None
     if name and name != evaluation.name and (baseline := context.store.find(suite.id, name)):
-        free = replace(plan, agent=None, baseline=None, fresh=False, promote=False, stop_early=False)
-        scored = _score_for_free(free, baseline, {judge.digest for judge in plan.refs_of(evaluation)})
+        again = replace(plan, agent=None, baseline=None, fresh=False, promote=False, stop_early=False)
+        scored = _score_baseline(again, baseline, {judge.digest for judge in plan.refs_of(evaluation)})
         # The suite's baseline is exported by its scorecard. Any other keeps the decision that it got.
         if scored and plan.by_own_judges and name == baselines.name_of(context, suite, baseline):
             with context.store.read(baseline, plan.refs_of(baseline)) as reader:
                 is_scored = reader.is_scored()
             if is_scored:
-                free.finish(baseline)
+                again.finish(baseline)
+
+
+def _score_baseline(plan: Plan, baseline: Evaluation, wanted: Collection[str]) -> bool:
+    """Whether it lacked any. Under other judges than the suite's, nothing is paid for that was not asked for."""
+    if not plan.by_own_judges:
+        return _score_for_free(plan, baseline, wanted)
+    if not (judges := _lacking(plan, baseline, wanted)):
+        return False
+    gaps = [find_gaps(plan, baseline, judges)]
+    work = [work_of(plan, judge, gaps, estimate=True) for judge in judges]
+    if missing := sum(part.missing for part in work):
+        cost = dollars(total_of([part.estimated_usd for part in work]))
+        names = ", ".join(part.judge for part in work if part.missing)
+        _log.info(
+            f"The baseline {baseline.name} lacks {missing:,} scores of {names}. Making them; estimated cost: {cost}."
+        )
+    try:
+        fill(plan, [baseline], judges)
+    except OverBudgetError as stop:  # the evaluation itself is whole, and its gate will say what is lacking
+        _log.warning(f"The baseline could not be scored. {stop}")
+    return True
 
 
 def compare_alike(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:
+    score_alike(context, suite, baseline, candidate)
+    return compare(context, suite, baseline, candidate)
+
+
+def score_alike(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> None:
+    """Each by the other's judges, as far as that costs nothing: looking is free."""
     before, after = (context.store.scorecard(suite.id, name) for name in (baseline, candidate))
     if before and after and _digests(after) != _digests(before):
-        plan = make_plan(context, suite, evaluations=[baseline, candidate], baseline=baseline)
+        plan = make_plan(context, suite.replace(baseline=None), evaluations=[baseline, candidate])
         _score_for_free(plan, context.store.evaluation(suite.id, baseline), _digests(after))
         _score_for_free(plan, context.store.evaluation(suite.id, candidate), _digests(before))
-    return compare(context, suite, baseline, candidate)
 
 
 def _digests(card: Scorecard) -> set[str]:
     return {judge.digest for judge in card.judges}
 
 
-def _score_for_free(plan: Plan, baseline: Evaluation, wanted: Collection[str]) -> bool:
-    """Whether its scorecard lacked any of the judges with these digests that could score it at no cost."""
+def _lacking(plan: Plan, baseline: Evaluation, wanted: Collection[str]) -> list[Judge]:
     card = plan.context.store.scorecard(baseline.suite, baseline.name)
     lacking = set(wanted) - _digests(card) if card else set()
-    judges = [
-        judge
-        for judge in plan.judges_of(baseline)
-        if judge.ref.digest in lacking and kind_of(judge.ref).is_instant and _is_free(plan, baseline, judge)
-    ]
+    return [judge for judge in plan.judges_of(baseline) if judge.ref.digest in lacking]
+
+
+def _score_for_free(plan: Plan, baseline: Evaluation, wanted: Collection[str]) -> bool:
+    """Whether its scorecard lacked any of the judges with these digests that could score it at no cost."""
+    lacking = _lacking(plan, baseline, wanted)
+    judges = [judge for judge in lacking if kind_of(judge.ref).is_instant and _is_free(plan, baseline, judge)]
     if judges:
         fill(plan, [baseline], judges)
     return bool(judges)

@@ -1,15 +1,12 @@
 """What differs between two evaluations, apart from their results."""
 
-import re
 from collections.abc import Iterator
 
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.base.names import DERIVED_VERSION
 from everdict_dagster.records.data.evaluations import HarnessRef
 from everdict_dagster.records.results.cases import Setting
-
-_DERIVED = re.compile(r"[0-9a-f]{12}")
-"""The version of a harness that names none. It follows from the source and settings, and tells a person nothing."""
 
 
 def changes(context: Context, suite: str, baseline: str, candidate: str) -> Iterator[str]:
@@ -32,7 +29,7 @@ def changes(context: Context, suite: str, baseline: str, candidate: str) -> Iter
 def _agent_changes(before: HarnessRef, after: HarnessRef) -> Iterator[str]:
     if before.source_digest != after.source_digest:
         yield "the agent's source"
-    is_unversioned = before.id == after.id and all(_DERIVED.fullmatch(side.version) for side in (before, after))
+    is_unversioned = before.id == after.id and all(DERIVED_VERSION.fullmatch(side.version) for side in (before, after))
     if str(before) != str(after) and not is_unversioned:
         yield f"the agent ({before} → {after})"
     elif before.digest != after.digest and not (is_unversioned and before.source_digest != after.source_digest):

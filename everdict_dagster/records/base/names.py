@@ -11,6 +11,8 @@ from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.record import Text
 
 LATEST = "latest"
+DERIVED_VERSION = re.compile(r"[0-9a-f]{12}")
+"""That of a spec which names none. It follows from the content, and tells a person nothing."""
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._@+-]{0,198}[A-Za-z0-9_+-])?")
 _NAME_RULE = "use up to 200 letters, digits and . _ - + @, starting with a letter or digit"

@@ -6,6 +6,7 @@ from pydantic import Field, GetJsonSchemaHandler, model_validator
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
+from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.names import LATEST, Identifier, Version, split_reference
 from everdict_dagster.records.base.record import Label, Spec, Text
 
@@ -22,6 +23,11 @@ class Versioned(Spec):
     def source_file(self) -> str | None:
         """A file of the project whose text, and not its name, is part of the version."""
         return None
+
+    @property
+    def identity(self) -> dict[str, Json]:
+        """What is digested and registered."""
+        return self.to_json()
 
     def with_source(self, text: str) -> Self:
         return self

@@ -29,7 +29,7 @@ class JudgeBase(Versioned):
 
     @property
     def identity(self) -> dict[str, Json]:
-        """What is digested and registered: all but how its calls are sent."""
+        """All but how its calls are sent."""
         return {key: value for key, value in self.to_json().items() if key != "batch"}
 
     def code_problems(self) -> list[str]:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from everdict_dagster.project import Project, WhichRun
 from everdict_dagster.records.base.errors import EverdictError, InputError
 from everdict_dagster.records.base.json import Json
-from everdict_dagster.records.base.names import next_version
+from everdict_dagster.records.base.names import DERIVED_VERSION, next_version
 from everdict_dagster.records.base.record import Record, validated
 from everdict_dagster.records.specs.judges import JudgeSpec
 from everdict_dagster.reports import judges as judge_pages
@@ -53,12 +53,15 @@ def judges(request: Request, caller: Viewer) -> Response:
 @router.get("/ui/judges/{name}/{version}")
 def judge(request: Request, name: str, version: str, caller: Viewer) -> Response:
     project = caller.project
-    spec = project.judges.get(f"{name}@{version}").to_json()
+    versions = [one for one in project.judges.all() if one.id == name]
+    is_unused = any(one.version == version and one.declared and not one.registered for one in versions)
+    is_draft = is_unused and DERIVED_VERSION.fullmatch(version)
+    spec = {"version": version} | project.judges.get(name if is_draft else f"{name}@{version}").to_json()
     return page(
         request,
         "judge.html",
         spec=spec,
-        versions=[one for one in project.judges.all() if one.id == name],
+        versions=versions,
         can_be_edited=isinstance(spec.get(_TEXT_FIELDS.get(spec["kind"], "")), str),
         suites=[one.suite for one in project.suites()],
     )

@@ -11,7 +11,7 @@ class Browsing:
     """It shows the evaluation as it was when this was made, however many questions are asked."""
 
     def __init__(self, opened: Opened) -> None:
-        self._opened = opened
+        self._opened, self.is_finished = opened, opened.is_finished
 
     def overview(self) -> EvaluationOverview:
         return overviews.evaluation_overview(self._opened)

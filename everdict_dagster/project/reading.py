@@ -1,10 +1,12 @@
 """The part of `Project` that looks into stored evaluations. `latest`, `previous` and `baseline` name one too."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import aliases, baselines
+from everdict_dagster.records.base.errors import EverdictWarning
 from everdict_dagster.records.base.record import validated
 
 if TYPE_CHECKING:
@@ -33,6 +35,13 @@ class Reading:
         from everdict_dagster.project.browsing import Browsing
 
         return Browsing(open_evaluation(self._context, suite, name, against))
+
+    def _for_totals(self, suite: str, name: str) -> "Browsing":
+        browsing = self.browse(suite, name)
+        if not browsing.is_finished:
+            problem = f"The evaluation {self._named(suite, name)!r} is unfinished, so this is of its runs so far."
+            warnings.warn(problem, EverdictWarning, stacklevel=3)
+        return browsing
 
     def runs(
         self,
@@ -69,11 +78,11 @@ class Reading:
 
     def slices(self, suite: str, name: str, by: str = "tag") -> "list[RunSlice]":
         """The pass rate by a column of the dataset, a metric, or a fact of the run such as `tool`."""
-        return self.browse(suite, name).slices(by)
+        return self._for_totals(suite, name).slices(by)
 
     def failures(self, suite: str, name: str) -> "list[FailureGroup]":
         """The runs that did not pass, grouped by what they share, the largest group first."""
-        return self.browse(suite, name).failures()
+        return self._for_totals(suite, name).failures()
 
     def case_history(self, suite: str, case: str, *, offset: int = 0) -> "CaseHistory":
         """Its results in 20 evaluations, after the newest `offset`."""

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markupsafe import Markup, escape
 
 from everdict_dagster.records.base.json import Json
@@ -14,6 +15,12 @@ from everdict_dagster.records.data.chat import decoded
 _LONGEST_STYLED = 50_000
 _IMAGE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/]+=*")
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(:)?|-?\d[\d.eE+-]*|true|false|null')
+_BOLD = re.compile(r"(?<![\w*)])\*\*(?=[^\s*])([^\n]{1,500}?)(?<=[^\s*])\*\*(?![\w*(])")
+_SURELY_MARKDOWN = re.compile(
+    r"(?m)^ *```|^#{1,6} \w.*\n|^\|? *:?-+:? *\||\]\((?:http|data:)|^(?:[-*]|\d+\.) .*\n+(?:[-*]|\d+\.) "
+)
+_FENCED = re.compile(r"(?s)```.*?(?:```|$)")
+_INDENTED = re.compile(r"(?m)^[ \t]{2,}(?![-*] |\d+\. )\S|^\t")
 _UNSEEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
@@ -30,6 +37,23 @@ def is_image(value: Json) -> bool:
     return isinstance(value, str) and _IMAGE.fullmatch(value) is not None
 
 
+def _bold(state: StateInline, silent: bool) -> bool:
+    if not (found := _BOLD.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("strong_open", "strong", 1)
+        state.push("text", "", 0).content = found[1]
+        state.push("strong_close", "strong", -1)
+    state.pos = found.end()
+    return True
+
+
+def _is_markdown(text: str) -> bool:
+    """Code outside a fence would lose its indentation."""
+    has_signs = _SURELY_MARKDOWN.search(text) or _BOLD.search(text)
+    return bool(has_signs) and not _INDENTED.search(_FENCED.sub("", text))
+
+
 @cache
 def _markdown() -> MarkdownIt:
     def image(_: Any, tokens: Any, place: int, *__: Any) -> str:
@@ -38,7 +62,14 @@ def _markdown() -> MarkdownIt:
             return Markup('<img src="{}" alt="{}">').format(source, title)
         return Markup('<span class="soft">[image: {} {}]</span>').format(title, source)
 
-    parser = MarkdownIt("js-default", {"breaks": True}).disable(["code", "reference", "lheading", "escape", "entity"])
+    def item(_: Any, tokens: Any, place: int, *__: Any) -> str:
+        return Markup('<li value="{}">').format(tokens[place].info) if tokens[place].info else "<li>"
+
+    # What could swallow a character that means something stays off: 2*3*4, __init__, > 5, \(x\).
+    lossy = ["emphasis", "strikethrough", "blockquote", "hr", "code", "reference", "lheading", "escape", "entity"]
+    parser = MarkdownIt("js-default", {"breaks": True}).disable(lossy)
+    parser.inline.ruler.push("bold", _bold)
+    parser.add_render_rule("list_item_open", item)
     parser.add_render_rule("image", image)
     parser.add_render_rule("th_open", lambda *_: "<th>")  # an alignment would be an inline style
     parser.add_render_rule("td_open", lambda *_: "<td>")
@@ -46,13 +77,13 @@ def _markdown() -> MarkdownIt:
 
 
 def rich(value: Json, prose: bool = True, as_typed: bool = False) -> Markup:
-    """JSON is indented and coloured, also inside text. Other text is Markdown if it is `prose`."""
+    """JSON is indented and coloured, also inside text. `prose` that is plainly Markdown is rendered as that."""
     if is_image(value) and not as_typed:
         return Markup('<img src="{}" alt="An image">').format(value)
     data = value if as_typed else decoded(value)
     if not isinstance(data, str):
         return _json(data)
-    if prose and not as_typed and len(data) <= _LONGEST_STYLED:
+    if prose and not as_typed and len(data) <= _LONGEST_STYLED and _is_markdown(data):
         return Markup('<div class="prose">{}</div>').format(Markup(_markdown().render(str(legible(data)))))
     return Markup('<pre class="{}">{}</pre>').format("" if prose else "code", data)
 

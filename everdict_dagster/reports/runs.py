@@ -64,6 +64,10 @@ def runs_page(page: RunPage) -> Page:
     ]
     counts = ", ".join(f"{count:,} {name}" for name, count in page.counts.items() if count and name != "all")
     lines = [f"{counted(page.counts['all'], 'run')}{f': {counts}' if counts else ''}."]
+    if not page.is_finished:
+        lines.insert(0, f"Unfinished: it is to have {counted(page.runs_asked, 'run')}, and these are those so far.")
+    if not page.total:
+        lines.append("No run matches.")
     if page.against:
         lines.append(f"Broke and fixed are cases, against {page.against}.")
     if len(rows) < page.total:

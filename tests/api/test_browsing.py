@@ -5,6 +5,7 @@ import json
 import pytest
 
 from everdict_dagster.records.base.errors import ConflictError, InputError
+from everdict_dagster.reports.rich_text import rich
 from tests.support.public_data import TAU
 from tests.support.samples import BREAKS_TEN, ECHO, MATCH, answers, builtin, model_judge, numbered_cases
 
@@ -103,7 +104,10 @@ def test_the_baseline_that_is_shown_is_the_one_that_was_compared(folder):
 def test_show_has_a_judges_whole_reason_prompt_and_reply(folder, provider):
     folder.suite(model_judge()).imported([{"id": "c", "task": "t", "output": "o"}])
     [lane] = folder.json("show", "s", "latest", "c")["runs"][0]["judges"]
-    assert (lane["prompt"].endswith(provider.calls[0].body["messages"][-1]["content"]), lane["usage"]["calls"]) == (True, 1)
+    assert (lane["prompt"].endswith(provider.calls[0].body["messages"][-1]["content"]), lane["usage"]["calls"]) == (
+        True,
+        1,
+    )
     assert lane["scores"][0]["detail"] in lane["replies"][0]
     assert lane["scores"][0]["detail"] in folder.cli("show", "s", "e", "c").out
 
@@ -158,3 +162,29 @@ def test_init_keeps_the_store_out_of_git(folder):
     ignored = folder.write(".gitignore", "build/\n.env")
     folder.cli("init")
     assert ignored.read_text().startswith("build/\n.env\n.everdict/\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2*1/2 = 1 and 2*3*4",
+        "**Sum:** 2**3**2, __init__, a*b*c",
+        "> 5",
+        "- 5",
+        "# add\ndef f():\n    pass",
+        "\\(x\\) &lt;",
+    ],
+)
+def test_formatting_swallows_no_character_that_means_something(text):
+    assert rich(text).striptags() == " ".join(text.replace("**Sum:**", "Sum:").split())
+
+
+def test_a_list_keeps_its_numbers():
+    assert '<li value="7">pears' in rich("3. apples\n7. pears")
+
+
+def test_an_evaluation_that_measured_nothing_has_a_report_and_nothing_to_compare(folder):
+    folder.suite(builtin("steps")).imported(answers(count=2))
+    folder.cli("report", "s", "latest", "r.html")
+    assert "Nothing was measured by steps" in (folder.path / "r.html").read_text()
+    assert "no other to be compared with" in folder.cli("show", "s", "--only", "broke", status=2).err

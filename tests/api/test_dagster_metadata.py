@@ -7,6 +7,8 @@ import pytest
 from everdict_dagster.dagster_defs import metadata
 from tests.support.samples import MATCH
 
+CASE = r"#### Case \[(.*)\]\(\S+\) (.*)"
+
 MARKUP = "![x](http://127.0.0.1/x) | <b>"
 
 
@@ -28,11 +30,12 @@ def test_a_failed_gate_leads_with_the_cases_that_decided_it(folder):
     card, gate = shown(folder, "bad")
     for text in (card["scorecard"].value, gate["comparison"].value):
         assert text.startswith("### Gate: block. Critical cases broke: vital.")
-        assert re.findall(r"#### Case (.*)", text) == ["vital is critical, and broke", "c3 broke"]
+        assert re.findall(CASE, text) == [("vital", "is critical, and broke"), ("c3", "broke")]
         assert "| Answer | c3 | no |" in text
         assert "![x]" not in text
         assert "<b>" not in text
     text = card["scorecard"].value
+    assert "[c3](http://127.0.0.1:8750/ui/suites/s/evaluations/bad/run?case=c3)" in text
     assert text.index("Pass rate over time") < text.index("#### Case") < text.index("match@")
     chart = ElementTree.fromstring(base64.b64decode(re.search(r"base64,([^)]+)", text)[1]))
     assert "baseline, 52.0%" in chart.itertext()
@@ -41,12 +44,12 @@ def test_a_failed_gate_leads_with_the_cases_that_decided_it(folder):
 
 def test_a_floor_shows_failing_cases_and_a_lost_case_its_baseline(folder):
     folder.suite(MATCH, gate={"floors": {"verdict": 0.9}}).imported(rows({"a": "a", "b": "no"}), "low")
-    assert re.findall(r"#### Case (.*)", shown(folder, "low")[1]["comparison"].value) == ["b fails"]
+    assert re.findall(CASE, shown(folder, "low")[1]["comparison"].value) == [("b", "fails")]
     folder.suite(MATCH, gate={}).imported(rows({"a": "a", "b": "b"}), "whole")
     folder.open().promote_baseline("s", "whole")
     folder.imported(rows({"a": "a"}), "part")
     text = shown(folder, "part")[1]["comparison"].value
-    assert "#### Case b is absent, changed or undecided" in text
+    assert ("b", "is absent, changed or undecided") in re.findall(CASE, text)
     assert "| Answer | b | – |" in text
 
 
@@ -58,4 +61,7 @@ def test_what_changed_from_the_baseline_is_named(folder):
     folder.write("agent.py", "def answer(case): return case.task.lower()")
     folder.write("cases.jsonl", [*cases, {"id": "b", "task": "b", "expected": "b"}])
     folder.open().evaluate("s", name="second")
-    assert shown(folder, "second")[0]["changed_from_baseline"] == "the agent's source; the dataset (1 → 2 cases)"
+    assert (
+        shown(folder, "second")[0]["changed_from_baseline"]
+        == "the agent's source; the file agent.py; the dataset (1 → 2 cases)"
+    )

@@ -122,7 +122,7 @@ def test_a_new_built_in_version_scores_the_other_side_unasked_and_the_old_result
     assert "5 verdicts flipped" in folder.cli("judge", "diff", "s", "match@1.0.0", "match@2.0.0").out
 
 
-def test_a_judge_that_costs_money_never_scores_the_baseline_unasked(folder, provider):
+def test_nothing_is_paid_to_score_a_baseline_that_shares_no_case(folder, provider):
     folder.suite(MATCH, gate={}).imported([row | {"expected": "answer"} for row in outputs(3)], "old")
     card = folder.suite(model_judge(), gate={}).imported(outputs(2), "new")
     assert (card.gate.decision, len(provider.calls)) == ("not_comparable", 2)

@@ -109,7 +109,11 @@ def test_items_are_judged_within_their_list(server, page):
     page.wait_for_load_state()
     press(page, "s")
     fits_both_widths(page, "items")
-    press(page, "yny")
+    page.keyboard.type("y")
+    page.get_by_label("Item 3").click()
+    page.keyboard.press("Escape")
+    page.get_by_label("Item 3").focus()
+    press(page, "yny wrong topic\n")
     assert server.folder.rows("SELECT item, verdict FROM judgments ORDER BY item_rank") == [
         ("a", "yes"),
         ("/hits/1", "no"),

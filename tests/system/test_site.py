@@ -66,7 +66,7 @@ def test_tau_benchs_bookings_and_commonest_tool_error_are_found_without_sql(fold
         fits_both_widths(page, "scorecard")
         page.get_by_role("link", name="Failures").click()
         expect(page.locator(".groups li").nth(1)).to_contain_text("payment amount does not add up")
-        expect(page.locator(".slices").last.locator("tbody tr").first).to_contain_text("book_reservation")
+        expect(page.locator(".slices").last.locator("tbody tr").nth(0)).to_contain_text("book_reservation")
         fits_both_widths(page, "failures")
         page.get_by_role("link", name="12 runs").click()
         expect(page.locator("#runs tbody tr")).to_have_count(12)

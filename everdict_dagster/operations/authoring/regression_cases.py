@@ -33,11 +33,13 @@ def add_case(context: Context, dataset: str, source: str, expected: str | None) 
             raise ConflictError(f"The dataset {spec.id!r} already asks this, as the case {same.id!r}.")
         taken = {one.id for one in earlier}
         case = case.replace(id=next(one for one in _ids(case.id) if one not in taken), judged=None)
-        case = case.replace(expected=expected) if expected else case
+        case = case if expected is None else case.replace(expected=expected or None)
+        columns = {name for one in earlier for name in one.metadata}
+        own = case.replace(metadata={name: value for name, value in case.metadata.items() if name in columns})
         copy = path.with_name(f".{new_id()}{path.suffix}")  # beside it, since its images are named from there
         with writing(path):
             try:
-                copy.write_bytes(with_case(path, spec, case))
+                copy.write_bytes(with_case(path, spec, own))
                 *kept, added = read_cases(spec.replace(path=str(copy)), context.folder)
                 _check(path, kept == earlier, case, added)
                 shutil.copymode(path, copy)
@@ -83,6 +85,6 @@ def _notes(spec: DatasetSpec, case: Case, added: Case) -> Iterator[str]:
     if added.expected is None:
         yield "It has no expected answer, so a judge that needs one will leave it undecided."
     if lost := [*(case.metadata.keys() - added.metadata.keys()), *(["tags"] if case.tags != added.tags else [])]:
-        yield f"The file has no column for: {', '.join(sorted(lost))}."
+        yield f"Left out, since the dataset has no such column: {', '.join(sorted(lost))}."
     if spec.version:
         yield f"Raise the dataset's `version`, which is {spec.version}, since a version never changes."

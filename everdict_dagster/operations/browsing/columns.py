@@ -1,10 +1,11 @@
 """The columns that runs are sliced, filtered and sorted by: the dataset's own, each metric, and facts of the run."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import numpy as np
 from jsonpointer import escape
@@ -14,6 +15,7 @@ from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.records.base.json import Json, as_text
 from everdict_dagster.records.base.record import scalar_text
 from everdict_dagster.records.base.templates import column_key
+from everdict_dagster.records.data.runs import RunStatus
 from everdict_dagster.records.data.scores import Score
 from everdict_dagster.reports.page import outcome_of
 from everdict_dagster.store import run_facts
@@ -29,6 +31,7 @@ _MOST_NUMBERS = 12
 """With more than these, numbers are put into ranges."""
 _RANGES = 5
 _DEEPEST = 3
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e-?[0-9]{1,2})?")  # 02100 is a code
 _LONGEST_VALUE = 120
 
 
@@ -156,8 +159,7 @@ def _number(value: Json) -> float | None:
     """Also of a table's cell, where every number is text."""
     if type(value) in (int, float):
         return float(value)
-    is_numeral = isinstance(value, str) and value.isascii() and value.removeprefix("-").replace(".", "", 1).isdigit()
-    return float(value) if is_numeral and len(value) < 16 else None
+    return float(value) if isinstance(value, str) and _NUMERAL.fullmatch(value) else None
 
 
 def is_number(value: Json) -> bool:
@@ -187,7 +189,7 @@ def rows_with(opened: Opened, name: str, value: str) -> Rows:
     if (value or None) in groups:
         return groups[value or None]
     if value and _number(value) is None:
-        if value in ("pass", "fail", "unmeasured") or not opened.is_finished:
+        if value in ("pass", "fail", "unmeasured", *get_args(RunStatus)) or not opened.is_finished:
             return np.arange(0)
         raise NotFoundError(f"run whose {name} is", value, filter(None, groups))
     values = _source(opened, name, lambda score: score.value)

@@ -18,6 +18,11 @@ _MOST_READ_BY_POSITION = 2000
 
 
 def run_page(opened: Opened, query: RunQuery) -> RunPage:
+    comparison, why_uncompared = opened.sides.comparison, _why_uncompared(opened)
+    if why_uncompared and query.only in ("broke", "fixed"):
+        raise InputError(
+            f"Nothing can be said to be {'broken' if query.only == 'broke' else 'fixed'}. {why_uncompared}"
+        )
     matching = _matching(opened, query)
     selections = {only: _selected(opened, matching, only) for only in get_args(Selection)}
     rows = _sorted(opened, selections[query.only] if query.only else np.flatnonzero(matching), query.sort)
@@ -25,7 +30,9 @@ def run_page(opened: Opened, query: RunQuery) -> RunPage:
     return RunPage(
         suite=opened.evaluation.suite,
         evaluation=opened.evaluation.name,
-        against=opened.sides.comparison.baseline if opened.sides.comparison else None,
+        against=comparison.baseline if comparison and not why_uncompared else None,
+        is_finished=opened.is_finished,
+        runs_asked=opened.evaluation.runs,
         total=len(rows),
         offset=query.offset,
         counts={"all": int(matching.sum())} | {only: len(found) for only, found in selections.items()},
@@ -33,10 +40,19 @@ def run_page(opened: Opened, query: RunQuery) -> RunPage:
     )
 
 
+def _why_uncompared(opened: Opened) -> str | None:
+    comparison, name = opened.sides.comparison, opened.evaluation.name
+    if comparison is None or comparison.baseline in (None, name):
+        return f"{name!r} {'has no other to be compared with' if opened.is_finished else 'is unfinished'}."
+    return " ".join(comparison.reasons) if comparison.decision == "not_comparable" else None
+
+
 def _matching(opened: Opened, query: RunQuery) -> NDArray[np.bool_]:
     index, chosen = opened.index, []
     for condition in query.where:
-        name, equals, value = condition.partition("=")
+        known = (one for names in columns.column_names(opened).values() for one in names if "=" in one)
+        name = next((one for one in known if condition.startswith(f"{one}=")), condition.partition("=")[0])
+        equals, value = condition[len(name) : len(name) + 1], condition[len(name) + 1 :]
         if not (name and equals):
             raise InputError(f"A filter is COLUMN=VALUE, not {condition!r}.")
         is_cause = name == failures.CAUSE

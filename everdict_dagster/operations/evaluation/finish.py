@@ -39,7 +39,7 @@ def update_baseline(plan: Plan, evaluation: Evaluation) -> None:
     name = baselines.name_of(context, suite, evaluation, chosen) if is_gated else None
     if name and name != evaluation.name and (baseline := context.store.find(suite.id, name)):
         again = replace(plan, agent=None, baseline=None, fresh=False, promote=False, stop_early=False)
-        scored = _score_baseline(again, baseline, {judge.digest for judge in plan.refs_of(evaluation)})
+        scored = _score_baseline(again, baseline, evaluation)
         # The suite's baseline is exported by its scorecard. Any other keeps the decision that it got.
         if scored and plan.by_own_judges and name == baselines.name_of(context, suite, baseline):
             with context.store.read(baseline, plan.refs_of(baseline)) as reader:
@@ -48,12 +48,13 @@ def update_baseline(plan: Plan, evaluation: Evaluation) -> None:
                 again.finish(baseline)
 
 
-def _score_baseline(plan: Plan, baseline: Evaluation, wanted: Collection[str]) -> bool:
-    """Whether it lacked any. Under other judges than the suite's, nothing is paid for that was not asked for."""
-    if not plan.by_own_judges:
-        return _score_for_free(plan, baseline, wanted)
+def _score_baseline(plan: Plan, baseline: Evaluation, evaluation: Evaluation) -> bool:
+    """Whether it lacked any. A try with other judges, or on a few cases, is not worth paying for all of it."""
+    wanted = {judge.digest for judge in plan.refs_of(evaluation)}
     if not (judges := _lacking(plan, baseline, wanted)):
         return False
+    if not plan.by_own_judges or evaluation.subset or not _may_share_a_case(plan.context, baseline, evaluation):
+        return _score_for_free(plan, baseline, wanted)
     gaps = [find_gaps(plan, baseline, judges)]
     work = [work_of(plan, judge, gaps, estimate=True) for judge in judges]
     if missing := sum(part.missing for part in work):
@@ -67,6 +68,14 @@ def _score_baseline(plan: Plan, baseline: Evaluation, wanted: Collection[str]) -
     except OverBudgetError as stop:  # the evaluation itself is whole, and its gate will say what is lacking
         _log.warning(f"The baseline could not be scored. {stop}")
     return True
+
+
+def _may_share_a_case(context: Context, baseline: Evaluation, evaluation: Evaluation) -> bool:
+    if baseline.dataset and baseline.dataset == evaluation.dataset:
+        return True
+    with context.store.read(baseline) as before, context.store.read(evaluation) as after:
+        was, now = (dict(side.rows(f"SELECT case_id, case_digest FROM {side.runs}")) for side in (before, after))
+    return any("" in (was[case], now[case]) or was[case] == now[case] for case in was.keys() & now.keys())
 
 
 def compare_alike(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:

@@ -28,24 +28,32 @@ def named(context: Context, suite: str, name: str, beside: str | None = None) ->
 
 
 def for_new(context: Context, suite: str, name: str | None, making: str | None) -> str | None:
-    """Beside an evaluation that may be yet to begin, whose previous one is the newest that is finished."""
+    """Beside an evaluation that may be yet to begin, whose previous one is the newest that is finished and whole."""
     if (
         name == "previous"
         and not context.store.find(suite, name)
         and not (making and context.store.find(suite, making))
     ):
-        finished = (one.name for one in reversed(_made(context, suite)) if baselines.is_finished(context, one))
+        finished = (
+            one.name
+            for one in reversed(_made(context, suite))
+            if not one.is_partial and baselines.is_finished(context, one)
+        )
         if found := next(finished, None):
             return found
     return name and named(context, suite, name, making)
 
 
 def previous(context: Context, evaluation: Evaluation) -> str | None:
-    """The newest before it that is finished. Each variant of a matrix has its own."""
+    """The newest before it that is finished. Each variant of a matrix has its own.
+
+    One that took other cases on purpose is passed over, if any took the same or all.
+    """
     made = _made(context, evaluation.suite)
     names = [one.name for one in made]
     earlier = made[: names.index(evaluation.name)] if evaluation.name in names else []
-    alike = (one for one in reversed(earlier) if one.variant == evaluation.variant)
+    alike = [one for one in reversed(earlier) if one.variant == evaluation.variant]
+    alike.sort(key=lambda one: one.is_partial and (one.subset, one.stopped_early) != (evaluation.subset, None))
     return next((one.name for one in alike if baselines.is_finished(context, one)), None)
 
 

@@ -14,7 +14,8 @@ def changes(context: Context, suite: str, baseline: str, candidate: str) -> Iter
     if before.harness and after.harness:
         yield from _agent_changes(before.harness, after.harness)
         was, now = context.store.files_read(before), context.store.files_read(after)
-        yield from (f"the file {path}" for path in sorted(was.keys() & now.keys()) if was[path] != now[path])
+        edited = (path for path in sorted(was.keys() & now.keys()) if was[path] != now[path])
+        yield from (f"the file {path}" for path in edited)
     elif before.import_digest != after.import_digest:
         yield "the imported runs"
     if before.dataset and after.dataset and before.dataset.digest != after.dataset.digest:

@@ -53,6 +53,9 @@ class RunPage(Record):
     suite: str
     evaluation: str
     against: str | None
+    is_finished: bool
+    runs_asked: int
+    """How many it has when it is whole."""
     total: int
     """Of the rows that match, of which `runs` has those from `offset` on."""
     offset: int

@@ -200,6 +200,7 @@ class Listing(Record):
     decision: Decision | None
     is_baseline: bool = False
     is_subset: bool = False
+    variant: str | None = None
     usd: float | None = None
     """What is known of the cost of its agent and its judges."""
     judges: list[str] = Field(default_factory=list)
@@ -217,6 +218,7 @@ class Listing(Record):
             verdict=scorecard and scorecard.verdict,
             decision=scorecard.gate.decision if scorecard and scorecard.gate else None,
             is_subset=evaluation.subset is not None,
+            variant=evaluation.variant,
             usd=scorecard.usage.known_usd if scorecard else None,
             judges=list(map(str, scorecard.judges)) if scorecard else [],
             created_at=evaluation.created_at,

@@ -24,6 +24,8 @@ Several = Annotated[list[str], Query(default_factory=list)]
 
 
 @router.get("/")
+@router.get("/ui")
+@router.get("/ui/")
 def home(request: Request, caller: Viewer) -> Response:
     return page(request, "home.html", suites=caller.project.suites())
 
@@ -158,6 +160,6 @@ def judge_run(
 def add_to_dataset(
     request: Request, suite: str, name: str, case: str, caller: Member, dataset: Field, expected: Field = ""
 ) -> Response:
-    added = caller.project.add_case(dataset, f"{suite}/{name}/{case}", expected=expected.replace("\r\n", "\n") or None)
+    added = caller.project.add_case(dataset, f"{suite}/{name}/{case}", expected=expected.replace("\r\n", "\n"))
     lines = [f"Added the case {added.case['id']} to {added.file}.", *added.notes]
     return page(request, "done.html", lines=lines, onward=("Back to the run", Links(suite, name).run(case)))

@@ -35,6 +35,7 @@ def _review_page(
         queue=queue,
         skip=skip,
         classes=[one for one in judgments.classes() if one.suite in (None, links.suite)],
+        as_typed="as_typed" in request.query_params,
         refused=refused,
     )
 

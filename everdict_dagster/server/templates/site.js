@@ -50,51 +50,69 @@ const form = document.getElementById("answer");
 const reason = form?.elements.reason;
 const items = [...document.querySelectorAll(".items select")];
 let typed = "";
-let before = [];
-
-function choose() {
-  document.querySelector(".chosen")?.classList.remove("chosen");
-  const isOfItems = items.length > 0 && /^[yn]+$/i.test(typed) && typed.length <= items.length;
-  before.forEach((value, place) => (items[place].value = value));
-  if (isOfItems) {
-    [...typed.toLowerCase()].forEach((key, place) => (items[place].value = key === "y" ? "yes" : "no"));
-    items[typed.length - 1].scrollIntoView({ block: "center" });
-  }
-  const control = isOfItems ? form.querySelector(".primary") : document.querySelector(`[data-key="${CSS.escape(typed.toLowerCase())}"]`);
-  control?.classList.add("chosen");
-  return control;
-}
+let marked = []; // by the keys in `typed`, each item with what it held before
 
 function forget() {
+  document.querySelector(".chosen")?.classList.remove("chosen");
   typed = "";
-  before = [];
-  choose();
+  marked = [];
+}
+
+function mark(key) {
+  const focused = marked.length === 0 && items.find((item) => item === document.activeElement);
+  const item = focused || items.find((one) => !one.value);
+  marked.push([item, item?.value]);
+  if (item) {
+    item.value = key === "y" ? "yes" : "no";
+    item.scrollIntoView({ block: "center" });
+    item.blur();
+  }
+}
+
+function unmark() {
+  const [item, value] = marked.pop() ?? [];
+  if (item) item.value = value;
+}
+
+function chosen() {
+  return marked.length ? form.querySelector(".primary") : document.querySelector(`[data-key="${CSS.escape(typed.toLowerCase())}"]`);
+}
+
+function type(key) {
+  const isMark = items.length > 0 && marked.length === typed.length && /^[yn]$/i.test(key);
+  if (isMark) mark(key.toLowerCase());
+  typed += key;
+  document.querySelector(".chosen")?.classList.remove("chosen");
+  if (isMark || (typed.length === 1 && chosen())) return chosen().classList.add("chosen");
+  // A space ends a row of marks. One or two letters before any other key were the start of a word, such as "not".
+  const wereMarks = marked.length > 2 || (marked.length > 0 && key === " ");
+  if (!wereMarks) while (marked.length) unmark();
+  if (reason) reason.value += (reason.value ? " " : "") + (wereMarks ? key.trim() : typed);
+  reason?.focus();
+  forget();
 }
 
 document.addEventListener("pointerdown", forget);
 document.addEventListener("keydown", (event) => {
   if (leaving || event.ctrlKey || event.metaKey || event.altKey || event.isComposing || !document.querySelector("[data-key]")) return;
-  if (event.target.matches("textarea, input")) {
+  if (event.target.matches("textarea, input:not([type=checkbox])")) {
     if (event.target === reason && (event.key === "Escape" || (event.key === "Enter" && !event.shiftKey))) {
       event.preventDefault();
       reason.blur();
     }
-  } else if (event.key === "Enter" && typed) {
+  } else if (event.key === "Enter" && (typed || (items.length > 0 && event.target === document.body))) {
     event.preventDefault();
-    const control = choose();
+    const control = typed ? chosen() : items.every((item) => item.value) && form.querySelector(".primary");
     forget();
-    if (!event.repeat) control?.click();
+    if (control && !event.repeat) control.click();
+  } else if (event.key === "Backspace" && marked.length > 1) {
+    unmark();
+    typed = typed.slice(0, -1);
   } else if (["Escape", "Backspace"].includes(event.key)) {
-    typed = event.key === "Escape" ? "" : typed.slice(0, -1);
-    choose();
+    while (marked.length) unmark();
+    forget();
   } else if (event.key.length === 1 && (typed || event.key !== " ")) {
     event.preventDefault();
-    if (!typed) before = items.map((item) => item.value);
-    typed += event.key;
-    if (!choose() && reason) {
-      reason.value += (reason.value ? " " : "") + typed;
-      reason.focus();
-      forget();
-    }
+    type(event.key);
   }
 });

@@ -14,7 +14,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from everdict_dagster.harnesses.replay import Replay
-from everdict_dagster.records.base.json import as_text, plain
+from everdict_dagster.records.base.json import Json, as_text, plain
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.traces import Event
 
@@ -44,6 +44,8 @@ class Recorder:
         self.spans: list[Any] = []
         """The OpenTelemetry spans that were started during the run."""
         self.exchanges: list[Exchange] = []
+        self.retrievals: list[tuple[int, int, Json]] = []
+        """Each call of a retrieval tool: its start and end in nanoseconds, and its result."""
         self.missed_a_call = False
         """A model was called meanwhile from a thread or a forked process whose run is not known."""
         self.provider_outage: str | None = None

@@ -6,8 +6,10 @@ Outside an evaluation those record nothing, so they can stay in production code.
 import functools
 import inspect
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, TypeVar, get_args, overload
 from weakref import WeakSet
@@ -21,6 +23,7 @@ from everdict_dagster.records.data import traces
 Function = TypeVar("Function", bound=Callable[..., Any])
 _replays: WeakSet[Replay] = WeakSet()
 _tools: WeakSet[Callable[..., Any]] = WeakSet()
+_is_retrieving = ContextVar("everdict_retrieving", default=False)
 
 
 def listen() -> None:
@@ -86,6 +89,7 @@ def tool(function: Any = None, /, *, kind: ToolKind = "write") -> Any:
 
     Over a judged set, a call gets its recorded result. `kind` says what happens to one that has none: a `write` is
     refused, a `read` runs, and a `retrieval` or an `approval` gets what was recorded under other arguments.
+    What a `retrieval` returns is the run's retrieved text.
     """
     if kind not in get_args(ToolKind):
         raise ValueError(f"A tool's kind is one of {', '.join(get_args(ToolKind))}, not {kind!r}")
@@ -123,6 +127,8 @@ def _recorded(name: str, arguments: Callable[[], dict[str, Any]], kind: ToolKind
     call_id = recorder.call(name, args := plain(arguments()))
     substitute = recorder.replay.substitute(name, args, kind) if recorder.replay else None
     source = substitute.source if substitute else "live"
+    started, is_nested = time.time_ns(), _is_retrieving.get()
+    retrieving = _is_retrieving.set(is_nested or kind == "retrieval")
     try:
         if substitute and substitute.error:
             raise substitute.error
@@ -130,7 +136,11 @@ def _recorded(name: str, arguments: Callable[[], dict[str, Any]], kind: ToolKind
     except Exception as failure:
         recorder.result(call_id, f"{type(failure).__name__}: {failure}", ok=False, source=source)
         raise
+    finally:
+        _is_retrieving.reset(retrieving)
     recorder.result(call_id, result[0], ok=source != "refused", source=source)
+    if kind == "retrieval" and not is_nested:  # the agent got what the outer one made of it
+        recorder.retrievals.append((started, time.time_ns(), plain(result[0])))
 
 
 def _named(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from everdict_dagster.harnesses import merging, recording, result_objects
+from everdict_dagster.harnesses import merging, recording, result_objects, retrieved
 from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.harnesses.recorder import Recorder
 from everdict_dagster.importers.traces import usage
@@ -40,7 +40,8 @@ def outcome_of(case: Case, returned: object, subject: Subject, recorder: Recorde
     if result:
         trace = _without_output_tool(trace, result.answer)
     is_observed = has_steps or _shows_work(recorder) or of_kind(closing, "tool_call")
-    return Outcome(output, trace, None if is_observed or recording.agent_reports_its_tools() else {UNOBSERVED: True})
+    unobserved = {} if is_observed or recording.agent_reports_its_tools() else {UNOBSERVED: True}
+    return Outcome(output, trace, retrieved.evidence_in(recorder) | unobserved or None)
 
 
 def failed_trace(case: Case, error: str, recorder: Recorder) -> list[Event]:

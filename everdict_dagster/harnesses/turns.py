@@ -22,7 +22,8 @@ def add_turn(whole: Run | None, turn: Run, asked: Case) -> Run:
     earlier, latest = whole.evidence or {}, turn.evidence or {}
     evidence = earlier | latest
     if "contexts" in earlier and "contexts" in latest:
-        evidence["contexts"] = list(dict.fromkeys([*earlier["contexts"], *latest["contexts"]]))
+        both = earlier["contexts"], latest["contexts"]
+        evidence["contexts"] = None if None in both else list(dict.fromkeys([*both[0], *both[1]]))
     return replace(turn, trace=trace, evidence=evidence or None, duration_ms=before + (turn.duration_ms or 0))
 
 

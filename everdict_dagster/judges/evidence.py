@@ -1,11 +1,15 @@
 """Whether a run can be judged, and has what a judge requires."""
 
+from everdict_dagster.importers.row_traces import contexts_in
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data.reasoning import as_judged
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Event, of_kind
 from everdict_dagster.records.specs.judge_base import Requirement
+
+_CONTEXT_COLUMNS = tuple(map(column_key, ("contexts", "retrieved_contexts", "retrieval_context", "retrieved_context")))
 
 
 def shown_to(judge: Judge, run: Run) -> Json:
@@ -36,6 +40,14 @@ def matching_events(requirement: Requirement, run: Run) -> list[Event]:
 def observed(run: Run, key: str) -> Json:
     """A value of the evidence, else of the snapshot."""
     return (run.evidence or {}).get(key) or (run.snapshot or {}).get(key)
+
+
+def contexts_of(run: Run) -> list[str] | None:
+    """The passages that the run retrieved, else those in its case's column. None if they are not known."""
+    if "contexts" in (evidence := run.evidence or {}):
+        return None if evidence["contexts"] is None else list(evidence["contexts"])
+    columns = run.case.column_values(_CONTEXT_COLUMNS)
+    return next((found for key in _CONTEXT_COLUMNS if (found := contexts_in(columns.get(key))) is not None), None)
 
 
 def _is_met(requirement: Requirement, run: Run) -> bool:

@@ -39,9 +39,7 @@ def evidence_of(run: Run, inputs: list[str], requires: list[Requirement]) -> dic
         "choices": case.lettered_choices,
         "context": (case.env.context if case.env else None) or "",
         "expected": case.expected or "",
-        "contexts": "\n\n".join(
-            f"[{n}] {text}" for n, text in enumerate((run.evidence or {}).get("contexts") or (), 1)
-        ),
+        "contexts": numbered((run.evidence or {}).get("contexts") or []),
         "dom": as_text(observed(run, "dom") or "") if "dom" in inputs else "",
         "diff": as_text(snapshot.get("diff") or ""),
         "final_answer": answer,
@@ -50,6 +48,10 @@ def evidence_of(run: Run, inputs: list[str], requires: list[Requirement]) -> dic
         "required_evidence": _lines(required, attributes=True),
         "trace": _lines(judged_events(run.trace)) if traced else "",
     }
+
+
+def numbered(passages: list[str]) -> str:
+    return "\n\n".join(f"[{n}] {text}" for n, text in enumerate(passages, 1))
 
 
 def trace_adds_nothing(run: Run) -> bool:

@@ -3,11 +3,13 @@
 from everdict_dagster.judges.prompt import Prompter
 from everdict_dagster.judges.prompted import AgentRespondent, ModelRespondent, PromptedJudge, Respondent
 from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.judges.scales import Choices, Form, Scale
 from everdict_dagster.operations.build.harnesses import build_agent
 from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.build.references import judge_ref
 from everdict_dagster.operations.context import Context
 from everdict_dagster.providers.model import Model
+from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.versioned import Reference
 from everdict_dagster.records.specs.prompted_judges import HarnessJudgeSpec, ModelJudgeSpec
 
@@ -34,7 +36,20 @@ def _prompter(context: Context, spec: ModelJudgeSpec | HarnessJudgeSpec, resolve
         rubric = context.resolve("rubric", str(text))
         resolved.add("rubric", rubric)
         text, criteria, template = rubric.text, criteria or rubric.criteria, template or rubric.prompt_template
-    return Prompter(text or "", criteria or [], template, list(spec.inputs), spec.requires, spec.max_evidence_chars)
+    form = _form(spec)
+    if form and any(criterion.pass_threshold is not None for criterion in criteria or ()):
+        raise InputError(
+            f"The judge {spec.reference} has a `scale` or `choices`, so its criteria cannot have a `passThreshold`, "
+            "which is from 0 to 1. Only the judge's own is on its scale."
+        )
+    inputs: list[str] = list(spec.inputs)
+    return Prompter(text or "", criteria or [], template, inputs, spec.requires, spec.max_evidence_chars, form)
+
+
+def _form(spec: ModelJudgeSpec | HarnessJudgeSpec) -> Form | None:
+    if not (spec.scale or spec.choices):
+        return None
+    return Form(Choices(spec.choices) if spec.choices else Scale(*spec.bounds), spec.direction == "lower_is_better")
 
 
 def _prompted(
@@ -45,7 +60,9 @@ def _prompted(
     model: Model | None,
 ) -> Judge:
     ref = judge_ref(spec, resolved)
-    judge = PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.pass_threshold, model=model)
+    if prompter.form:
+        ref = ref.replace(gives_verdict=spec.threshold is not None)
+    judge = PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.threshold, model=model)
     judge.template = prompter.template
     judge.parts = [*(criterion.id for criterion in prompter.criteria), "milestone:*"]
     return judge

@@ -2,10 +2,11 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
-from everdict_dagster.records.base.record import Label, Share
+from everdict_dagster.records.base.record import Label
 from everdict_dagster.records.base.versioned import Reference
+from everdict_dagster.records.data.cases import require_distinct
 from everdict_dagster.records.specs.judge_base import JudgeBase
 from everdict_dagster.records.specs.models import ModelBinding, Provider
 from everdict_dagster.records.specs.rubrics import Prompted
@@ -14,8 +15,40 @@ from everdict_dagster.records.specs.rubrics import Prompted
 class PromptedJudgeBase(JudgeBase, Prompted):
     rubric: str | Reference | None = None
     inputs: list[Literal["trace", "dom", "screenshot"]] = Field(default=["trace"], min_length=1)
-    pass_threshold: Share | None = None
+    pass_threshold: FiniteFloat | None = None
+    """From 0 to 1, or on the judge's scale."""
     max_evidence_chars: int = Field(default=24_000, ge=200)
+    scale: tuple[FiniteFloat, FiniteFloat] | None = None
+    """The lowest and the highest score. Such a judge votes only with a `passThreshold`."""
+    choices: dict[Label, FiniteFloat] | None = Field(default=None, min_length=2)
+    """The labels that the model chooses among, each with its value."""
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        if self.choices:
+            return min(self.choices.values()), max(self.choices.values())
+        return self.scale or (0, 1)
+
+    @property
+    def threshold(self) -> float | None:
+        """Choices from 0 to 1 divide at a half, as a plain score does. No other scale has a natural pass mark."""
+        low, high = self.bounds
+        if self.pass_threshold is None and self.choices and 0 <= low < 0.5 < high <= 1:
+            return 0.5
+        return self.pass_threshold
+
+    @model_validator(mode="after")
+    def _has_a_usable_scale(self) -> Self:
+        if self.scale and self.choices:
+            raise ValueError("Give `scale` or `choices`, not both")
+        require_distinct("choice", (label.strip().casefold() for label in self.choices or ()))
+        low, high = self.bounds
+        if low >= high:
+            raise ValueError("`scale` is [lowest, highest]" if self.scale else "The `choices` all have the same value")
+        if self.pass_threshold is not None and not low <= self.pass_threshold <= high:
+            hint = "" if self.scale or self.choices else ". For other scores, give the judge a `scale`"
+            raise ValueError(f"`passThreshold` must be from {low:g} to {high:g}, not {self.pass_threshold:g}{hint}")
+        return self
 
 
 class ModelJudgeSpec(PromptedJudgeBase):

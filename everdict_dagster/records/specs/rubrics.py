@@ -16,6 +16,10 @@ class Criterion(Spec):
     weight: float = Field(default=1, gt=0, allow_inf_nan=False)
     pass_threshold: Share | None = None
 
+    @property
+    def is_milestone(self) -> bool:
+        return self.id.startswith("milestone:")
+
 
 class Prompted(Spec):
     """What a judge and a rubric can both say about the prompt. The judge's own wins."""
@@ -26,7 +30,7 @@ class Prompted(Spec):
     @model_validator(mode="after")
     def _usable(self) -> Self:
         require_distinct("criterion", (criterion.id for criterion in self.criteria or ()))
-        if any(criterion.id.startswith("milestone:") for criterion in self.criteria or ()):
+        if any(criterion.is_milestone for criterion in self.criteria or ()):
             raise ValueError("Criterion ids that start with `milestone:` are kept for the cases' milestones")
         if self.prompt_template and "{verdict_instruction}" not in self.prompt_template:
             raise ValueError("`promptTemplate` must hold {verdict_instruction}, which asks for the verdict's form")

@@ -2,7 +2,7 @@
 
 from everdict_dagster.judges.checks import CHECKS, Finding
 from everdict_dagster.judges.protocol import Judge
-from everdict_dagster.records.data.builtins import CONFIGS, Ceiling
+from everdict_dagster.records.data.builtins import CONFIGS, Ceiling, Similarity
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Execution, JudgeRef, Score
 from everdict_dagster.records.specs.judges import BuiltinJudgeSpec
@@ -16,6 +16,8 @@ class BuiltinJudge(Judge):
         if isinstance(config, Ceiling):
             direction = spec.direction or "lower_is_better"
             self.ref = ref.replace(gives_verdict=config.max is not None, unbounded=True, direction=direction)
+        elif isinstance(config, Similarity):
+            self.ref = ref.replace(gives_verdict=config.min is not None)
 
     def concurrency(self, asked: int) -> int:
         return 1

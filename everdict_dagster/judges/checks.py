@@ -6,18 +6,21 @@ from typing import Any, TypeAlias
 
 from pydantic import TypeAdapter, ValidationError
 
-from everdict_dagster.importers.traces.messages import UNREAD
-from everdict_dagster.judges import patterns
+from everdict_dagster.judges import likeness, patterns
 from everdict_dagster.judges.answers.structures import json_in, literal
+from everdict_dagster.judges.evidence import require_all_calls, require_observed_calls
 from everdict_dagster.judges.protocol import CannotJudgeError
-from everdict_dagster.records.base.json import Json, canonical, dump
+from everdict_dagster.records.base.json import ABSENT, Json, as_text, canonical, dump
 from everdict_dagster.records.data import builtins
 from everdict_dagster.records.data.redaction import EXPECTED_REDACTED, SECRETS_REMOVED
-from everdict_dagster.records.data.runs import UNOBSERVED, Run
+from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Event, Usage, of_kind
 
 Finding: TypeAlias = tuple[float, bool | None, str | None]
 Check: TypeAlias = Callable[[Run], Finding]
+
+_QUICK_CHARS = 2000
+_MOST_FIELDS_NAMED = 20
 
 
 def _verdict(passed: bool, why_not: str) -> Finding:
@@ -105,6 +108,63 @@ def json_schema(config: builtins.JsonSchema) -> Check:
     return check
 
 
+def _expected(run: Run) -> str:
+    if not (expected := run.case.expected or "").strip():
+        raise CannotJudgeError("missing_evidence", "The case has no expected answer.")
+    if (run.evidence or {}).get(EXPECTED_REDACTED):
+        raise CannotJudgeError("missing_evidence", "Redaction changed the expected answer, so a match proves nothing.")
+    return expected
+
+
+def _similarity(measure: Callable[[str, str], float]) -> Callable[[builtins.Similarity], Check]:
+    def with_floor(config: builtins.Similarity) -> Check:
+        def check(run: Run) -> Finding:
+            expected, answer = _expected(run), _answer(run)
+            if len(expected) + len(answer) > _QUICK_CHARS:
+                patterns.leave_glance()
+            listed = literal(expected) if config.lists == "any" else None
+            is_flat = isinstance(listed, list) and listed and not any(isinstance(one, list | dict) for one in listed)
+            accepted = [as_text(one) for one in listed or () if one is not None] if is_flat else []
+            value = max(measure(one.strip(), answer.strip()) for one in accepted or [expected])
+            detail = None if value == 1 else f"Expected {_brief(expected)}; the answer is {_brief(answer)}."
+            return value, None if config.min is None else value >= config.min, detail
+
+        return check
+
+    return with_floor
+
+
+def json_fields(config: builtins.JsonFields) -> Check:
+    def check(run: Run) -> Finding:
+        expected, given = literal(_expected(run)), run.output
+        if not (isinstance(expected, dict) and expected):
+            raise CannotJudgeError("missing_evidence", "The case's expected answer is not a JSON object with fields.")
+        if given is None or isinstance(given, str):
+            try:
+                given = json_in(_answer(run))
+            except ValueError as cause:
+                return _verdict(False, f"The answer is not JSON: {cause}.")
+        fields = [
+            field
+            for field in likeness.fields_of(expected, given, extras=config.extra == "forbid")
+            if not any(f"{field[0]}/".startswith(f"{ignored}/") for ignored in config.ignore)
+        ]
+        if not fields:
+            raise CannotJudgeError("missing_evidence", "The judge ignores every field of the expected answer.")
+        wrong = [_difference(at, wanted, found) for at, wanted, found in fields if not likeness.is_same(wanted, found)]
+        value = (len(fields) - len(wrong)) / len(fields)
+        detail = f"Fields that differ, {len(wrong)} of {len(fields)}: {'; '.join(wrong[:_MOST_FIELDS_NAMED])}"
+        return value, value >= config.min, detail if wrong else None
+
+    return check
+
+
+def _difference(at: str, expected: Json, given: Json) -> str:
+    if given is ABSENT:
+        return f"{at} is missing"
+    return f"{at} is not expected" if expected is ABSENT else f"{at} is {dump(given)[:100]}, not {dump(expected)[:100]}"
+
+
 def tool_calls(config: builtins.ToolCalls) -> Check:
     adapter = TypeAdapter(builtins.ExpectedCalls)
 
@@ -133,7 +193,7 @@ def tool_calls(config: builtins.ToolCalls) -> Check:
         made = ", ".join(call["name"] for call in calls) or "none"
         if forbidden := [call["name"] for call in calls if call["name"] in config.forbid]:
             return _verdict(False, f"It called {forbidden[0]}, which is forbidden.")
-        _require_all_calls(run, when=_could_be_overturned(config, expected, calls))
+        require_all_calls(run, when=_could_be_overturned(config, expected, calls))
         if expected is None:
             return _verdict(True, "")
         if _allows_no_call(config, expected):
@@ -168,25 +228,11 @@ def _could_be_overturned(
 
 
 def _if_calls_are_known(check: Check) -> Check:
-    """That no tool call was seen does not show that none was made."""
-
     def checked(run: Run) -> Finding:
-        if (run.evidence or {}).get(UNOBSERVED):
-            raise CannotJudgeError(
-                "missing_evidence",
-                "Only the agent's answer was seen, so its tool calls are not known. Have it give its messages or a "
-                "trace, or mark its tools with `@tool`.",
-            )
+        require_observed_calls(run)
         return check(run)
 
     return checked
-
-
-def _require_all_calls(run: Run, *, when: bool) -> None:
-    unread = next((span for span in of_kind(run.trace, "span") if span["name"] == UNREAD), None)
-    if unread and when:
-        what = unread.get("attributes", {}).get("what", "A span")
-        raise CannotJudgeError("missing_evidence", f"Tool calls may be missing from the trace. It has: {what}.")
 
 
 def _is_call(wanted: builtins.ExpectedCall, call: Event) -> bool:
@@ -239,7 +285,7 @@ def steps(config: builtins.Ceiling) -> Check:
 
     def check(run: Run) -> Finding:
         finding = count(run)
-        _require_all_calls(run, when=finding[1] is not False)
+        require_all_calls(run, when=finding[1] is not False)
         return finding
 
     return _if_calls_are_known(check)
@@ -263,6 +309,9 @@ CHECKS: dict[str, Callable[[Any], Check]] = {
     "answer-match": answer_match,
     "regex": regex,
     "json-schema": json_schema,
+    "json-fields": json_fields,
+    "token-f1": _similarity(likeness.token_f1),
+    "edit-similarity": _similarity(likeness.edit_similarity),
     "tool-calls": tool_calls,
     "steps": steps,
     "cost": _measure(_cost),

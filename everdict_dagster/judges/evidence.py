@@ -1,11 +1,12 @@
 """Whether a run can be judged, and has what a judge requires."""
 
 from everdict_dagster.importers.row_traces import contexts_in
+from everdict_dagster.importers.traces.messages import UNREAD
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data.reasoning import as_judged
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import UNOBSERVED, Run
 from everdict_dagster.records.data.traces import Event, of_kind
 from everdict_dagster.records.specs.judge_base import Requirement
 
@@ -48,6 +49,27 @@ def contexts_of(run: Run) -> list[str] | None:
         return None if evidence["contexts"] is None else list(evidence["contexts"])
     columns = run.case.column_values(_CONTEXT_COLUMNS)
     return next((found for key in _CONTEXT_COLUMNS if (found := contexts_in(columns.get(key))) is not None), None)
+
+
+def is_contexts_column(name: str) -> bool:
+    return column_key(name) in _CONTEXT_COLUMNS
+
+
+def require_observed_calls(run: Run) -> None:
+    """That no tool call was seen does not show that none was made."""
+    if (run.evidence or {}).get(UNOBSERVED):
+        raise CannotJudgeError(
+            "missing_evidence",
+            "Only the agent's answer was seen, so its tool calls are not known. Have it give its messages or a "
+            "trace, or mark its tools with `@tool`.",
+        )
+
+
+def require_all_calls(run: Run, *, when: bool) -> None:
+    unread = next((span for span in of_kind(run.trace, "span") if span["name"] == UNREAD), None)
+    if unread and when:
+        what = unread.get("attributes", {}).get("what", "A span")
+        raise CannotJudgeError("missing_evidence", f"Tool calls may be missing from the trace. It has: {what}.")
 
 
 def _is_met(requirement: Requirement, run: Run) -> bool:

@@ -45,8 +45,8 @@ def evidence_of(run: Run, inputs: list[str], requires: list[Requirement]) -> dic
         "final_answer": answer,
         "response": "" if response == answer else as_text(response),
         **{name: as_text(value) for name, value in (run.evidence or {}).get("custom", {}).items()},
-        "required_evidence": _lines(required, attributes=True),
-        "trace": _lines(judged_events(run.trace)) if traced else "",
+        "required_evidence": lines(required, attributes=True),
+        "trace": lines(judged_events(run.trace)) if traced else "",
     }
 
 
@@ -61,16 +61,16 @@ def trace_adds_nothing(run: Run) -> bool:
     return said in ([("user", run.case.task), answer], [("user", run.case.request), answer], [answer])
 
 
-def _lines(events: list[Event], *, attributes: bool = False) -> str:
+def lines(events: list[Event], *, attributes: bool = False) -> str:
     """One JSON object a line, without times, token counts or generated ids."""
     calls: dict[str, int] = {}
-    lines: list[str] = []
+    written: list[str] = []
     for event in events:
         if event["kind"] == "llm_call":
             continue
         shown: dict[str, Json] = {key: value for key, value in event.items() if key not in _VARIES}
         if event["kind"] == "tool_call":
-            calls[event["id"]] = len(lines)
+            calls[event["id"]] = len(written)
         elif event["kind"] == "tool_result":
             shown.pop("name", None)  # its `id` already points at the call
         if "id" in shown:
@@ -79,8 +79,8 @@ def _lines(events: list[Event], *, attributes: bool = False) -> str:
             shown["detail"] = {key: value for key, value in shown["detail"].items() if key not in _VARIES}
         if not attributes:
             shown.pop("attributes", None)
-        lines.append(dump(shown))
-    return "\n".join(lines)
+        written.append(dump(shown))
+    return "\n".join(written)
 
 
 def screenshot_of(run: Run) -> tuple[str, str] | None:

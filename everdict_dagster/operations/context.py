@@ -23,7 +23,7 @@ from everdict_dagster.records.specs.harnesses import HarnessSpec
 from everdict_dagster.records.specs.judges import BuiltinJudgeSpec, JudgeSpec
 from everdict_dagster.records.specs.models import ModelSpec
 from everdict_dagster.records.specs.project import LISTS, GateSpec, ProjectConfig, SuiteSpec
-from everdict_dagster.records.specs.rubrics import RubricSpec
+from everdict_dagster.records.specs.rubrics import BUNDLED, RubricSpec
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
 from everdict_dagster.store.registry import Entry
@@ -93,6 +93,10 @@ class Context:
 
     def find(self, kind: Kind, reference: str) -> Versioned | Entry:
         """The project's own spec, else a registered one. `latest` is the project's highest, if it has any."""
+        if kind == "rubric" and reference.startswith(BUNDLED):
+            from everdict_dagster.judges.library.rubrics import bundled
+
+            return bundled(reference)
         name, wanted = names.split_reference(reference)
         declared = {spec.version or names.LATEST: spec for spec in self.config.declared(kind) if spec.id == name}
         if wanted in declared:
@@ -110,6 +114,10 @@ class Context:
         known = [*(spec.id for spec in self.config.declared(kind)), *(entry.spec["id"] for entry in entries)]
         if kind == "dataset" and name in self._declared_sets:
             raise InputError(f"The judged set {name!r} is not built yet. Run `everdict judged-set build {name}`.")
+        if kind == "rubric":
+            from everdict_dagster.judges.library.rubrics import RUBRICS
+
+            known += [rubric.id for rubric in RUBRICS]
         raise NotFoundError(kind, name, known)
 
     def variants(self, reference: str) -> list[str]:

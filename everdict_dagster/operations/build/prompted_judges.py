@@ -1,5 +1,6 @@
 """Building the judges that put a prompt to a model or an agent."""
 
+from everdict_dagster.judges.library.prompts import BundledPrompter
 from everdict_dagster.judges.prompt import Prompter
 from everdict_dagster.judges.prompted import AgentRespondent, ModelRespondent, PromptedJudge, Respondent
 from everdict_dagster.judges.protocol import Judge
@@ -12,6 +13,7 @@ from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.versioned import Reference
 from everdict_dagster.records.specs.prompted_judges import HarnessJudgeSpec, ModelJudgeSpec
+from everdict_dagster.records.specs.rubrics import BundledRubric
 
 
 def build_model_judge(context: Context, spec: ModelJudgeSpec, resolved: Resolved) -> Judge:
@@ -30,11 +32,15 @@ def build_harness_judge(context: Context, spec: HarnessJudgeSpec, resolved: Reso
     return _prompted(spec, resolved, prompter, AgentRespondent(agent.harness, identity), agent.model)
 
 
-def _prompter(context: Context, spec: ModelJudgeSpec | HarnessJudgeSpec, resolved: Resolved) -> Prompter:
+def _prompter(
+    context: Context, spec: ModelJudgeSpec | HarnessJudgeSpec, resolved: Resolved
+) -> Prompter | BundledPrompter:
     text, criteria, template = spec.rubric, spec.criteria, spec.prompt_template
     if isinstance(text, Reference):
         rubric = context.resolve("rubric", str(text))
         resolved.add("rubric", rubric)
+        if isinstance(rubric, BundledRubric):
+            return BundledPrompter(rubric, spec.max_evidence_chars)
         text, criteria, template = rubric.text, criteria or rubric.criteria, template or rubric.prompt_template
     form = _form(spec)
     if form and any(criterion.pass_threshold is not None for criterion in criteria or ()):
@@ -55,14 +61,17 @@ def _form(spec: ModelJudgeSpec | HarnessJudgeSpec) -> Form | None:
 def _prompted(
     spec: ModelJudgeSpec | HarnessJudgeSpec,
     resolved: Resolved,
-    prompter: Prompter,
+    prompter: Prompter | BundledPrompter,
     respondent: Respondent,
     model: Model | None,
 ) -> Judge:
     ref = judge_ref(spec, resolved)
-    if prompter.form:
+    if spec.scale or spec.choices:
         ref = ref.replace(gives_verdict=spec.threshold is not None)
     judge = PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.threshold, model=model)
-    judge.template = prompter.template
-    judge.parts = [*(criterion.id for criterion in prompter.criteria), "milestone:*"]
+    if isinstance(prompter, BundledPrompter):
+        judge.parts = []
+    else:
+        judge.template = prompter.template
+        judge.parts = [*(criterion.id for criterion in prompter.criteria), "milestone:*"]
     return judge

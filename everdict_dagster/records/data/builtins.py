@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from everdict_dagster.records.base.json import Json
-from everdict_dagster.records.base.record import Label, Spec, Text
+from everdict_dagster.records.base.record import Label, Share, Spec, Text
 
 
 def _compiles(pattern: str) -> str:
@@ -47,6 +47,21 @@ class JsonSchema(Spec):
     json_schema: Annotated[dict[str, Json], AfterValidator(_is_schema)] = Field(alias="schema")
 
 
+class JsonFields(Spec):
+    min: Share = 1
+    """The share of the fields that must be right."""
+    extra: Literal["ignore", "forbid"] = "ignore"
+    ignore: list[Annotated[str, Field(pattern="^/")]] = Field(default_factory=list)
+    """JSON Pointers."""
+
+
+class Similarity(Spec):
+    min: Share | None = None
+    """Without it, the judge neither passes nor fails a run."""
+    lists: Literal["any", "whole"] = "any"
+    """Whether an expected list holds the accepted answers, of which the closest counts, or is itself the answer."""
+
+
 class ExpectedCall(Spec):
     name: Label
     args: dict[str, Json] = Field(default_factory=dict)
@@ -79,6 +94,9 @@ CONFIGS: dict[str, type[Spec]] = {
     "answer-match": AnswerMatch,
     "regex": Regex,
     "json-schema": JsonSchema,
+    "json-fields": JsonFields,
+    "token-f1": Similarity,
+    "edit-similarity": Similarity,
     "tool-calls": ToolCalls,
     "judged-items": JudgedItems,
     "steps": Ceiling,

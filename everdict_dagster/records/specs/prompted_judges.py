@@ -1,15 +1,16 @@
 """The specs of the judges that put a prompt to a model or an agent."""
 
+import re
 from typing import Literal, Self
 
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import Field, FiniteFloat, field_validator, model_validator
 
 from everdict_dagster.records.base.record import Label
 from everdict_dagster.records.base.versioned import Reference
 from everdict_dagster.records.data.cases import require_distinct
 from everdict_dagster.records.specs.judge_base import JudgeBase
 from everdict_dagster.records.specs.models import ModelBinding, Provider
-from everdict_dagster.records.specs.rubrics import Prompted
+from everdict_dagster.records.specs.rubrics import BUNDLED, Prompted
 
 
 class PromptedJudgeBase(JudgeBase, Prompted):
@@ -22,6 +23,27 @@ class PromptedJudgeBase(JudgeBase, Prompted):
     """The lowest and the highest score. Such a judge votes only with a `passThreshold`."""
     choices: dict[Label, FiniteFloat] | None = Field(default=None, min_length=2)
     """The labels that the model chooses among, each with its value."""
+
+    @field_validator("rubric")
+    @classmethod
+    def _bundled_by_name(cls, rubric: str | Reference | None) -> str | Reference | None:
+        """As a rubric's whole text, such a name would get verdicts that mean nothing."""
+        if isinstance(rubric, str) and re.fullmatch(rf"{re.escape(BUNDLED)}\S+", rubric.strip()):
+            return Reference.model_validate(rubric.strip())
+        return rubric
+
+    @model_validator(mode="after")
+    def _leaves_a_bundled_rubric_whole(self) -> Self:
+        if isinstance(self.rubric, Reference) and self.rubric.id.startswith(BUNDLED):
+            given = self.to_json()
+            for key in ("scale", "choices", "criteria", "promptTemplate", "inputs"):
+                if key in given:
+                    raise ValueError(
+                        f"{self.rubric.id} has its own prompt and scores from 0 to 1, so it takes no `{key}`"
+                    )
+            if self.direction == "lower_is_better":
+                raise ValueError(f"With {self.rubric.id}, a higher score is always the better one")
+        return self
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Rubrics: what a model or an agent is asked to judge by."""
 
-from typing import Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -8,6 +8,9 @@ from everdict_dagster.records.base.names import Version
 from everdict_dagster.records.base.record import Label, Share, Spec, Text
 from everdict_dagster.records.base.versioned import Versioned
 from everdict_dagster.records.data.cases import require_distinct
+
+BUNDLED = "everdict."
+"""Starts the id of each bundled rubric, and of no other."""
 
 
 class Criterion(Spec):
@@ -40,9 +43,22 @@ class Prompted(Spec):
 class RubricSpec(Versioned, Prompted):
     version: Version
     text: Text | None = None
+    is_bundled: ClassVar[bool] = False
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
         if not (self.text or self.criteria or self.prompt_template):
             raise ValueError("A rubric needs `text`, `criteria` or `promptTemplate`")
+        if self.id.startswith(BUNDLED) and not self.is_bundled:
+            raise ValueError(f"Ids that start with `{BUNDLED}` are kept for the bundled rubrics")
         return self
+
+
+class BundledRubric(RubricSpec):
+    needs: list[str]
+    """The evidence without which a run is unmeasured."""
+    also: list[str]
+    """What else is shown, if the run has it."""
+    reading: Literal["verdict", "claims", "statements", "passages"] = "verdict"
+    """What the model gives: one verdict, or a yes or no for each of these."""
+    is_bundled = True

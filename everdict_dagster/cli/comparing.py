@@ -25,13 +25,17 @@ def compare(
     suite: SuiteArgument,
     baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="An evaluation, or an exported baseline file.")],
     candidate: Annotated[str, typer.Argument(metavar="CANDIDATE")],
+    judge: Annotated[
+        str | None, typer.Option(help="A pairwise judge, to ask which run of each case is better.")
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Ask again about the pairs that it gave up on.")] = False,
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Compare two evaluations case by case, and gate. Exits with 1 unless the decision is `pass`."""
     from everdict_dagster.reports.comparisons import comparison_page
 
-    comparison = open_project(project).compare(suite, baseline, candidate)
+    comparison = open_project(project).compare(suite, baseline, candidate, judge=judge, fresh=fresh)
     show(as_json, comparison, lambda: comparison_page(comparison))
     if comparison.decision != "pass":
         raise GateClosedError

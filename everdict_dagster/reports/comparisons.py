@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from everdict_dagster.records.results.comparisons import Comparison, Difference, JudgeDiff
 from everdict_dagster.records.results.rejudging import Rejudging
 from everdict_dagster.reports.page import NOTHING, Page, Table, brief, counted, dollars, number, percent
+from everdict_dagster.reports.preferences import losses_table, preference_lines
 
 _MOST_CASES = 15
 _MOST_FLIPS = 50
@@ -24,6 +25,8 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     yield f"Gate: {comparison.decision}. {' '.join(comparison.reasons)}"
     if not is_with_itself(comparison):
         yield from _changes(comparison)
+    if comparison.preference:
+        yield from preference_lines(comparison.preference, _level(comparison))
 
 
 def change_lines(comparison: Comparison) -> list[str]:
@@ -34,7 +37,10 @@ def change_lines(comparison: Comparison) -> list[str]:
         one for one in comparison.metrics if one.reading in ("improved", "regressed") and not comparison.verdict.pairs
     ]
     of_metrics = [f"Against {comparison.baseline}, {one.metric} {one.reading}: {_signed(one.delta)}." for one in moved]
-    return [*of_metrics, *_changes(comparison)]
+    lines = [*of_metrics, *_changes(comparison)]
+    if comparison.preference and comparison.preference.cases:
+        lines += preference_lines(comparison.preference, _level(comparison))
+    return lines
 
 
 def _changes(comparison: Comparison) -> Iterator[str]:
@@ -116,6 +122,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
             moved,
             range(1, 5),
         ),
+        *([losses_table(comparison.preference)] if comparison.preference else []),
     ]
 
 

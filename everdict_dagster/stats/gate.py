@@ -8,8 +8,9 @@ import numpy as np
 from everdict_dagster.records.data.scores import Role
 from everdict_dagster.records.results.comparisons import Comparison, Decision, Difference
 from everdict_dagster.records.results.outcomes import Outcomes
+from everdict_dagster.records.results.preferences import Preference
 from everdict_dagster.records.specs.project import GateSpec
-from everdict_dagster.stats import floors, paired
+from everdict_dagster.stats import floors, paired, preference
 from everdict_dagster.stats.figures import SLACK, Figure
 from everdict_dagster.stats.pairing import Pairing
 
@@ -23,6 +24,31 @@ def compare(baseline: Outcomes, candidate: Outcomes, gate: GateSpec) -> Comparis
     return Gate(baseline, candidate, gate).comparison()
 
 
+_WORST_FIRST = ("block", "not_comparable", "blocked_missing", "inconclusive", "pass")
+
+
+def with_preference(
+    baseline: Outcomes, candidate: Outcomes, gate: GateSpec, preferred: Preference, *, is_gated: bool
+) -> Comparison:
+    """Where nothing else could decide, the preference does, gated or not."""
+    others = Gate(baseline, candidate, gate)
+    comparison = others.comparison().replace(preference=preferred.replace(pairs=[]))
+    rulings = [(comparison.decision, comparison.reasons)]
+    if others.has_nothing_to_read:
+        by_floors = _by_the_floors(candidate, gate)
+        rulings = [by_floors] if by_floors else []
+    elif not is_gated:
+        worse = [f"Not gated, and worse: the preference of {preferred.judge}."]
+        return (
+            comparison.replace(reasons=comparison.reasons + worse) if preferred.reading == "regressed" else comparison
+        )
+    rulings.append(preference.ruling(preferred, gate))
+    rulings.sort(key=lambda ruling: _WORST_FIRST.index(ruling[0]))
+    decision = rulings[0][0]
+    reasons = [reason for ruled, why in rulings if ruled != "pass" or decision == "pass" for reason in why]
+    return comparison.replace(decision=decision, reasons=reasons)
+
+
 def without_baseline(candidate: Outcomes, gate: GateSpec, *, is_baseline: bool) -> Comparison:
     """Nothing can be said to have got worse, so only the floors can block."""
     reasons = ["This is the baseline." if is_baseline else "There is no baseline yet."]
@@ -33,15 +59,20 @@ def without_baseline(candidate: Outcomes, gate: GateSpec, *, is_baseline: bool) 
 
 def of_traffic(baseline: Outcomes, candidate: Outcomes, gate: GateSpec) -> Comparison:
     """Production traffic brings new cases, and repeats a few by chance. Only a replay of the baseline is paired."""
-    shared, before = _same_cases(baseline, candidate), len(baseline.case_ids)
-    is_mostly_the_same = 2 * shared > max(before, len(candidate.case_ids))
-    if shared and (is_mostly_the_same or before - shared <= gate.max_missing_fraction * before + SLACK):
+    if is_replay(baseline, candidate, gate):
         return compare(baseline, candidate, gate)
+    shared = _same_cases(baseline, candidate)
     overlap = f"only {shared:,} of its {len(candidate.case_ids):,} cases" if shared else "no case"
     why = f"This is new traffic, which shares {overlap} with the baseline, so only the floors apply."
     met: _Ruling = ("pass", ["The floors are met."]) if gate.floors else ("no_baseline", ["The gate has no floors."])
     decision, reasons = _by_the_floors(candidate, gate) or met
     return _bare(candidate, None, gate, (decision, [*reasons, why]))
+
+
+def is_replay(baseline: Outcomes, candidate: Outcomes, gate: GateSpec) -> bool:
+    shared, before = _same_cases(baseline, candidate), len(baseline.case_ids)
+    is_mostly_the_same = 2 * shared > max(before, len(candidate.case_ids))
+    return bool(shared) and (is_mostly_the_same or before - shared <= gate.max_missing_fraction * before + SLACK)
 
 
 def _same_cases(baseline: Outcomes, candidate: Outcomes) -> int:
@@ -190,6 +221,13 @@ class Gate:
     @property
     def _lacks_too_many(self) -> bool:
         return len(self.missing) > self.policy.max_missing_fraction * self.pairing.size + SLACK
+
+    @property
+    def has_nothing_to_read(self) -> bool:
+        """The two could be compared, but no judge scores them and no rule needs one."""
+        needs_verdicts = self.policy.critical or self.policy.max_regressions is not None or self.policy.metrics
+        is_comparable = self.pairing.shared and not _why_not_comparable(self.baseline, self.candidate)
+        return bool(is_comparable) and self.lead is None and not needs_verdicts
 
     @cached_property
     def _obstacle(self) -> str | None:

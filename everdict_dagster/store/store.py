@@ -20,8 +20,9 @@ from everdict_dagster.records.data.extents import Extent
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef
 from everdict_dagster.records.data.traces import Usage
+from everdict_dagster.records.results.preferences import Pair
 from everdict_dagster.records.results.scorecards import Scorecard
-from everdict_dagster.store import parquet, sql, tables
+from everdict_dagster.store import parquet, preferences, sql, tables
 from everdict_dagster.store.files import open_root
 from everdict_dagster.store.judgments import Judgments
 from everdict_dagster.store.log import Log
@@ -39,7 +40,7 @@ from everdict_dagster.store.memo import Memo
 from everdict_dagster.store.parquet import Row, Staged
 from everdict_dagster.store.reader import Reader, naming_damage
 from everdict_dagster.store.registry import Registry
-from everdict_dagster.store.results import Results
+from everdict_dagster.store.results import Key, Results
 from everdict_dagster.store.views import VIEWS
 from everdict_dagster.store.work import Work
 
@@ -73,6 +74,7 @@ class Store:
         self.judgments = Judgments(self.files, workspace)
         self.runs = Results(self.files, f"{workspace}/runs", tables.RUNS, depth=2)
         self.scores = Results(self.files, f"{workspace}/scores", tables.EXECUTIONS, depth=3)
+        self.preferences = Results(self.files, f"{workspace}/preferences", tables.PREFERENCES, depth=4)
 
     def _check_format(self) -> None:
         if not self.files.exists(_FORMAT_FILE):
@@ -163,9 +165,12 @@ class Store:
             return [{"suite": suite, "evaluation": name} for name in names if name not in earlier], {*earlier, *names}
 
         pruned = self._headers(suite).commit(decide)
-        for results in (self.scores, self.runs):
+        for results in (self.preferences, self.scores, self.runs):
             for name in pruned.intersection(self.files.names(results.path(suite))):
                 self.files.remove_folder(results.path(suite, name))
+        for name in self.files.names(self.preferences.path(suite)):
+            for baseline in pruned.intersection(self.files.names(self.preferences.path(suite, name))):
+                self.files.remove_folder(self.preferences.path(suite, name, baseline))
 
     def find(self, suite: str, name: str) -> Evaluation | None:
         headers = self._headers(suite).table()
@@ -286,6 +291,11 @@ class Store:
                 [Exchange(**exchange) for (exchange,) in cursor.execute(replies).fetchall()],
             )
 
+    def pairs(self, key: Key) -> tuple[list[Pair], Usage]:
+        """What a pairwise judge has said of two evaluations, and what that cost."""
+        with naming_damage(), self._database.cursor() as cursor:
+            return preferences.read(cursor, sql.scan(cursor, self.preferences, [key], "temp"))
+
     def save_scorecard(self, scorecard: Scorecard, *, own: bool = True) -> Scorecard:
         """Returns the stored one instead, if that says the same. Only one by the suite's judges is its `own`."""
         row = {
@@ -375,6 +385,7 @@ class Store:
             scorecards, keys = self._across_suites("scorecards"), self._keys(within)
             stored = {
                 "scorecards": sql.hold(connection, scorecards),
+                "preferences": sql.scan(connection, self.preferences, keys),
                 "scores": sql.scan(connection, self.scores, keys),
                 "runs": sql.scan(connection, self.runs, keys),
                 "other_scorecards": sql.hold(connection, self._across_suites("other_scorecards")),

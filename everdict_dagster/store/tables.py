@@ -135,6 +135,21 @@ EXECUTIONS = pa.schema(
     }
 )
 
+PREFERENCES = pa.schema(
+    {
+        **_RUN_KEY,
+        "baseline": TEXT,
+        "baseline_trial": INTEGER,
+        "baseline_run_id": TEXT,
+        "execution_id": TEXT,
+        **dict.fromkeys(("judge_id", "judge_version", "judge_digest", "outcome", "basis"), TEXT),
+        **dict.fromkeys(("winner", "reason", "swapped_winner", "swapped_reason", "problem"), TEXT),
+        "settled": FLAG,
+        **_USAGE,
+        "created_at": TIME,
+    }
+)
+
 
 def _usage_columns(usage: Usage) -> Row:
     return {

@@ -1,6 +1,6 @@
 """The views that users query. docs/views.md lists their columns."""
 
-from everdict_dagster.store import sql
+from everdict_dagster.store import preferences, sql
 
 _RUN = "suite, evaluation, case_id, trial, run_id"
 _JUDGE = "judge_id, judge_version, judge_digest"
@@ -89,6 +89,12 @@ VIEWS = {
         SELECT {_RUN}, {_JUDGE}, execution_id, measured, model, raw, stderr, latency_ms, {_COST},
             cut, list_transform(exchanges, lambda exchange: exchange.reply) AS replies, trace::JSON AS trace, created_at
         FROM {_CALLS} WHERE NOT skipped AND NOT reused AND judge_version != 'recorded'""",
+    "preferences": f"""
+        SELECT {_RUN}, baseline, baseline_trial, baseline_run_id, {_JUDGE}, outcome, basis, winner, reason,
+            swapped_winner, swapped_reason, problem, {_COST}, created_at
+        FROM {preferences.winning("stored.preferences")} pair
+        SEMI JOIN {_RUNS} run ON run.run_id = pair.run_id
+        SEMI JOIN stored.evaluations kept ON kept.suite = pair.suite AND kept.evaluation = pair.baseline""",
     "verdicts": f"""
         SELECT {_RUN}, passed
         FROM {sql.verdicts(_RUNS, _VOTES, "run_id")}""",

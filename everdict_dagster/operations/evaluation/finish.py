@@ -13,6 +13,7 @@ from everdict_dagster.operations.evaluation.estimates import total_of, work_of
 from everdict_dagster.operations.evaluation.gaps import find_gaps
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Plan, make_plan
+from everdict_dagster.operations.evaluation.preferring import ask_for_gate
 from everdict_dagster.operations.evaluation.reuse import earlier_verdicts
 from everdict_dagster.operations.results import baselines
 from everdict_dagster.operations.results.compare import compare
@@ -29,6 +30,7 @@ _log = logging.getLogger(__name__)
 def finish(plan: Plan, evaluation: Evaluation) -> Scorecard:
     """Its scorecard, gated against a baseline that has the same judges."""
     update_baseline(plan, evaluation)
+    ask_for_gate(plan, evaluation)
     return plan.finish(evaluation)
 
 

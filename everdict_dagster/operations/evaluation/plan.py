@@ -1,10 +1,12 @@
 """The plan of a piece of work: what runs, what judges and what it may cost, resolved and checked once."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from everdict_dagster.judges.graders import GradersJudge
+from everdict_dagster.judges.jury import models_of
+from everdict_dagster.judges.pairwise import PairwiseJudge, not_for_one_run
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.judges.slots import OpenSlots
 from everdict_dagster.operations.build.harnesses import Agent
@@ -12,6 +14,7 @@ from everdict_dagster.operations.build.judges import build_graders, build_judge,
 from everdict_dagster.operations.build.users import with_user
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
+from everdict_dagster.operations.results.compare import file_has_no_outputs
 from everdict_dagster.operations.results.scorecard import finish_scorecard
 from everdict_dagster.providers.model import Model
 from everdict_dagster.providers.pace import Pace
@@ -20,6 +23,7 @@ from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import JudgeRef
+from everdict_dagster.records.results.outcomes import Outcomes
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import BudgetSpec, SuiteSpec
 from everdict_dagster.store.registry import Entry
@@ -55,6 +59,8 @@ class Plan:
     """The evaluation is made as the suite's next baseline."""
     keeps_agent: bool = False
     """The caller closes it: starting an agent again for each batch of runs may take seconds."""
+    pairwise: PairwiseJudge | None = None
+    """The one that holds an evaluation against its baseline."""
     paces: dict[object, Pace] = field(default_factory=dict)
     _prepared: list[Judge] = field(default_factory=list)
 
@@ -174,6 +180,8 @@ def make_plan(
     judges, entries = [], list(agent.entries if agent else ())
     for reference in with_overrides(suite, other_judges):
         judge, used = build_judge(context, spec := context.resolve("judge", reference))
+        if spec.kind == "pairwise":
+            raise not_for_one_run(spec.id)
         # One that only the store has cannot be mended, so it stays a visible skip.
         if judge.unavailable and any(spec.reference == declared.reference for declared in context.config.judges):
             raise InputError(f"The judge {judge.ref} cannot be used. {judge.unavailable}")
@@ -181,14 +189,49 @@ def make_plan(
         entries += used
     own = not other_judges or [judge.ref for judge in judges] == judge_refs(context, suite.judges)
     stop_early = (suite.policy.stop_early if stop_early is None else stop_early) and own and not promote
+    if stop_early and suite.policy.preference:
+        raise InputError("A gate with a `preference` needs every case, so it cannot stop early.")
     if stop_early and not suite.is_gated:  # only a gate can say when to stop
         suite = suite.replace(gate=suite.policy, trials=suite.trials or 1)
     graders = build_graders(context, suite)
     plan = Plan(context, suite, agent, judges, graders, own, entries, baseline, fresh, backfill, stop_early, promote)
     context.store.registry.check(entries)
-    _check_priced(plan, [*(agent.models if agent else ()), *(judge.model for judge in judges)])
+    _check_priced(plan, [*(agent.models if agent else ()), *(model for one in judges for model in models_of(one))])
+    _share_paces(plan, judges)
     baselines.check_usable(context, suite, baseline, making=evaluations)
+    return _with_pairwise(plan, suite.policy.preference.judge, evaluations) if suite.policy.preference else plan
+
+
+def make_pairwise_plan(context: Context, suite: SuiteSpec, judge: str, baseline: str, *, fresh: bool) -> Plan:
+    """For a comparison of stored evaluations, in which no other judge has a part."""
+    plan = Plan(context, suite, None, [], build_graders(context, suite), False, [], baseline, fresh, None)
+    return _with_pairwise(plan, judge, ())
+
+
+def _with_pairwise(plan: Plan, reference: str, making: Collection[str | None]) -> Plan:
+    context = plan.context
+    judge, entries = build_judge(context, context.resolve("judge", reference))
+    if judge.unavailable:
+        raise InputError(f"The judge {judge.ref} cannot be used. {judge.unavailable}")
+    if not isinstance(judge, PairwiseJudge):
+        raise InputError(
+            f"The judge {judge.ref} scores one run at a time, and a preference takes one of `kind: pairwise`. "
+            "To compare by its scores, list it among the suite's `judges`."
+        )
+    name = plan.baseline or plan.suite.baseline
+    if name and name not in making and isinstance(baselines.find(context, plan.suite, chosen=plan.baseline), Outcomes):
+        raise file_has_no_outputs()
+    plan = replace(plan, pairwise=judge, entries=[*plan.entries, *entries])
+    context.store.registry.check(plan.entries)
+    _check_priced(plan, [judge.model])
+    _share_paces(plan, [judge])
     return plan
+
+
+def _share_paces(plan: Plan, judges: Iterable[Judge]) -> None:
+    for judge in judges:
+        for model in models_of(judge):
+            model.pace = plan.paces.setdefault(model.endpoint, Pace(plan.suite.concurrency))
 
 
 def _check_priced(plan: Plan, models: Iterable[Model | None]) -> None:

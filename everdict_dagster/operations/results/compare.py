@@ -5,37 +5,81 @@ import numpy as np
 from everdict_dagster.operations.build.judges import judge_refs
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
+from everdict_dagster.operations.results.preferences import preference_of
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import JudgeRef, Score, ScoreRecord
 from everdict_dagster.records.results.comparisons import Comparison, Flip, JudgeDiff, JudgedTwice
 from everdict_dagster.records.results.outcomes import Outcomes, Tally
+from everdict_dagster.records.results.preferences import Preference
 from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.stats import gate
+from everdict_dagster.store import tallies
 
 
-def against_baseline(context: Context, suite: SuiteSpec, candidate: Outcomes, chosen: str | None) -> Comparison:
+def against_baseline(
+    context: Context, suite: SuiteSpec, candidate: Outcomes, chosen: str | None, asked: Preference | None = None
+) -> Comparison:
+    """`asked` is a preference that the caller wants to see, whether or not the gate has one."""
     found = baselines.find(context, suite, candidate.evaluation, chosen)
     if found is None or (isinstance(found, Evaluation) and found.name == candidate.evaluation.name):
         return gate.without_baseline(candidate, suite.policy, is_baseline=found is not None)
     if isinstance(found, Evaluation):
         found = baselines.outcomes_of(context, suite, found, like=candidate.judges)
-    # Whoever names a baseline wants a comparison, and is told if there can be none.
-    is_traffic = suite.watch and not suite.dataset and candidate.evaluation.import_digest and not chosen
-    return (gate.of_traffic if is_traffic else gate.compare)(found, candidate, suite.policy)
+    elif suite.policy.preference:
+        raise file_has_no_outputs()
+    if _is_traffic(suite, candidate.evaluation, chosen) and not gate.is_replay(found, candidate, suite.policy):
+        return gate.of_traffic(found, candidate, suite.policy)
+    return _gated(context, suite, found, candidate, asked)
 
 
-def compare(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:
+def _gated(
+    context: Context, suite: SuiteSpec, baseline: Outcomes, candidate: Outcomes, asked: Preference | None
+) -> Comparison:
+    policy = suite.policy
+    if policy.preference:
+        [judge] = judge_refs(context, [policy.preference.judge])
+        asked = preference_of(context, judge, baseline.evaluation, candidate.evaluation, policy.alpha)
+    if asked is None:
+        return gate.compare(baseline, candidate, policy)
+    return gate.with_preference(baseline, candidate, policy, asked, is_gated=policy.preference is not None)
+
+
+def file_has_no_outputs() -> InputError:
+    return InputError(
+        "A pairwise judge reads the baseline's outputs, and a baseline file holds none. Compare with an evaluation "
+        "in the store: evaluate that version of the agent there, or share the store."
+    )
+
+
+def _is_traffic(suite: SuiteSpec, candidate: Evaluation, chosen: str | None) -> bool:
+    """Whoever names a baseline wants a comparison, and is told if there can be none."""
+    return bool(suite.watch and not suite.dataset and candidate.import_digest and not chosen)
+
+
+def is_paired(
+    context: Context, suite: SuiteSpec, baseline: Evaluation, candidate: Evaluation, chosen: str | None
+) -> bool:
+    """Whether the gate holds the two against each other case by case."""
+    if not _is_traffic(suite, candidate, chosen):
+        return True
+    with context.store.read(baseline) as before, context.store.read(candidate) as after:
+        return gate.is_replay(tallies.outcomes(before, None), tallies.outcomes(after, None), suite.policy)
+
+
+def compare(
+    context: Context, suite: SuiteSpec, baseline: str, candidate: str, asked: Preference | None = None
+) -> Comparison:
     """Under the candidate's judges, or failing that the baseline's."""
     evaluation = context.store.evaluation(suite.id, candidate)
     outcomes = baselines.outcomes_of(context, suite, evaluation)
     if baseline == candidate:
-        return gate.compare(outcomes, outcomes, suite.policy)
-    comparison = against_baseline(context, suite, outcomes, baseline)
+        return _gated(context, suite, outcomes, outcomes, asked)
+    comparison = against_baseline(context, suite, outcomes, baseline, asked)
     if comparison.decision == "not_comparable" and (card := context.store.scorecard(suite.id, baseline)):
         alike = baselines.outcomes_of(context, suite, evaluation, like=card.judges)
         if alike.judges == card.judges:
-            return against_baseline(context, suite, alike, baseline)
+            return against_baseline(context, suite, alike, baseline, asked)
     return comparison
 
 
@@ -56,6 +100,7 @@ def compare_freely(context: Context, suite: SuiteSpec, other: str, candidate: st
         suite,
         *(card.created_at for card in cards.values()),
         *(store.scores.paths(suite.id, name) for name in cards),
+        store.preferences.paths(suite.id, candidate, other) if suite.policy.preference else None,
     ]
     return store.memo.get(("comparison", suite.id, other, candidate), make, state)
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from everdict_dagster.records.base.record import Interval, Record
 from everdict_dagster.records.data.scores import Direction
+from everdict_dagster.records.results.preferences import Preference
 
 Decision: TypeAlias = Literal["pass", "inconclusive", "blocked_missing", "block", "not_comparable", "no_baseline"]
 Reading: TypeAlias = Literal[
@@ -58,6 +59,7 @@ class Comparison(Record):
     """It tells the baseline from another evaluation of the same name."""
     judges: list[str] = Field(default_factory=list)
     """The digests of those that the two were read by."""
+    preference: Preference | None = None
 
     @property
     def is_red(self) -> bool:

@@ -36,6 +36,13 @@ class BudgetSpec(Spec):
     tokens: int | None = Field(default=None, ge=0)
 
 
+class PreferenceSpec(Spec):
+    judge: Label
+    """A pairwise judge. If it prefers the baseline beyond noise, that blocks."""
+    max_drop: float = Field(default=0.1, ge=0, le=0.5)
+    """A win rate that is further than this under one half, though within noise, is inconclusive."""
+
+
 class GateSpec(Spec):
     alpha: float = Field(default=0.05, gt=0, lt=1)
     max_drop: Share = 0.05
@@ -48,6 +55,7 @@ class GateSpec(Spec):
     max_trials: int = Field(default=4, ge=1, le=1000)
     """Of each case, under `trials: auto`."""
     stop_early: bool = False
+    preference: PreferenceSpec | None = None
 
 
 class ScheduleSpec(Spec):

@@ -1,0 +1,64 @@
+"""Pairing two evaluations' runs, and reading what a pairwise judge has said of the pairs."""
+
+from dataclasses import dataclass
+
+from everdict_dagster.operations.context import Context
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.scores import JudgeRef
+from everdict_dagster.records.results.preferences import Pair, Preference
+from everdict_dagster.stats.preference import summarize
+from everdict_dagster.store.preferences import key_of
+
+
+@dataclass(frozen=True)
+class _Side:
+    trial: int
+    run_id: str
+    case_digest: str
+
+
+def preference_of(
+    context: Context, judge: JudgeRef, baseline: Evaluation, candidate: Evaluation, alpha: float
+) -> Preference:
+    """From the store alone. A pair that has not been judged is unmeasured."""
+    before, after = _runs_by_case(context, baseline), _runs_by_case(context, candidate)
+    stored, cost = context.store.pairs(key_of(baseline, candidate, judge))
+    known = {pair.run_ids: pair for pair in stored}
+    not_yet = f"Run `everdict compare {candidate.suite} {baseline.name} {candidate.name} --judge {judge.id}`."
+    pairs, changed = [], 0
+    for case_id in filter(before.__contains__, after):
+        if len({run.case_digest for run in (before[case_id][0], after[case_id][0])} - {""}) > 1:
+            changed += 1
+            continue
+        pairs += [
+            known.get((old.run_id, new.run_id))
+            or Pair(
+                case_id=case_id,
+                trial=new.trial,
+                run_id=new.run_id,
+                baseline_trial=old.trial,
+                baseline_run_id=old.run_id,
+                problem=f"It has not been judged. {not_yet}",
+            )
+            for old, new in _paired(before[case_id], after[case_id])
+        ]
+    return summarize(judge, pairs, alpha).replace(
+        changed=changed,
+        absent=0 if candidate.is_partial else len(before.keys() - after.keys()),
+        calls=cost.calls,
+        usd=None if cost.unpriced_calls else round(cost.known_usd, 10),
+    )
+
+
+def _paired(before: list[_Side], after: list[_Side]) -> list[tuple[_Side, _Side]]:
+    """Trial with trial. The side with fewer starts over, so that every run counts."""
+    return [(before[n % len(before)], after[n % len(after)]) for n in range(max(len(before), len(after)))]
+
+
+def _runs_by_case(context: Context, evaluation: Evaluation) -> dict[str, list[_Side]]:
+    runs: dict[str, list[_Side]] = {}
+    with context.store.read(evaluation) as reader:
+        query = f"SELECT case_id, trial, run_id, case_digest FROM {reader.runs} ORDER BY position, trial"
+        for case_id, *side in reader.rows(query):
+            runs.setdefault(case_id, []).append(_Side(*side))
+    return runs

@@ -178,3 +178,5 @@ class Context:
                 yield ["suites", position, "harnesses", index], "harness", self.variants(reference)[0]
             for index, reference in enumerate(suite.judges):
                 yield ["suites", position, "judges", index], "judge", reference
+            if preference := suite.policy.preference:
+                yield ["suites", position, "gate", "preference", "judge"], "judge", preference.judge

@@ -48,7 +48,8 @@ class JuryJudgeSpec(PromptedJudgeBase):
 
     def member(self, binding: ModelBinding) -> ModelJudgeSpec:
         shared = {name: getattr(self, name) for name in self.model_fields_set if name in ModelJudgeSpec.model_fields}
-        return ModelJudgeSpec.model_construct(**shared | {"kind": "model", "model": binding})
+        shared.update(kind="model", model=binding)
+        return ModelJudgeSpec.model_construct(**shared)
 
     @model_validator(mode="after")
     def _is_a_jury(self) -> Self:

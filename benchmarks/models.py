@@ -74,6 +74,15 @@ def model_judges(folder: Path) -> Iterator[Result]:
                 yield against("The same through Dagster", through_dagster(folder, rows, count), peers)
 
 
+def function_judges(folder: Path) -> Iterator[Result]:
+    count = 10_000
+    rows = write_rows(folder / "rows.jsonl", answers(count))
+    (folder / "scorers.py").write_text("def has_expected(output, expected):\n    return expected in output\n")
+    write_project(folder, {"kind": "python", "entrypoint": "scorers:has_expected"})
+    ours = timed_import(folder, rows, count).seconds
+    yield against(f"{count:,} function judgments", ours, {"Phoenix": peer("Phoenix", folder, count, rows)})
+
+
 def builtin_judges(folder: Path) -> Iterator[Result]:
     count = 10_000
     rows = write_rows(folder / "rows.jsonl", answers(count))

@@ -24,6 +24,7 @@ BENCHMARKS = {
         suite.whole_suite,
         models.model_judges,
         models.builtin_judges,
+        models.function_judges,
         observing.observed_calls,
         sandbox.code_judges,
         sandbox.relayed_judges,

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from everdict_dagster.project import Project, load_project
     from everdict_dagster.records.base.errors import EverdictError, OutageError
     from everdict_dagster.records.data.cases import Case
+    from everdict_dagster.records.data.runs import Run
+    from everdict_dagster.records.data.scores import Score
 
 __all__ = [
     "Case",
@@ -24,6 +26,8 @@ __all__ = [
     "JudgeResource",
     "OutageError",
     "Project",
+    "Run",
+    "Score",
     "StoreResource",
     "build_definitions",
     "docker_judge_op",
@@ -42,6 +46,8 @@ _HOMES = {
     "JudgeResource": "dagster_defs",
     "OutageError": "records.base.errors",
     "Project": "project",
+    "Run": "records.data.runs",
+    "Score": "records.data.scores",
     "StoreResource": "dagster_defs",
     "build_definitions": "dagster_defs",
     "docker_judge_op": "dagster_defs",

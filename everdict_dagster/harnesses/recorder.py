@@ -54,6 +54,8 @@ class Recorder:
         """Once the run is over: how long the agent took."""
         self.spoken: list[Event] = []
         """Once the run is over: the messages that its models were sent and gave."""
+        self.printed: list[str] | None = None
+        """Set to collect what a judge's function prints."""
         self.started_ns = time.time_ns()
         self._started = time.perf_counter()
         self._calls = itertools.count(1)

@@ -23,6 +23,8 @@ _OUR_PACKAGE = __name__.partition(".")[0]
 _LOADED_AT = time.time()
 _imported: dict[str, tuple[Path, str]] = {}
 """What each module's file held when we imported it."""
+_imported_together: dict[str, set[str]] = {}
+"""The modules that each entrypoint's module brought with it."""
 
 
 def _file_of(module: str, root: Path) -> Path | None:
@@ -40,9 +42,13 @@ def _imports(source: bytes, package: str) -> Iterator[str]:
                 yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
+def root_of(module: str, folder: Path) -> Path:
+    return next((root for root in (folder, *map(Path, sys.path)) if _file_of(module, root)), folder)
+
+
 def source_files(module: str, folder: Path) -> dict[str, tuple[Path, str]]:
     """Each module's file and fingerprint, found without running any of it."""
-    root = next((root for root in (folder, *map(Path, sys.path)) if _file_of(module, root)), folder)
+    root = root_of(module, folder)
     found: dict[str, tuple[Path, str]] = {}
     waiting = [module]
     # Among installed packages, follow only the agent's own.
@@ -77,9 +83,12 @@ def import_current(module: str, folder: Path) -> ModuleType:
     if sys.path[:1] != [str(folder)]:
         sys.path.insert(0, str(folder))
     files = source_files(module, folder)
-    if any(_is_stale(name, *now) for name, now in files.items()):
-        for name in files.keys() - {"__main__"}:
+    if stale := {name for name, now in files.items() if _is_stale(name, *now)}:
+        # Another entrypoint that shares an edited module would otherwise keep the old one.
+        sharing = [names for names in _imported_together.values() if names & stale]
+        for name in set(files).union(*sharing) - {"__main__"}:
             sys.modules.pop(name, None)
+    _imported_together[module] = set(files)
     for name, (file, content) in files.items():
         # Bytecode is taken as current if the size and the second of the edit match.
         with suppress(OSError):
@@ -111,7 +120,7 @@ def files_digest(patterns: list[str], folder: Path) -> dict[str, str]:
     for pattern in patterns:
         names = [name for name in glob.glob(pattern, root_dir=folder, recursive=True) if (folder / name).is_file()]
         if not names:
-            raise InputError(f"No file matches {pattern!r}, which is among a harness's `files`.")
+            raise InputError(f"No file matches {pattern!r}, which is among the `files` of a harness or a judge.")
         found |= {name: fingerprint((folder / name).read_bytes()) for name in names}
     return found
 

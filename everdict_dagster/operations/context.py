@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from everdict_dagster.harnesses.cleaning import Cleaner
 from everdict_dagster.importers.text import read_text
+from everdict_dagster.judges.function_sources import with_source_digest
 from everdict_dagster.providers.protocols import DIALECTS
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.base import names
@@ -19,6 +20,7 @@ from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.versioned import Kind, Versioned
 from everdict_dagster.records.data.evaluations import DatasetRef
 from everdict_dagster.records.data.judgments import Principal
+from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
 from everdict_dagster.records.specs.harnesses import HarnessSpec
 from everdict_dagster.records.specs.judges import BuiltinJudgeSpec, JudgeSpec
 from everdict_dagster.records.specs.models import ModelSpec
@@ -148,6 +150,8 @@ class Context:
 
     def frozen(self, spec: Any) -> Any:
         """With the text of its file in it, as that is now."""
+        if isinstance(spec, PythonJudgeSpec):
+            return with_source_digest(spec, self.folder)
         if spec.source_file is None:
             return spec
         if not (text := read_text(path := self.folder / spec.source_file)).strip():

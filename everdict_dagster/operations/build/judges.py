@@ -63,7 +63,7 @@ JUDGE_KINDS = {
     "code": JudgeKind(CodeJudgeSpec, _code, "docker", from_callers=True),
     "model": JudgeKind(ModelJudgeSpec, build_model_judge, "llm", costs_money=True, has_prompt=True, from_callers=True),
     "harness": JudgeKind(HarnessJudgeSpec, build_harness_judge, costs_money=True, has_prompt=True),
-    "python": JudgeKind(PythonJudgeSpec, build_function_judge),
+    "python": JudgeKind(PythonJudgeSpec, build_function_judge, costs_money=True),
     "jury": JudgeKind(JuryJudgeSpec, build_jury, "llm", costs_money=True, has_prompt=True),
     "pairwise": JudgeKind(PairwiseJudgeSpec, build_pairwise_judge, "llm", costs_money=True),
 }

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
+from everdict_dagster.judges.function_columns import OpenColumns
 from everdict_dagster.judges.graders import GradersJudge
 from everdict_dagster.judges.jury import models_of
 from everdict_dagster.judges.pairwise import PairwiseJudge, not_for_one_run
@@ -87,7 +88,7 @@ class Plan:
 
     def open_slots(self) -> OpenSlots:
         templates = {str(judge.ref): judge.template for judge in self.judges if judge.template}
-        return OpenSlots(templates, self.suite.traces.evidence if self.suite.traces else ())
+        return OpenColumns(templates, self.suite.traces.evidence if self.suite.traces else (), self.judges)
 
     def check_slots(self, runs: Iterable[Run], where: str = "") -> None:
         """Reads only as many runs as it takes to find each slot of the judges' templates."""

@@ -42,6 +42,8 @@ class Milestone(Spec):
 
 
 class Case(Spec):
+    """One task of a dataset. `expected` is its reference answer, and `metadata` has its further columns."""
+
     id: Label
     task: Text
     messages: list[dict[str, Json]] = Field(default_factory=list)

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data.cases import Case
-from everdict_dagster.records.data.traces import Event, final_answer
+from everdict_dagster.records.data.traces import Event, final_answer, of_kind
 
 RunStatus: TypeAlias = Literal["completed", "failed", "infra_failed"]
 UNOBSERVED = "unobserved"
@@ -25,6 +25,19 @@ def new_id() -> str:
 
 @dataclass(slots=True)
 class Run:
+    """One trial of one case. A judge's function that names `run` gets a copy, without the model's reasoning.
+
+    Attributes:
+        case: What the agent was asked.
+        trace: Its events in order, each a dict with `kind` and `t`, in milliseconds.
+        output: What the agent returned, as JSON values.
+        error: What went wrong, unless it completed. Judges see only runs that did.
+        snapshot: Its environment as the agent left it.
+        evidence: What else was recorded, by name.
+        duration_ms: How long the agent took, if that is known.
+        trial: Counted from 0.
+    """
+
     case: Case
     trace: list[Event]
     output: Json = None
@@ -51,4 +64,15 @@ class Run:
 
     @property
     def answer(self) -> str | None:
+        """The agent's last message."""
         return final_answer(self.trace)
+
+    @property
+    def contexts(self) -> list[str] | None:
+        """The texts that it retrieved, or None if no retrieval was seen."""
+        return (self.evidence or {}).get("contexts")
+
+    @property
+    def tool_calls(self) -> list[Event] | None:
+        """Each has `name` and `args`. None if only the answer was seen, so that it may have called any tool."""
+        return None if (self.evidence or {}).get(UNOBSERVED) else of_kind(self.trace, "tool_call")

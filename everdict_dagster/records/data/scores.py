@@ -25,6 +25,8 @@ fall by more than `maxDrop` blocks. `coverage`: both; every case has it, so a ca
 
 _VOTES: dict[bool | None, Vote] = {True: "pass", False: "fail", None: "abstain"}
 
+OVERALL = "judge"
+"""What a judge's own code calls its overall metric."""
 RECORDED, GRADERS = "recorded", "graders"
 REPLY_KEY = "reply-"
 """Starts the key of an exchange that any version of the judge can use: it names the question and who was asked."""
@@ -102,7 +104,24 @@ class JudgeRef(Record):
 
 @dataclass(slots=True)
 class Score:
-    metric: str
+    """One measurement of one run, as a judge's function may return it.
+
+    Example:
+        `Score(value=0.4, passed=False, detail="Two claims have no source.")`
+
+    Attributes:
+        metric: Its name among several. The overall one, which decides the run's verdict, needs none.
+        value: A finite number. Left out, it is 1 or 0 by `passed`.
+        passed: None leaves it to the judge's `passThreshold`, and without one it neither passes nor fails.
+        label: A category, whose counts the scorecard shows.
+        weight: Stored with it.
+        detail: Why, in words.
+        status: Whether it was measured. `Score.unmeasured` makes one that was not.
+        reason: The kind of cause, for one that was not measured.
+        retryable: Whether another try may measure it.
+    """
+
+    metric: str = OVERALL
     value: float | None = None
     passed: bool | None = None
     label: str | None = None

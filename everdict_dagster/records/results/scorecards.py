@@ -10,6 +10,7 @@ from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation, Ha
 from everdict_dagster.records.data.extents import AddedTrials, EarlyStop
 from everdict_dagster.records.data.scores import Direction, JudgeRef
 from everdict_dagster.records.data.traces import Usage
+from everdict_dagster.records.results.assertions import why_not_passed
 from everdict_dagster.records.results.calibration import CorrectedRate
 from everdict_dagster.records.results.comparisons import Comparison, Decision, Difference
 from everdict_dagster.records.specs.project import GateSpec
@@ -181,6 +182,17 @@ class Scorecard(Record):
                 verdict=verdict,
             ),
         )
+
+    def assert_passed(self) -> None:
+        """For a test.
+
+        Raises:
+            AssertionError: With the cases and their reasons, if the gate is red or the evaluation is unfit; or, where
+                there is no gate or no baseline, if any run failed or is undecided.
+        """
+        __tracebackhide__ = True  # pytest then shows the test's own line
+        if problem := why_not_passed(self):
+            raise AssertionError(problem)
 
     @property
     def voting(self) -> list[JudgeRef]:

@@ -1,0 +1,184 @@
+"""`python` judges: a function of the project's, called in this process."""
+
+import asyncio
+import inspect
+import traceback
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from everdict_dagster.harnesses import outages, recording, sources
+from everdict_dagster.harnesses.recorder import Recorder
+from everdict_dagster.judges import function_output
+from everdict_dagster.judges.function_arguments import Arguments
+from everdict_dagster.judges.function_results import Results
+from everdict_dagster.judges.function_sources import with_source_digest
+from everdict_dagster.judges.function_threads import Threads
+from everdict_dagster.judges.printed import MAX_DETAIL_CHARS
+from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.providers.budget import current_budget
+from everdict_dagster.providers.prices import fill_list_prices
+from everdict_dagster.providers.scrubbing import Scrubber
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.scores import Execution, JudgeRef, Reason, Score
+from everdict_dagster.records.data.traces import Usage, of_kind
+from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
+
+OUTAGE_WAITS = (0.5, 2.0)
+_LONGEST_WAIT = 60
+
+
+class FunctionJudge(Judge):
+    """The function is imported only when it is about to be used."""
+
+    def __init__(self, ref: JudgeRef, spec: PythonJudgeSpec, folder: Path, scrub: Scrubber) -> None:
+        self.ref, self.requires = ref, spec.requires
+        self._spec, self._folder, self._scrub = spec, folder, scrub
+        self._results = Results(ref, spec.pass_threshold, scrub)
+        self._threads: Threads | None = None
+        self._has_measured = self._has_called_a_model = self._is_provider_down = False
+
+    @cached_property
+    def _loaded(self) -> tuple[Callable[..., Any], Arguments]:
+        spec, function = self._spec, self._spec.entrypoint
+        recording.listen()
+        function_output.divert()
+        try:
+            with recording.observe() as recorder:
+                recorder.printed = []
+                if isinstance(function, str):
+                    function = sources.load_function(function, self._folder, f"the entrypoint of the judge {self.ref}")
+                    if with_source_digest(spec, self._folder) != spec:
+                        raise InputError(f"The code of the judge {self.ref} was edited just now. Try again.")
+                if isinstance(function, type):
+                    function = function(**spec.params)
+                    return function, Arguments(function, {}, str(self.ref))
+                return function, Arguments(function, spec.params, str(self.ref))
+        except InputError as failure:
+            raise InputError(self._scrub(str(failure))) from None  # its cause may quote a secret too
+        except (Exception, SystemExit) as failure:
+            raise InputError(self._scrub(f"Cannot make the judge {self.ref}: {_described(failure)}")) from None
+
+    @cached_property
+    def _is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self._loaded[0])
+
+    @property
+    def arguments(self) -> Arguments:
+        return self._loaded[1]
+
+    def prepare(self) -> None:
+        _ = self._loaded
+
+    async def problems(self) -> list[str]:
+        try:
+            await asyncio.to_thread(self.prepare)
+        except InputError as problem:
+            return [str(problem)]
+        return []
+
+    def shown(self, run: Run) -> dict[str, Any]:
+        return self.arguments.of(run)
+
+    def has_replies_for(self, shown: Any) -> bool:
+        """One that has shown that it needs no model goes on when the budget is used up."""
+        return self._has_measured and not self._has_called_a_model
+
+    async def score(self, shown: dict[str, Any]) -> Execution:
+        execution, outage = await self._try(shown)
+        for wait in OUTAGE_WAITS:
+            if not outage or self._is_provider_down:
+                break
+            await asyncio.sleep(min(outage.retry_after or wait, _LONGEST_WAIT))
+            if not await current_budget().admit():
+                break
+            spent = execution.usage
+            execution, outage = await self._try(shown)
+            execution.usage.add(spent)
+        self._is_provider_down = execution.tried_enough = outage is not None
+        return execution
+
+    async def _try(self, shown: dict[str, Any]) -> tuple[Execution, outages.Outage | None]:
+        function_output.divert()
+        seconds, failure = self._spec.timeout_sec, None
+        limit = asyncio.timeout(seconds)
+        try:
+            with recording.observe() as recorder:
+                recorder.printed = []
+                async with limit:
+                    scores = await self._call(shown)
+        except BaseException as raised:
+            if isinstance(raised, asyncio.CancelledError) and asyncio.current_task().cancelling():  # type: ignore[union-attr]
+                raise
+            failure = raised
+        outage = outages.outage_behind(failure) if failure and not limit.expired() else None
+        if recorder.provider_outage or outage:  # even if the function swallowed it, and gave a 0
+            outage, cause = outage or outages.Outage(), recorder.provider_outage or _described(failure)
+            scores = self._unmeasured("grader_error", f"An outage. {cause}")
+        elif limit.expired() or recorder.duration_ms > seconds * 1000:  # `async def` may block, and not be interrupted
+            scores = self._unmeasured("grader_timeout", f"The function did not finish in {seconds:g} s.")
+        elif failure:
+            scores = self._unmeasured("grader_error", _described(failure))
+        elif recorder.events and (refusal := _only_refused(recorder)):
+            scores = self._unmeasured("grader_error", refusal)
+        else:
+            self._has_measured = True
+        return self._execution(scores, recorder), outage
+
+    async def _call(self, shown: dict[str, Any]) -> list[Score]:
+        function, arguments = self._loaded
+        args, kwargs = arguments.for_call(shown)
+        if self._is_async:
+            returned = function(*args, **kwargs)
+        else:
+            self._threads = self._threads or Threads()
+            returned, failure = await self._threads.call(lambda: _whole(function(*args, **kwargs)))
+            if failure:
+                raise failure
+        if type(returned) is not bool and inspect.isawaitable(returned):
+            returned = await returned
+        return self._results.read(returned)
+
+    def _execution(self, scores: list[Score], recorder: Recorder) -> Execution:
+        execution = Execution(scores, latency_ms=recorder.duration_ms)
+        if recorder.events and (calls := of_kind(recorder.events, "llm_call")):
+            fill_list_prices(calls)
+            execution.usage, execution.model = Usage.of_trace(calls), calls[-1]["model"]
+            current_budget().charge(execution.usage)
+            self._has_called_a_model = True
+        if recorder.printed:
+            execution.stderr = self._clean("".join(recorder.printed))[-MAX_DETAIL_CHARS:]
+            if self.on_stderr:
+                self.on_stderr(execution.stderr)
+        return execution
+
+    def _unmeasured(self, reason: Reason, detail: str) -> list[Score]:
+        return [Score.unmeasured(self.ref.metric, reason, self._clean(detail)[:MAX_DETAIL_CHARS])]
+
+    def _clean(self, text: str) -> str:
+        return self._scrub(text.encode(errors="replace").decode())
+
+    async def close(self) -> None:
+        if self._threads:
+            self._threads.close()
+            self._threads = None
+
+
+def _whole(returned: object) -> object:
+    """A generator's work is done as it is read, which must be in the function's thread."""
+    return list(returned) if inspect.isgenerator(returned) else returned
+
+
+def _only_refused(recorder: Recorder) -> str | None:
+    """What a function makes of a wrong key or model name is no verdict."""
+    refusals = [event["message"] for event in of_kind(recorder.events, "error") if "status" in event]
+    return refusals[-1] if refusals and not of_kind(recorder.events, "llm_call") else None
+
+
+def _described(failure: BaseException | None) -> str:
+    assert failure is not None
+    ours = str(Path(__file__).parent)
+    frames = [frame for frame in traceback.extract_tb(failure.__traceback__) if not frame.filename.startswith(ours)]
+    return "".join([*traceback.format_exception_only(failure), *traceback.format_list(frames[-8:])]).strip()

@@ -4,7 +4,7 @@ import asyncio
 import json
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 from weakref import WeakValueDictionary
@@ -24,6 +24,8 @@ from everdict_dagster.reports.links import address
 
 MAX_BODY_BYTES = 1 << 20
 COOKIE = "everdict_token"
+_READING_AT_ONCE = 3
+"""More threads would only wait for the interpreter, each holding its part of a file in memory."""
 _OPEN_PATHS = ("/openapi.json", "/ui/sign-in", "/ui/style.css", "/ui/site.js")
 _HEADERS = [
     (
@@ -69,6 +71,7 @@ class Guard:
     def __init__(self, app: ASGIApp, project: Project, authenticate: Callable[[str], Access | None]) -> None:
         self._app, self._project, self._authenticate = app, project, authenticate
         self._callers: dict[str, Caller] = {}
+        self._reading = asyncio.Semaphore(_READING_AT_ONCE)
         self._loading = threading.Lock()
         self._keys_in_use: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -89,7 +92,8 @@ class Guard:
             return unread.pop() if unread else await receive()
 
         if request.method == "GET" or "idempotency-key" not in request.headers or not hasattr(request.state, "caller"):
-            return await self._app(scope, receive_again, send_hardened)
+            async with self._reading if _is_brief(request) else nullcontext():
+                return await self._app(scope, receive_again, send_hardened)
         reply = await self._once(request, body, receive_again)
         return await reply(scope, receive, send_hardened)
 
@@ -160,6 +164,12 @@ class Guard:
             if reply.status_code < 300:
                 await run_in_threadpool(replies.keep, key, f"{asked} {reply.status_code} ".encode() + reply.body)
             return reply
+
+
+def _is_brief(request: Request) -> bool:
+    """It waits for no model, sandbox or stream."""
+    path: str = request.scope["path"]
+    return (request.method == "GET" and path != "/mcp") or path.startswith("/ui/review/")
 
 
 def _to_sign_in(request: Request) -> Response:

@@ -166,9 +166,9 @@ class Judgments:
                 return _judgment(row, next(iter(_where(table, "supersedes", [judgment_id]).to_pylist()), None))
         raise NotFoundError("judgment", judgment_id)
 
-    def _filtered(self, table: pa.Table, wanted: JudgmentFilter, endings: pa.Table) -> pa.Table:
+    def _filtered(self, table: pa.Table, wanted: JudgmentFilter, endings: pa.Table, columns: list[str]) -> pa.Table:
         given = {column: [value] for column, value in wanted if value is not None and column != "history"}
-        table = _having(table, {"verdict": ["yes", "no"]} | given, table.column_names)
+        table = _having(table, {"verdict": ["yes", "no"]} | given, columns)
         return table if wanted.history else _live(table, endings)
 
     def all(self, wanted: JudgmentFilter) -> list[Judgment]:
@@ -182,9 +182,10 @@ class Judgments:
             if (position := whole["id"].index(cursor).as_py()) < 0:
                 raise InputError(f"The `cursor` {cursor!r:.60} is not one that a page gave.")
             table = whole.slice(0, position)
-        table = self._filtered(table, wanted, whole)
-        skipped = 0 if limit is None else max(0, table.num_rows - limit)
-        rows = table.slice(skipped).to_pylist()[::-1]
+        ids = self._filtered(table, wanted, whole, ["id", "verdict"])["id"]
+        if skipped := 0 if limit is None else max(0, len(ids) - limit):
+            table = table.slice(table["id"].index(ids[skipped]).as_py())  # so that only this page's rows are copied
+        rows = self._filtered(table, wanted, whole, table.column_names).to_pylist()[::-1]
         endings = _where(whole, "supersedes", [row["id"] for row in rows]).to_pylist() if wanted.history else []
         ended = {row["supersedes"]: row for row in endings}
         data = [_judgment(row, ended.get(row["id"])) for row in rows]

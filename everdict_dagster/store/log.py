@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 SNAPSHOT_SPAN = 32
 """Every 32nd commit also writes a snapshot of the last 32, every 1,024th of the last 1,024, and so on."""
+_SMALL_PIECE_BYTES = 1 << 18
 
 
 class Log:
@@ -71,7 +72,9 @@ class Log:
         self._head = last
         if last % SNAPSHOT_SPAN == 0:  # keep as few pieces in memory as there are files to read
             first = last - _span(last) + 1
-            merged = self._rows_from(first).combine_chunks()
+            merged = self._rows_from(first)
+            if merged.nbytes < _SMALL_PIECE_BYTES * merged["commit"].num_chunks:  # large pieces are not worth a copy
+                merged = merged.combine_chunks()
             self._pieces = [piece for piece in self._pieces if piece[0] < first] + [(first, merged)]
 
     def _catch_up(self) -> None:

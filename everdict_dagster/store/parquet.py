@@ -20,6 +20,7 @@ from everdict_dagster.store.files import Files
 Row: TypeAlias = dict[str, Any]
 
 BATCH_BYTES = 4 << 20
+_ROWS_READ_AT_ONCE = 2048
 _LARGEST_JSON_ROW_BYTES = 990_000  # Arrow's JSON reader refuses a row of 1,000,000 bytes, whatever its block size
 _LONG_TEXTS = ("case_json", "output", "trace", "snapshot", "evidence", "execution_id", "case_digest", "scorecard")
 
@@ -76,7 +77,10 @@ def reading(files: Files, path: str) -> Iterator[pq.ParquetFile]:
 
 def read(files: Files, path: str) -> pa.Table:
     with reading(files, path) as file:
-        return file.read(use_threads=False)
+        if file.metadata.num_rows <= _ROWS_READ_AT_ONCE:
+            return file.read(use_threads=False)
+        # Whole, a column's buffer would double again and again, and take several times its size.
+        return pa.Table.from_batches(file.iter_batches(_ROWS_READ_AT_ONCE, use_threads=False), file.schema_arrow)
 
 
 def row_groups(files: Files, path: str, columns: list[str] | None = None) -> Iterator[pa.Table]:

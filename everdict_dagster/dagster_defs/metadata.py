@@ -84,6 +84,7 @@ def gate_summary(comparison: Comparison) -> str:
 def of_comparison(comparison: Comparison, explanation: Explanation | None = None) -> Metadata:
     return {
         **_known(decision=comparison.decision, baseline=comparison.baseline, delta=comparison.verdict.delta),
+        **_known(win_rate=comparison.preference.win_rate if comparison.preference else None),
         "broke": len(comparison.broke),
         "fixed": len(comparison.fixed),
         "comparison": dg.MetadataValue.md(gate_markdown(comparison, explanation)),

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from everdict_dagster.judges import evidence, exhibits
 from everdict_dagster.judges.exhibits import Exhibit
 from everdict_dagster.judges.last_json import every_json, last_json
-from everdict_dagster.judges.prompt import Prompt
+from everdict_dagster.judges.prompt import REASON, Prompt, marked_off, object_schema
 from everdict_dagster.judges.prompted import ModelRespondent, PromptedJudge
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.judges.verdicts import REASON_PLACEHOLDER
 from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.errors import InputError
-from everdict_dagster.records.base.json import Json, as_text, fingerprint, plain
+from everdict_dagster.records.base.json import Json, as_text, plain
 from everdict_dagster.records.data.images import urls_in
 from everdict_dagster.records.data.reasoning import as_judged, without_reasoning
 from everdict_dagster.records.data.runs import Run
@@ -56,8 +56,7 @@ class PairPrompt(Prompt):
 
     @property
     def schema(self) -> Json:
-        fields = {"reason": {"type": "string"}, "winner": {"type": "string", "enum": list(_WINNERS.values())}}
-        return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+        return object_schema(REASON | {"winner": {"type": "string", "enum": list(_WINNERS.values())}})
 
     def read(self, reply: str, overall: str, threshold: float | None) -> list[Score]:
         if not (reply := without_reasoning(reply)).strip():
@@ -118,7 +117,7 @@ class PairPrompter:
         case = showing.sides[0].case
         return PairPrompt(
             system=f"{_ROLE}\n\nRubric:\n{self.rubric}",
-            user="\n\n".join([*map(_marked_off, shown), _INSTRUCTION]),
+            user="\n\n".join([*map(marked_off, shown), _INSTRUCTION]),
             criteria=[],
             asks_overall=True,
             image=None,
@@ -130,12 +129,6 @@ class PairPrompter:
 
     def _exhibits(self, texts: dict[str, str], side: str = "") -> list[Exhibit]:
         return [exhibits.exhibit(side + name, text, self.max_chars) for name, text in texts.items()]
-
-
-def _marked_off(item: Exhibit) -> str:
-    """The id comes from the text, so the text cannot hold its own closing tag."""
-    mark = fingerprint(item.text.encode())[:12]
-    return f'<evidence name="{item.name}" id="{mark}">\n{item.text}\n</evidence id="{mark}">'
 
 
 class PairwiseJudge(PromptedJudge):

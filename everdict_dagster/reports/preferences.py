@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from everdict_dagster.records.results.preferences import Pair, Preference
 from everdict_dagster.reports.page import NOTHING, Table, brief, counted, dollars, percent
 
-_MOST_PAIRS = 15
-
 
 def preference_lines(preference: Preference, level: str) -> Iterator[str]:
     losses = f"{preference.losses:,} {'loss' if preference.losses == 1 else 'losses'}"
@@ -40,9 +38,8 @@ def preference_lines(preference: Preference, level: str) -> Iterator[str]:
 
 
 def losses_table(preference: Preference) -> Table:
-    lost = [pair for pair in preference.pairs if pair.outcome == "loss"]
-    rows = [(pair.case_id, str(pair.trial), *_reasons(pair)) for pair in lost[:_MOST_PAIRS]]
-    title = "Pairs lost" if len(rows) == len(lost) else f"The first {len(rows)} pairs lost"
+    rows = [(pair.case_id, str(pair.trial), *_reasons(pair)) for pair in preference.first_losses]
+    title = "Pairs lost" if len(rows) == preference.losses else f"The first {len(rows)} pairs lost"
     return Table(title, ("Case", "Trial", "With the baseline as A", "With the baseline as B"), rows)
 
 

@@ -15,6 +15,7 @@ from everdict_dagster.stats import paired
 from everdict_dagster.stats.estimates import rate_interval
 from everdict_dagster.stats.figures import SLACK
 
+_LOSSES_NAMED = 15
 _GAINS = {"win": 1.0, "tie": 0.0, "loss": -1.0}
 _FIRST = {"A": 1.0, "tie": 0.0, "B": -1.0, None: 0.0}
 
@@ -41,6 +42,7 @@ def summarize(judge: JudgeRef, pairs: Sequence[Pair], alpha: float) -> Preferenc
         crashed=bases["crash"],
         judged=len(judged),
         problem=next((pair.problem for pair in pairs if pair.problem), None),
+        first_losses=[pair for pair in pairs if pair.outcome == "loss"][:_LOSSES_NAMED],
         pairs=list(pairs),
     )
     if len(gains):

@@ -84,3 +84,10 @@ def test_what_is_wrong_with_any_member_costs_nothing(folder, provider):
     card = bind(folder, provider, apiKeySecret="NO_SUCH_KEY").suite(THREE).imported(rows("one"))
     assert [problem.reason for problem in card.problems] == ["missing_secret"]
     assert not provider.calls
+
+
+@pytest.mark.slow
+def test_a_scale_with_no_pass_mark_takes_every_member(folder, provider):
+    provider.reply = lambda call: json.dumps({"reason": "so", "score": {"x": 2, "y": 3, "z": 7}[call.body["model"]]})
+    bind(folder, provider).suite(THREE | {"scale": [1, 10]}).imported(rows("one"))
+    assert folder.rows("SELECT value, passed FROM scores ORDER BY metric") == [(4, None), (2, None)]

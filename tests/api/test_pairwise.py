@@ -66,15 +66,21 @@ def test_both_orders_are_asked_once_and_stored(folder, provider):
 def test_a_gate_blocks_on_a_loss_and_on_what_is_unmeasured(folder, provider):
     set_up(folder, provider, gate=GATE)
     assert folder.imported(rows(*["good"] * 8), "a").gate.decision == "no_baseline"
-    lost = folder.imported(rows(*["bad"] * 8), "b").gate
+    card = folder.imported(rows(*["bad"] * 8), "b")
+    lost = card.gate
+    assert (card.usage.judges.usd, lost.preference.first_losses[0].swapped_reason) == (0.032, "B it is")
     assert (lost.decision, lost.preference.p_value, lost.preference.ci[1] < 0.5) == ("block", 2 / 256, True)
     provider.reply = lambda call: "No idea." if shown(call, "task") == "task 0" else prefers_good(call)
     lacking = folder.imported(rows(*["good too"] * 8), "c").gate
     assert (lacking.decision, counts(lacking.preference)) == ("blocked_missing", (0, 7, 0, 1))
     provider.reply, paid = prefers_good, len(provider.calls)
     assert folder.open().compare("s", "a", "c").decision == "blocked_missing"
-    assert folder.open().compare("s", "a", "c", fresh=True).decision == "pass"
+    assert folder.open().compare("s", "a", "c", judge="prefer", fresh=True).decision == "pass"
     assert len(provider.calls) == paid + 2
+
+    folder.configure(judges=[PREFER | {"version": "2.0.0", "rubric": "Which is kinder?"}])
+    [work] = folder.open().rejudge("s", dry_run=True).judges
+    assert (work.missing, work.calls, work.estimated_usd > 0) == (16, 32, True)
 
     folder.cli("baseline", "export", "s", "-o", "base.json")
     with pytest.raises(InputError, match="baseline file holds none"):

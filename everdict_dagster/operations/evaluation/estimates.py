@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from everdict_dagster.judges.evidence import shown_to
+from everdict_dagster.judges.jury import models_of
 from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import costs_money, is_worth_reusing
@@ -49,14 +50,14 @@ def _costs(plan: Plan, judge: Judge, lacking: Sequence[Gaps]) -> list[float | No
                 key, has_replies = key_of(shown), judge.has_replies_for(shown)
             if plan.fresh or not (key in asked or known.find(key) or has_replies):
                 asked.add(key)
-                costs.append(_price(judge, shown) if isinstance(shown, Prompt) and judge.model else usual)
+                costs.append(price_of_asking(judge, shown) if isinstance(shown, Prompt) and judge.model else usual)
     return costs
 
 
-def _price(judge: Judge, prompt: Prompt) -> float | None:
-    assert judge.model is not None
+def price_of_asking(judge: Judge, prompt: Prompt) -> float | None:
+    """For a jury, if every member has to be asked."""
     tokens = Tokens(len(prompt.text) // _CHARACTERS_A_TOKEN, _TOKENS_A_SCORE * (1 + len(prompt.criteria)))
-    return price_of(judge.model.spec, tokens)
+    return total_of([price_of(model.spec, tokens) for model in models_of(judge)])
 
 
 def total_of(costs: Sequence[float | None]) -> float | None:

@@ -9,6 +9,7 @@ from everdict_dagster.operations.evaluation.finish import finish
 from everdict_dagster.operations.evaluation.gaps import find_gaps
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_plan
+from everdict_dagster.operations.evaluation.preferring import work_for_gate
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.runs import new_id
 from everdict_dagster.records.results.rejudging import Rejudging
@@ -41,6 +42,7 @@ def rejudge(
     gaps = [found for one in evaluations if (found := find_gaps(plan, one, plan.every_judge)).runs]
     judging = plan.every_judge if any(evaluation.graders for evaluation in evaluations) else plan.judges
     work = [work_of(plan, judge, gaps, estimate=dry_run) for judge in judging]
+    work += work_for_gate(plan, evaluations, estimate=dry_run)
     result = Rejudging(
         suite=suite.id,
         dry_run=dry_run,

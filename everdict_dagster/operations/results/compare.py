@@ -27,7 +27,10 @@ def against_baseline(
     if isinstance(found, Evaluation):
         found = baselines.outcomes_of(context, suite, found, like=candidate.judges)
     elif suite.policy.preference:
-        raise file_has_no_outputs()
+        comparison = gate.compare(found, candidate, suite.policy)
+        decision = "block" if comparison.decision == "block" else "not_comparable"
+        reasons = comparison.reasons if comparison.decision == "block" else []
+        return comparison.replace(decision=decision, reasons=[*reasons, str(file_has_no_outputs())])
     if _is_traffic(suite, candidate.evaluation, chosen) and not gate.is_replay(found, candidate, suite.policy):
         return gate.of_traffic(found, candidate, suite.policy)
     return _gated(context, suite, found, candidate, asked)

@@ -52,6 +52,9 @@ def _deciding(context: Context, suite: SuiteSpec, card: Scorecard, baseline: Sco
             for figure in _gated_figures(card):
                 why = "passes less often" if figure == "verdict" else f"is worse in {figure}"
                 found += [(case, why) for case in _worse(figure, before, after)]
+        found += (
+            [(pair.case_id, "lost to the baseline") for pair in gate.preference.first_losses] if gate.preference else []
+        )
         critical = set(card.gate_policy.critical if card.gate_policy else ())
         found = [(case, f"is critical, and {why}") for case, why in found if case in critical] + found
         missing = [(case, "is absent, changed or undecided") for case in gate.missing]

@@ -52,7 +52,16 @@ def finish_scorecard(
     if gated:
         gate = against_baseline(context, suite, outcomes, baseline)
         card = card.replace(gate=gate, gate_policy=policy, chosen_baseline=baseline)
+        if policy.preference and gate.preference:
+            card = _with_cost_of(context, card, evaluation, judge_refs(context, [policy.preference.judge]))
     return context.store.save_scorecard(with_correction(context, card), own=own)
+
+
+def _with_cost_of(context: Context, card: Scorecard, evaluation: Evaluation, others: list[JudgeRef]) -> Scorecard:
+    """A pairwise judge is none of its judges, yet is paid for with them."""
+    with context.store.read(evaluation, [*card.judges, *others]) as reader:
+        spend = card.usage.judges.replace(**dict(Spend.of(reader.judge_usage())))
+    return card.replace(usage=card.usage.replace(judges=spend))
 
 
 def _is_complete(evaluation: Evaluation, card: Scorecard, policy: GateSpec) -> bool:

@@ -70,5 +70,6 @@ class Preference(Record):
     usd: float | None = None
     problem: str | None = None
     """Why the first unmeasured pair is."""
+    first_losses: list[Pair] = Field(default_factory=list)
     pairs: list[Pair] = Field(default_factory=list)
     """A scorecard leaves them to the view `preferences`."""

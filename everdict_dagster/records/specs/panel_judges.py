@@ -9,6 +9,7 @@ from everdict_dagster.records.base.versioned import Reference
 from everdict_dagster.records.specs.judge_base import JudgeBase
 from everdict_dagster.records.specs.models import ModelBinding, Provider
 from everdict_dagster.records.specs.prompted_judges import ModelJudgeSpec, PromptedJudgeBase
+from everdict_dagster.records.specs.rubrics import BUNDLED
 
 MOST_MEMBERS = 25
 
@@ -24,9 +25,11 @@ class PairwiseJudgeSpec(JudgeBase):
     gives_verdict: ClassVar[bool | None] = False
 
     @model_validator(mode="after")
-    def _prefers_the_better(self) -> Self:
+    def _asks_which_is_better(self) -> Self:
         if self.direction not in (None, "higher_is_better"):
             raise ValueError("A pairwise judge has no `direction`. Let its rubric ask which run is better")
+        if str(self.rubric).strip().startswith(BUNDLED):
+            raise ValueError("A bundled rubric scores one run. Give a `rubric` that asks which of two is better")
         return self
 
 

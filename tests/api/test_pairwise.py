@@ -3,7 +3,9 @@ import re
 
 import pytest
 
+from everdict_dagster import build_definitions
 from everdict_dagster.records.base.errors import InputError, SetupError, StoppedError
+from tests.support.dagster_runs import materialize
 from tests.support.provider import Status
 
 PREFER = {"id": "prefer", "version": "1.0.0", "kind": "pairwise", "model": {"ref": "m"}, "rubric": "Which helps more?"}
@@ -89,14 +91,16 @@ def test_a_gate_blocks_on_a_loss_and_on_what_is_unmeasured(folder, provider):
 
 
 @pytest.mark.slow
-def test_trials_are_paired_and_a_crash_loses(folder, provider):
+def test_in_dagster_trials_are_paired_and_a_crash_loses(folder, provider, instance):
     source = "def answer(case):\n    return 'good'"
     folder.agent(source, [{"id": f"c{n}", "task": f"task {n}"} for n in range(2)])
     suite = {"dataset": "d", "harnesses": ["agent"], "gate": GATE}
     set_up(folder, provider, **suite, trials=2).open().evaluate("s", name="a")
     source = "def answer(case):\n    assert case.id != 'c0'\n    return 'good too'"
     folder.agent(source, [{"id": f"c{n}", "task": f"task {n}"} for n in range(2)], version="2.0.0")
-    gate = set_up(folder, provider, **suite, trials=3).open().evaluate("s", name="b").gate
+    project = set_up(folder, provider, **suite, trials=3).open()
+    materialize(build_definitions(project), instance, "agent@2.0.0", raise_on_error=False)
+    gate = project.scorecard("s", "agent@2.0.0").gate
     assert (counts(gate.preference), gate.preference.cases, gate.preference.win_rate) == ((0, 3, 3, 0), 2, 0.25)
     assert (gate.decision, len(provider.calls)) == ("inconclusive", 6)
 

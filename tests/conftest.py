@@ -86,6 +86,18 @@ def provider(folder, monkeypatch):
 
 
 @pytest.fixture
+def batch_provider(folder, monkeypatch):
+    """As `provider`, with batch endpoints."""
+    from tests.support.batch_provider import BatchProvider
+
+    monkeypatch.setenv("TEST_KEY", KEY)
+    with BatchProvider() as server:
+        folder.configure(models=[server.binding()])
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
 def instance():
     import dagster
 

@@ -190,15 +190,24 @@ def rejudge(
     budget: Annotated[
         float | None, typer.Option(metavar="USD", help="For the whole backfill, in place of each evaluation's.")
     ] = None,
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Use the provider's batch API: half the price, within a day.")
+    ] = False,
     fresh: FreshOption = False,
     project: ProjectOption = None,
     runtime: RuntimeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Fill in the missing scores of stored evaluations, and refresh their scorecards. No agent runs."""
-    from everdict_dagster.reports.comparisons import rejudging_page
+    from everdict_dagster.reports.rejudging import backfill_page
 
     done = open_project(project, runtime).rejudge(
-        suite, evaluations=evaluation or (), judges=judge or (), dry_run=dry_run, fresh=fresh, budget_usd=budget
+        suite,
+        evaluations=evaluation or (),
+        judges=judge or (),
+        dry_run=dry_run,
+        fresh=fresh,
+        budget_usd=budget,
+        batch=batch,
     )
-    show(as_json, done, lambda: rejudging_page(done))
+    show(as_json, done, lambda: backfill_page(done))

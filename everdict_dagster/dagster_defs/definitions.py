@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import dagster as dg
 
-from everdict_dagster.dagster_defs import alerts, people, reporting, sensors, watching
+from everdict_dagster.dagster_defs import alerts, batches, people, reporting, sensors, watching
 from everdict_dagster.dagster_defs.checks import suite_checks
 from everdict_dagster.dagster_defs.layout import AssetJob, Layout, Names
 from everdict_dagster.dagster_defs.resources import StoreResource
@@ -97,6 +97,7 @@ def _of_suite(
         sensors=[
             sensors.evaluations_sensor(layout, gates),
             *([sensors.rejudge_sensor(layout, rejudge)] if suite.auto_rejudge else []),
+            *([batches.batch_sensor(layout, rejudge)] if any(one.kind == "model" for one in layout.judges) else []),
             *([watching.import_sensor(layout, evaluate)] if suite.watch else []),
             *([alerts.alert_sensor(layout, alert)] if alert else []),
         ],

@@ -8,7 +8,7 @@ import dagster as dg
 from dagster._core.scheduler.instigation import TickStatus
 from dagster_shared.error import SerializableErrorInfo
 
-from everdict_dagster.dagster_defs.layout import PARTITION, Layout
+from everdict_dagster.dagster_defs.layout import COLLECTS, PARTITION, RANGE_START, Layout
 from everdict_dagster.project import Due
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports.page import brief
@@ -21,6 +21,7 @@ _CAUSE_CHARS = 1000
 def unattended_failures(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> list[Due]:
     """Those of which no alert has been sent."""
     found = list(_failed_files(context, layout, since)) if layout.suite.watch else []
+    found += _failed_collections(context, layout, since)
     if layout.suite.schedule:
         found += _failed_nights(context, layout, since)
         try:
@@ -52,6 +53,14 @@ def _failed_files(context: dg.SensorEvaluationContext, layout: Layout, since: da
         key = f"file/{run.tags.get('dagster/run_key', name)}"  # which stands for one state of the file
         if not (layout.steps.alerts.was_sent(key) or layout.steps.own_scorecard(name)):  # or it was mended since
             reason = f"The watched file could not be evaluated, in the Dagster run {run.run_id}."
+            yield _due(layout, key, name, reason, _why_it_failed(context.instance, run))
+
+
+def _failed_collections(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> Iterator[Due]:
+    for run in _failed_runs(context, {"dagster/sensor_name": layout.name("batch_sensor")}, since):
+        name = run.tags.get(PARTITION) or run.tags.get(RANGE_START, run.run_id)
+        if not layout.steps.alerts.was_sent(key := f"batch/{run.tags.get(COLLECTS, name)}"):
+            reason = f"Its batch could not be collected, in the Dagster run {run.run_id}."
             yield _due(layout, key, name, reason, _why_it_failed(context.instance, run))
 
 

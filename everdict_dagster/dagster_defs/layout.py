@@ -14,6 +14,8 @@ from everdict_dagster.records.base.names import LATEST
 
 PARTITION = "dagster/partition"
 RANGE_START, RANGE_END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
+COLLECTS, BACKFILL = "everdict/collects", "everdict/backfill"
+"""On a Dagster run that collects batches. The second names the backfill whose budget it goes on with."""
 
 AssetJob: TypeAlias = Any
 """What `define_asset_job` returns. Its class is not public."""
@@ -83,10 +85,13 @@ class Layout:
         selected = context.job_def.asset_layer.selected_asset_keys
         scores_all = self.scorecard in selected
         backfill = context.run.tags.get("dagster/backfill") or context.run.root_run_id or context.run.run_id
+        collects = COLLECTS in context.run.tags
+        is_backfill = BACKFILL in context.run.tags if collects else self.runs not in selected
         return Choice(
             versions=[self.chosen(context, judge.id) for judge in self.judges],
             scoring=[judge.id for judge in self.judges if scores_all or self.key("scores", judge.id) in selected],
-            backfill=None if self.runs in selected else backfill,
+            backfill=context.run.tags.get(BACKFILL, backfill) if is_backfill else None,
+            collects=collects,
         )
 
     def evaluations(self, context: dg.OpExecutionContext | dg.AssetExecutionContext) -> list[str]:

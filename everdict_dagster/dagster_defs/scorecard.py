@@ -84,13 +84,23 @@ def _scorecard_op(layout: Layout, gate_output: str | None) -> dg.OpDefinition:
         shown: dict[str, metadata.Metadata] = {}
         gated, refusals = [], []
         with as_failure(), logged_progress(context):
-            for name in layout.evaluations(context):
-                if not choice.backfill:
-                    steps.add_trials(name, choice.versions)
-                if refusal := steps.why_keep_scorecard(name, choice.versions):
-                    refusals.append(refusal)
+            names = layout.evaluations(context)
+            awaiting = steps.awaiting_batches(names, choice.versions)
+            for name in names:
+                made = None
+                if name in awaiting:
+                    context.log.info(f"{name} awaits a batch, so its scorecard is left to a later run.")
                     continue
-                made, own = steps.scorecard(name, choice.versions), steps.own_scorecard(name)
+                with steps.leaving_batches([name]):
+                    if not choice.backfill:
+                        steps.add_trials(name, choice.versions)
+                    if refusal := steps.why_keep_scorecard(name, choice.versions):
+                        refusals.append(refusal)
+                    else:
+                        made = steps.scorecard(name, choice.versions)
+                if made is None:
+                    continue
+                own = steps.own_scorecard(name)
                 # Under other judges than the suite's, what Dagster plots and checks stays the evaluation's own.
                 shown[name] = {}
                 if own:

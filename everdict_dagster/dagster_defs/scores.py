@@ -28,7 +28,8 @@ def _shard_op(layout: Layout, judge: JudgeRef, shard: int) -> dg.OpDefinition:
         part = Shard(shard, layout.suite.shards)
         with as_failure(), logged_progress(context):
             count = layout.steps.judge(layout.evaluations(context), judge.id, layout.choice(context), part)
-        context.log.info(f"{count:,} runs lacked scores.")
+        if count is not None:
+            context.log.info(f"{count:,} runs lacked scores.")
 
     return score
 
@@ -47,7 +48,9 @@ def record_op(layout: Layout, judge: JudgeRef) -> dg.OpDefinition:
     def record(context: dg.OpExecutionContext) -> Iterator[Any]:
         reference = layout.chosen(context, judge.id)
         with as_failure():
-            cards = {name: layout.steps.scores(name, reference) for name in layout.evaluations(context)}
+            names = layout.evaluations(context)
+            awaiting = layout.steps.awaiting_batches(names, [reference])
+            cards = {name: layout.steps.scores(name, reference) for name in names if name not in awaiting}
         shown = {name: metadata.of_scores(card) for name, card in cards.items()}
         yield from reporting.materializations(context, layout.key("scores", judge.id), SCORES, shown)
         if DONE in context.selected_output_names:

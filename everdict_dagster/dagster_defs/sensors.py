@@ -1,7 +1,7 @@
 """Sensors: keeping Dagster in step with the store, and judging again unasked."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Final, TypeAlias
 
@@ -70,7 +70,7 @@ class _Tick:
         cursor.unreported += [card.evaluation for card in cards]
         cursor.spoiled += [card.evaluation for card in cards if card.evaluation in cursor.reported]
         # In this order, a run that ends meanwhile is seen as busy, or as ended, or has already reported its work.
-        busy = self._keys_of(self._instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)))
+        busy = busy_keys(self._layout, self._instance, self._keys)
         self._note_ended_runs()
         due, unchecked = self._to_report(busy)
         made = [event for card in due for event in reporting.from_the_store(self._layout, card)]
@@ -87,17 +87,6 @@ class _Tick:
             cursor=cursor.model_dump_json(),
         )
 
-    def _keys_of(self, runs: Iterable[dg.DagsterRun]) -> set[str]:
-        keys, places = set(), {key: place for place, key in enumerate(self._keys)}
-        for run in runs:
-            tags = run.tags
-            keys.update(reporting.gates_asked_of(self._layout, run))
-            if tags.get(PARTITION) in places:
-                keys.add(tags[PARTITION])
-            elif tags.get(RANGE_START) in places or tags.get(RANGE_END) in places:
-                keys.update(self._keys[places.get(tags[RANGE_START], 0) : places.get(tags[RANGE_END], len(places)) + 1])
-        return keys
-
     def _note_ended_runs(self) -> None:
         cursor = self._cursor
         for ending in _ENDINGS:
@@ -107,7 +96,7 @@ class _Tick:
                 continue
             cursor.endings[ending.value] = max(record.storage_id for record in found.records)
             runs = self._instance.get_runs(dg.RunsFilter(run_ids=[record.run_id for record in found.records]))
-            if keys := self._keys_of(runs):
+            if keys := _keys_of(self._layout, self._keys, runs):
                 cursor.suite_checks = ""  # the run may have skipped them
                 cursor.may_be_out_of_order = True
             if ending is not dg.DagsterEventType.RUN_SUCCESS:
@@ -171,11 +160,36 @@ class _Tick:
         ]
 
 
+def busy_keys(layout: Layout, instance: dg.DagsterInstance, keys: list[str]) -> set[str]:
+    return _keys_of(layout, keys, instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)))
+
+
+def _keys_of(layout: Layout, known: list[str], runs: Iterable[dg.DagsterRun]) -> set[str]:
+    keys, places = set(), {key: place for place, key in enumerate(known)}
+    for run in runs:
+        tags = run.tags
+        keys.update(reporting.gates_asked_of(layout, run))
+        if tags.get(PARTITION) in places:
+            keys.add(tags[PARTITION])
+        elif tags.get(RANGE_START) in places or tags.get(RANGE_END) in places:
+            keys.update(known[places.get(tags[RANGE_START], 0) : places.get(tags[RANGE_END], len(places)) + 1])
+    return keys
+
+
+def seconds_to_next_try(tries: Sequence[dg.RunRecord]) -> float:
+    """After these Dagster runs of the same work, newest first."""
+    if not tries:
+        return 0
+    wait: float = min(FIRST_RETRY_SECONDS * 4 ** (len(tries) - 1), LONGEST_RETRY_SECONDS)
+    return (tries[0].end_time or 0) + wait - time.time()
+
+
 def rejudge_sensor(layout: Layout, job: AssetJob) -> dg.SensorDefinition:
     @dg.sensor(name=layout.name("rejudge_sensor"), job=job, default_status=_RUNNING, minimum_interval_seconds=30)
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Backfills the scores that evaluations lack. After a failure it tries again, less and less often."""
         stale = set(layout.steps.stale_evaluations(layout.judges))
+        stale -= set(layout.steps.awaiting_batches(list(stale)))
         ordered = [key for key in context.instance.get_dynamic_partitions(str(layout.partitions.name)) if key in stale]
         if not stale or len(ordered) < len(stale):
             return dg.SkipReason("Nothing is pending, or its partitions are not yet registered.")
@@ -183,10 +197,8 @@ def rejudge_sensor(layout: Layout, job: AssetJob) -> dg.SensorDefinition:
             return dg.SkipReason("A backfill is under way.")
         work = digest([layout.suite.id, ordered, [judge.digest for judge in layout.judges]])
         tries = context.instance.get_run_records(dg.RunsFilter(tags={_REJUDGE_TAG: work}))
-        if tries:
-            wait = min(FIRST_RETRY_SECONDS * 4 ** (len(tries) - 1), LONGEST_RETRY_SECONDS)
-            if (left := (tries[0].end_time or 0) + wait - time.time()) > 0:
-                return dg.SkipReason(f"The last backfill left scores missing. The next is in {left:.0f} s.")
+        if (left := seconds_to_next_try(tries)) > 0:
+            return dg.SkipReason(f"The last backfill left scores missing. The next is in {left:.0f} s.")
         tags = {RANGE_START: ordered[0], RANGE_END: ordered[-1], _REJUDGE_TAG: work}
         return dg.RunRequest(run_key=f"{work}-{len(tries)}", tags=tags)
 

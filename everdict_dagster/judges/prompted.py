@@ -1,8 +1,8 @@
 """`model` and `harness` judges: one prompt and one reading of the reply, with two ways to get it."""
 
 import time
-from collections.abc import Callable, Mapping
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Protocol, TypeAlias
 
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.judges.prompt import Prompt
@@ -21,6 +21,8 @@ from everdict_dagster.records.specs.judge_base import Requirement
 
 AGENT_TIMEOUT_SEC = 300
 
+Respond: TypeAlias = Callable[[Prompt, Execution], Awaitable[Answer]]
+
 
 class Respondent(Protocol):
     identity: Json
@@ -35,6 +37,11 @@ class Respondent(Protocol):
     async def close(self) -> None: ...
 
 
+def request_of(prompt: Prompt) -> Request:
+    screenshot = None if prompt.images else prompt.image
+    return Request([user_turn(prompt.user, prompt.images)], prompt.system, screenshot, prompt.schema)
+
+
 class ModelRespondent:
     def __init__(self, model: Model) -> None:
         self._model, self.identity = model, model.identity
@@ -44,9 +51,7 @@ class ModelRespondent:
         pass
 
     async def respond(self, prompt: Prompt, execution: Execution) -> Answer:
-        screenshot = None if prompt.images else prompt.image
-        request = Request([user_turn(prompt.user, prompt.images)], prompt.system, screenshot, prompt.schema)
-        answer = await self._model.ask(request, execution.usage)
+        answer = await self._model.ask(request_of(prompt), execution.usage)
         if answer.malformed:  # such as a proxy's page, which says nothing of this judge
             raise ModelError(f"The reply {answer.flaw}: {answer.text[:500]}", body=answer.text)
         return answer
@@ -97,23 +102,30 @@ class PromptedJudge(Judge):
         return self._prompt(run)
 
     def has_replies_for(self, shown: Prompt) -> bool:
-        return bool(self._replies) and self._reply_key(shown) in self._replies
+        return bool(self._replies) and self.reply_key(shown) in self._replies
 
-    def _reply_key(self, prompt: Prompt) -> str:
+    def reply_key(self, prompt: Prompt) -> str:
         """Thresholds and weights are no part of it: they only change how the reply is read."""
         question = [self.ref.id, prompt.system, prompt.user, prompt.image, prompt.schema, self._respondent.identity]
         return REPLY_KEY + fingerprint(dump([*question, *prompt.images]).encode()) + draw_suffix()
 
     async def score(self, shown: Prompt) -> Execution:
+        return await self._score(shown, self._respondent.respond, self._replies)
+
+    async def score_with(self, shown: Prompt, respond: Respond) -> Execution:
+        """With a reply that came by another way, whatever it remembers."""
+        return await self._score(shown, respond, {})
+
+    async def _score(self, shown: Prompt, respond: Respond, replies: Mapping[str, Exchange]) -> Execution:
         execution = Execution([], model=self._respondent.model_name, cut=list(shown.cuts))
-        key, started = self._reply_key(shown), time.perf_counter()
+        key, started = self.reply_key(shown), time.perf_counter()
         try:
-            if exchange := self._replies.get(key):
+            if exchange := replies.get(key):
                 if exchange.content_type == UNREADABLE:
                     return self._given_up(exchange)
                 answer, execution.saved = Answer(exchange.reply), execution.cost_of([exchange])
             else:
-                answer = await self._respondent.respond(shown, execution)
+                answer = await respond(shown, execution)
             execution.raw = answer.text
             if answer.flaw:
                 raise ValueError(answer.flaw)

@@ -29,6 +29,8 @@ class Judge(Protocol):
     """It looks up what people said of that very text, so reasoning is not taken out for it."""
     template: str | None = None
     """Its own prompt, whose slots the runs must be able to fill."""
+    batch: bool = False
+    """An evaluation asks its model through the provider's batch API. `score` itself always asks at once."""
     on_stderr: Callable[[str], None] | None = None
     """Set by whoever wants to watch what it logs."""
 

@@ -261,11 +261,13 @@ class Project(Comparing):
         dry_run: bool = False,
         fresh: bool = False,
         budget_usd: float | None = None,
+        batch: bool = False,
     ) -> Rejudging:
         """Score stored runs where scores are missing.
 
         `judges` gives other versions of the suite's, or further ones; their scorecards move no decision.
         `budget_usd` is for this backfill as a whole, in place of each evaluation's budget.
+        With `batch`, model judges use their provider's batch API, at half the price, and this waits until it ends.
         """
         from everdict_dagster.operations.evaluation import rejudge
 
@@ -279,6 +281,7 @@ class Project(Comparing):
             dry_run=dry_run,
             fresh=fresh,
             budget=budget,
+            batch=batch,
         )
 
     def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> Scorecard:

@@ -33,6 +33,15 @@ class Budget:
     def charge(self, usage: Usage) -> None:
         self.spent.add(usage)
 
+    async def correct(self, estimate: Usage, cost: Usage) -> None:
+        """Put what a call cost in place of the estimate that was charged for it earlier, perhaps by another process."""
+        async with self._drawing:
+            if self._account and self._allowed is _NOTHING:  # an account counts only once it has been drawn on
+                self._allowed = await asyncio.to_thread(self._account.draw, self.spent.copy())
+        self.spent.add(cost)
+        self.spent.known_usd -= estimate.known_usd
+        self.spent.input_tokens -= estimate.tokens
+
     async def admit(self) -> bool:
         if self._limit.usd is not None and self.spent.unpriced_calls:
             self.refusal = self.refusal or UNPRICED

@@ -10,7 +10,7 @@ from everdict_dagster.providers import additions, environment, failures
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.failures import ModelError, is_passing
 from everdict_dagster.providers.pace import Pace
-from everdict_dagster.providers.prices import price_of, provider_at
+from everdict_dagster.providers.prices import BATCH_SHARE, price_of, provider_at
 from everdict_dagster.providers.protocols import Answer, Request, Tokens, dialect_of, for_responses
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.providers.transport import LATE, NO_ANSWER, Response, Transport
@@ -50,10 +50,12 @@ class Model:
         if spec.secrets and not self._key_variable:  # beside a real key, a server may refuse the stand-in
             del headers["authorization"]
         headers |= self._filled.headers
-        self._transport = Transport(self._url, headers, spec.timeout_sec, self._scrub, self._filled.query)
+        self.transport = Transport(self._url, headers, spec.timeout_sec, self._scrub, self._filled.query)
         self.pace = Pace()
         self.has_measured = False
         """Set if the store shows that this very set-up has worked."""
+        self.batch_refusal: str | None = None
+        """Why a batch was not taken, if the cause is the set-up."""
         self._probe: asyncio.Future[Response] | None = None
         self._refused_additions: set[str] = set()
         self._failures = self._refusals = 0  # since the last answer
@@ -75,7 +77,7 @@ class Model:
     def warm_up(self) -> None:
         """Do the slow imports now, and not while calls are in flight."""
         if not self.missing_key:
-            self._transport.warm_up()
+            self.transport.warm_up()
             provider_at(self._url)
 
     @property
@@ -90,14 +92,14 @@ class Model:
     def refusal(self) -> str | None:
         """Why calls were stopped or none was answered, if the cause is the set-up and not an outage."""
         cause = self._stopped or (None if self._has_answered else self._last_failure)
-        return str(cause) if cause and not is_passing(cause.status) else None
+        return str(cause) if cause and not is_passing(cause.status) else self.batch_refusal
 
     @property
     def has_price(self) -> bool:
         return price_of(self.spec, Tokens(1, 1)) is not None
 
     async def close(self) -> None:
-        await self._transport.close()
+        await self.transport.close()
 
     def parameters(self) -> dict[str, Json]:
         """Only those that the user set."""
@@ -106,6 +108,40 @@ class Model:
 
     async def ask(self, request: Request, usage: Usage) -> Answer:
         """Adds what the call cost to `usage`, whatever becomes of it."""
+        return self._read(await self.send(self._call(request), usage))
+
+    def batch_body(self, request: Request) -> dict[str, Json]:
+        """What `ask` would send first."""
+        call = self._call(request)
+        added = [*self._token_limit(call.body), *call.extras]
+        return call.body | {name: value for addition in added for name, value in addition.fields.items()}
+
+    def read_batched(self, request: Request, response: Response, usage: Usage) -> Answer:
+        """As `ask`, for a reply that a batch brought."""
+        if response.status < 300:
+            # With its tier, the price list might take the discount a second time.
+            cost = read_usage(
+                self._url + self.dialect.route,
+                response.events,
+                model=self.spec.model,
+                price=self.spec.price,
+                by_tier=False,
+            )
+            cost.known_usd *= BATCH_SHARE
+            failure = failures.failure_within(response, resumable=False)
+            if cost.tokens or not failure:
+                usage.add(cost)
+            if not failure:
+                _check_prompt_was_read(self._call(request).body, response, cost)
+            response = failure or response
+        if response.status >= 300:
+            told = f"answered {response.status} in a batch: {failures.message_of(response.text)}"
+            raise ModelError(f"The model {self.spec.model} {told}", response.status, response.text)
+        if (answer := self._read(response)).malformed:
+            raise ModelError(f"The reply {answer.flaw}: {answer.text[:500]}", body=answer.text)
+        return answer
+
+    def _call(self, request: Request) -> Call:
         body: dict[str, Json] = self.dialect.body(request) | {"model": self.spec.model}
         field = self.dialect.schema_field
         ours = body.pop(field, None)
@@ -113,7 +149,7 @@ class Model:
         extras = []
         if ours and not (field == "response_format" and field in body):
             extras.append(additions.schema(field, ours | body.get(field, {})))
-        return self._read(await self.send(Call(self.dialect.route, body, {}, extras), usage))
+        return Call(self.dialect.route, body, {}, extras)
 
     def _read(self, response: Response) -> Answer:
         try:
@@ -166,7 +202,7 @@ class Model:
         return [additions.older_token_limit(body["max_completion_tokens"])]
 
     async def _post(self, call: Call, body: dict[str, Json], usage: Usage) -> Response:
-        response = await self._transport.post(call.route, dump(body).encode(), call.headers)
+        response = await self.transport.post(call.route, dump(body).encode(), call.headers)
         if response.status >= 300:
             return response
         price = self.spec.price if body["model"] == self.spec.model else None
@@ -179,12 +215,7 @@ class Model:
             return failure
         self._failures, self._refusals, self._has_answered = 0, 0, True
         self.pace.succeeded()
-        if sign := failures.lost_prompt(body, response, cost.input_tokens):
-            raise ModelError(
-                f"The model {body['model']} {sign}, so its server dropped the rest. Give it a larger context window "
-                "(for Ollama, OLLAMA_CONTEXT_LENGTH), or send less (for a judge, `maxEvidenceChars`).",
-                body=response.text,
-            )
+        _check_prompt_was_read(body, response, cost)
         return response
 
     async def _is_about_content(self, call: Call, refused: Response, usage: Usage) -> bool:
@@ -222,3 +253,12 @@ class Model:
         if probe_refused or self._failures >= FAILURES_THAT_STOP:
             self._stopped = self._stopped or error
         return error
+
+
+def _check_prompt_was_read(body: dict[str, Json], response: Response, cost: Usage) -> None:
+    if sign := failures.lost_prompt(body, response, cost.input_tokens):
+        raise ModelError(
+            f"The model {body['model']} {sign}, so its server dropped the rest. Give it a larger context window "
+            "(for Ollama, OLLAMA_CONTEXT_LENGTH), or send less (for a judge, `maxEvidenceChars`).",
+            body=response.text,
+        )

@@ -12,6 +12,9 @@ from everdict_dagster.records.specs.models import ModelSpec, Price
 if TYPE_CHECKING:
     from genai_prices.types import Provider, Usage
 
+BATCH_SHARE = 0.5
+"""Of the usual price, at both OpenAI and Anthropic."""
+
 
 @lru_cache(maxsize=4096)
 def list_price(

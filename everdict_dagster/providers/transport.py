@@ -1,6 +1,7 @@
 """Posting bytes to a model's endpoint, with the proxies and certificates that the providers' own SDKs would use."""
 
 import asyncio
+import io
 import ipaddress
 import os
 import ssl
@@ -25,6 +26,7 @@ LATE, NO_ANSWER = 598, 599
 OWN_CALL = {"caller": "everdict"}
 """Marks our requests, so that they are never observed as an agent's."""
 _CONNECT_SECONDS = 10
+_SENT_AT_ONCE = 2**20
 _HEADERS = {"accept": "application/json", "content-type": "application/json", "user-agent": "everdict"}
 
 
@@ -83,6 +85,17 @@ class Transport:
     async def post(
         self, route: str, content: bytes, headers: Mapping[str, str], timeout_sec: float | None = None
     ) -> Response:
+        return await self.request("POST", route, content, headers, timeout_sec)
+
+    async def request(
+        self,
+        method: str,
+        route: str,
+        content: bytes | None,
+        headers: Mapping[str, str],
+        timeout_sec: float | None = None,
+        query: Mapping[str, str] | None = None,
+    ) -> Response:
         """A failure is a response too. Its text holds no key."""
         import aiohttp
 
@@ -92,10 +105,11 @@ class Transport:
             # A redirect would carry the key to another host.
             async with (
                 asyncio.timeout(seconds),
-                self._session.post(
+                self._session.request(
+                    method,
                     url,
-                    params=self._query,
-                    data=content,
+                    params={**(self._query or {}), **(query or {})},
+                    data=io.BytesIO(content) if content and len(content) > _SENT_AT_ONCE else content,
                     headers=sent,
                     allow_redirects=False,
                     trace_request_ctx=OWN_CALL,

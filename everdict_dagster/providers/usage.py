@@ -24,13 +24,16 @@ _APIS = {
 """By route: genai-prices' name for the API, who defined it, and its name there."""
 
 
-def read_usage(url: str, events: Sequence[Json], *, model: str | None = None, price: Price | None = None) -> Usage:
+def read_usage(
+    url: str, events: Sequence[Json], *, model: str | None = None, price: Price | None = None, by_tier: bool = True
+) -> Usage:
     """One call's tokens and price.
 
     `events` holds the reply's JSON, or each event of a stream. `model` is the name that was asked for, in case the
     reply's is absent or not listed. Without `price`, the endpoint's list price applies, if there is one.
     """
     reply = _merged(events)
+    tier = _tier(reply) if by_tier else {}
     for provider, flavor in _readers(url):
         with suppress(ValueError):
             named, used = provider.extract_usage(reply, api_flavor=flavor)
@@ -40,7 +43,7 @@ def read_usage(url: str, events: Sequence[Json], *, model: str | None = None, pr
                 int(vars(used).get("cache_read_tokens", 0)),
                 int(vars(used).get("cache_write_tokens", 0)),
             )
-            usd = own_price(price, tokens) if price else endpoint_price(url, [named, model], used, _tier(reply))
+            usd = own_price(price, tokens) if price else endpoint_price(url, [named, model], used, tier)
             return Usage.of_call(tokens.input, tokens.output, usd)
     return Usage.of_call(0, 0, None)
 

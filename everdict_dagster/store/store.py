@@ -296,6 +296,14 @@ class Store:
         with naming_damage(), self._database.cursor() as cursor:
             return preferences.read(cursor, sql.scan(cursor, self.preferences, [key], "temp"))
 
+    def exchanges(self, suite: str, names: Collection[str], prefix: str) -> dict[str, str]:
+        """The replies that these evaluations' scores hold under keys with this beginning."""
+        with naming_damage(), self._database.cursor() as cursor:
+            stored = sql.scan(cursor, self.scores, [(suite, name) for name in names], "temp")
+            query = f"""SELECT exchange.key, exchange.reply FROM (SELECT unnest(exchanges) AS exchange FROM {stored})
+                WHERE starts_with(exchange.key, {sql.literal(prefix)})"""
+            return dict(cursor.execute(query).fetchall())
+
     def save_scorecard(self, scorecard: Scorecard, *, own: bool = True) -> Scorecard:
         """Returns the stored one instead, if that says the same. Only one by the suite's judges is its `own`."""
         row = {

@@ -96,6 +96,7 @@ def build_judge(context: Context, spec: JudgeSpec) -> tuple[Judge, list[Entry]]:
         judge = JUDGE_KINDS[spec.kind].build(context, spec, resolved)
     except NotFoundError as missing:
         return UnavailableJudge(judge_ref(spec, resolved), str(missing)), []
+    judge.batch = isinstance(spec, ModelJudgeSpec) and spec.batch
     return judge, [Entry("judge", spec.identity | {"version": judge.ref.version}), *resolved.entries]
 
 

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from everdict_dagster.judges.evidence import shown_to
 from everdict_dagster.judges.jury import models_of
 from everdict_dagster.judges.prompt import Prompt
+from everdict_dagster.judges.prompted import PromptedJudge
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import costs_money, is_worth_reusing
+from everdict_dagster.operations.evaluation.batching import can_batch, keys_in_batches
 from everdict_dagster.operations.evaluation.gaps import Gaps
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.operations.evaluation.reuse import earlier_verdicts, key_of
+from everdict_dagster.operations.evaluation.tokens import likely_tokens
 from everdict_dagster.providers.draws import drawing_for
-from everdict_dagster.providers.prices import price_of
-from everdict_dagster.providers.protocols import Tokens
+from everdict_dagster.providers.prices import BATCH_SHARE, price_of
 from everdict_dagster.records.results.rejudging import JudgeWork
-
-_CHARACTERS_A_TOKEN = 4
-_TOKENS_A_SCORE = 80
 
 
 def work_of(plan: Plan, judge: Judge, gaps: Sequence[Gaps], *, estimate: bool) -> JudgeWork:
@@ -29,16 +28,25 @@ def work_of(plan: Plan, judge: Judge, gaps: Sequence[Gaps], *, estimate: bool) -
     if not estimate:
         return work
     if not (lacking and is_worth_reusing(judge)):
-        return work.replace(calls=work.missing, estimated_usd=0.0)
-    costs = _costs(plan, judge, lacking)
-    return work.replace(calls=len(costs), estimated_usd=total_of(costs))
+        return work.replace(calls=work.missing, estimated_usd=0.0, estimated_direct_usd=0.0, estimated_batch_usd=0.0)
+    costs, submitted = _costs(plan, judge, lacking)
+    direct = total_of(costs)
+    batch = direct * BATCH_SHARE if direct and can_batch(judge) else direct
+    return work.replace(
+        calls=len(costs),
+        submitted=submitted,
+        estimated_usd=batch if judge.batch else direct,
+        estimated_direct_usd=direct,
+        estimated_batch_usd=batch,
+    )
 
 
-def _costs(plan: Plan, judge: Judge, lacking: Sequence[Gaps]) -> list[float | None]:
-    """Of each run that the judge must be asked about."""
+def _costs(plan: Plan, judge: Judge, lacking: Sequence[Gaps]) -> tuple[list[float | None], int]:
+    """Of each run that the judge must be asked about, and how many more an outstanding batch will answer."""
     store, asked, costs = plan.context.store, set(), []
     known = earlier_verdicts(plan, [found.evaluation for found in lacking], judge.ref)
     judge.remember(known.exchanges)
+    in_batches, submitted = keys_in_batches(plan, judge), 0
     usual = store.usual_cost(plan.suite.id, judge.ref.id) if costs_money(judge) else 0.0
     for found in lacking:
         for run in store.stream_runs(found.evaluation, found.unjudged[judge]):
@@ -48,16 +56,18 @@ def _costs(plan: Plan, judge: Judge, lacking: Sequence[Gaps]) -> list[float | No
                 continue
             with drawing_for(run.trial if costs_money(judge) else 0):
                 key, has_replies = key_of(shown), judge.has_replies_for(shown)
-            if plan.fresh or not (key in asked or known.find(key) or has_replies):
+                is_submitted = isinstance(judge, PromptedJudge) and in_batches and judge.reply_key(shown) in in_batches
+            if is_submitted:
+                submitted += 1
+            elif plan.fresh or not (key in asked or known.find(key) or has_replies):
                 asked.add(key)
                 costs.append(price_of_asking(judge, shown) if isinstance(shown, Prompt) and judge.model else usual)
-    return costs
+    return costs, submitted
 
 
 def price_of_asking(judge: Judge, prompt: Prompt) -> float | None:
     """For a jury, if every member has to be asked."""
-    tokens = Tokens(len(prompt.text) // _CHARACTERS_A_TOKEN, _TOKENS_A_SCORE * (1 + len(prompt.criteria)))
-    return total_of([price_of(model.spec, tokens) for model in models_of(judge)])
+    return total_of([price_of(model.spec, likely_tokens(prompt)) for model in models_of(judge)])
 
 
 def total_of(costs: Sequence[float | None]) -> float | None:

@@ -6,6 +6,7 @@ from everdict_dagster.harnesses.protocol import opening
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.operations.build.harnesses import build_agent, default_harness
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation.batching import refuse_stopping_early
 from everdict_dagster.operations.evaluation.budget import raise_refusals
 from everdict_dagster.operations.evaluation.extending import Extending
 from everdict_dagster.operations.evaluation.finish import finish
@@ -48,6 +49,7 @@ def evaluate(
         stop_early=stop_early,
         promote=promote,
     )
+    refuse_stopping_early(plan)
     plan.prepare(plan.judges)
     return complete(plan, begin_evaluation(plan, name=name, subset=subset))
 

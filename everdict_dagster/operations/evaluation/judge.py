@@ -8,6 +8,7 @@ from everdict_dagster.judges import patterns
 from everdict_dagster.judges.evidence import shown_to
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import costs_money, is_worth_reusing
+from everdict_dagster.operations.evaluation.batching import Batching
 from everdict_dagster.operations.evaluation.reuse import Verdicts, key_of
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.draws import drawing_for
@@ -16,15 +17,20 @@ from everdict_dagster.records.data.scores import Execution
 
 
 class Judging:
-    def __init__(self, judge: Judge, verdicts: Verdicts | None = None) -> None:
-        self.judge, self._verdicts = judge, verdicts
+    def __init__(self, judge: Judge, verdicts: Verdicts | None = None, batching: Batching | None = None) -> None:
+        self.judge, self._verdicts, self._batching = judge, verdicts, batching
         self._costs_money, self._is_worth_reusing = costs_money(judge), is_worth_reusing(judge)
         judge.remember(verdicts.exchanges if verdicts else {})
         if judge.model and verdicts:
             judge.model.has_measured = verdicts.has_measured
 
-    async def score(self, run: Run, on_failed_try: Callable[[Execution], None] | None = None) -> Execution:
-        """With `on_failed_try`, a failure that may pass is handed to it, and tried once more."""
+    async def score(
+        self, run: Run, on_failed_try: Callable[[Execution], None] | None = None, evaluation: str = ""
+    ) -> Execution:
+        """With `on_failed_try`, a failure that may pass is handed to it, and tried once more.
+
+        Raises NotNowError if its reply is to come in a batch, which the run's `evaluation` then awaits.
+        """
         try:
             shown = await self._shown(run)
         except CannotJudgeError as skip:
@@ -32,19 +38,26 @@ class Judging:
         if not self._is_worth_reusing:
             return await self.judge.score(shown)
         with drawing_for(run.trial if self._costs_money else 0):
-            return await self._reuse_or_ask(shown, on_failed_try)
+            return await self._reuse_or_ask(run, evaluation, shown, on_failed_try)
 
-    async def _reuse_or_ask(self, shown: Any, on_failed_try: Callable[[Execution], None] | None) -> Execution:
+    async def _reuse_or_ask(
+        self, run: Run, evaluation: str, shown: Any, on_failed_try: Callable[[Execution], None] | None
+    ) -> Execution:
         key = key_of(shown)
+        if self._batching and (collected := await self._batching.collect(run, evaluation, shown)):
+            collected.shown_key = key
+            if self._verdicts:
+                self._verdicts.keep(collected)
+            return collected
 
         async def ask() -> Execution:
-            first = await self._ask(shown, key)
+            first = await self._ask(run, evaluation, shown, key)
             if not (on_failed_try and first.retryable) or first.tried_enough:
                 return first
             on_failed_try(first)
             if self._verdicts:
                 self._verdicts.keep(first)
-            second = await self._ask(shown, key)
+            second = await self._ask(run, evaluation, shown, key)
             if first.is_paid_failure and second.is_paid_failure:
                 second.give_up()
             return second
@@ -57,8 +70,12 @@ class Judging:
         except patterns.TakesLongerError:
             return await asyncio.to_thread(shown_to, self.judge, run)
 
-    async def _ask(self, shown: Any, key: str) -> Execution:
+    async def _ask(self, run: Run, evaluation: str, shown: Any, key: str) -> Execution:
         judge, budget = self.judge, current_budget()
+        batching = None if self._batching is None or judge.has_replies_for(shown) else self._batching
+        if batching and (batched := await batching.ask(run, evaluation, shown)):
+            batched.shown_key = None if batched.skipped else key
+            return batched
         if judge.model and judge.model.missing_key:
             return Execution.skip(judge.ref, "missing_secret", judge.model.missing_key)
         if self._costs_money and not judge.has_replies_for(shown) and not await budget.admit():

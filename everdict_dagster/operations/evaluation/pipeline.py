@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from typing import TypeVar
@@ -10,6 +11,8 @@ from typing import TypeVar
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.operations.build.judges import is_worth_reusing
 from everdict_dagster.operations.evaluation import loop
+from everdict_dagster.operations.evaluation.batch_status import Tracker, wait_until_ended
+from everdict_dagster.operations.evaluation.batching import Batching, NotNowError, has_receipt, uses_batches
 from everdict_dagster.operations.evaluation.budget import OverBudgetError, budgets_of
 from everdict_dagster.operations.evaluation.gaps import Gaps, find_gaps
 from everdict_dagster.operations.evaluation.judge import Judging
@@ -26,6 +29,7 @@ from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Execution
 from everdict_dagster.records.results.standing import Standing
 from everdict_dagster.store import tables
+from everdict_dagster.store.batches import Batches
 from everdict_dagster.store.results import Writer
 from everdict_dagster.store.work import WHOLE, Shard, Worker, claim
 
@@ -34,13 +38,45 @@ T = TypeVar("T")
 _WATCH_SECONDS = 0.5
 
 
+@dataclass
+class _Pass:
+    """What came of one pass through the pipeline."""
+
+    runs: int = 0
+    awaited: dict[str, Tracker] = field(default_factory=dict)
+    """By the batches' tokens."""
+    batch_judges: list[Judge] = field(default_factory=list)
+    has_collected: bool = False
+    refusals: dict[str, str] = field(default_factory=dict)
+    """Of the evaluations whose budget is used up."""
+
+
 def fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge], shard: Shard = WHOLE) -> int:
     """Run the plan's agent, if it has one, and these of its judges. Returns how many runs lacked anything.
 
-    It waits for any other process that is doing the same work. Whatever stops it, what was finished is stored.
+    It waits for any other process that is doing the same work, and for its judges' batches; where the plan says not
+    to, it raises AwaitingBatchError. Whatever stops it, what was finished is stored.
     """
+    waits = not plan.leaves_batches and plan.context.caller is None
+    first = last = _unless_pruned(plan, evaluations, judges, shard)
+    # Collecting frees what was set aside of the budget and not used.
+    while last.awaited or (last.refusals and last.has_collected):
+        wait_until_ended(last.awaited, waits=waits)
+        batches = Batches(plan.context.store, plan.suite.id)
+        were_never_made = bool(last.awaited) and all(batches.get(token).was_never_made for token in last.awaited)
+        again = plan if were_never_made else replace(plan, only_collects=True)
+        if last.refusals:
+            last = _unless_pruned(again, evaluations, judges, shard)
+        else:
+            last = _unless_pruned(replace(again, agent=None), evaluations, last.batch_judges, shard)
+    if last.refusals:
+        raise OverBudgetError(plan, last.refusals)
+    return first.runs
+
+
+def _unless_pruned(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge], shard: Shard) -> _Pass:
     store, suite = plan.context.store, plan.suite.id
-    filled, failure = 0, None
+    filled, failure = _Pass(), None
     try:
         filled = _claim_and_fill(plan, evaluations, judges, shard)
     except StoreError as cause:
@@ -52,27 +88,27 @@ def fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge],
         if not left:
             store.evaluation(suite, evaluations[0].name)  # raises, saying that it was pruned
         if failure:
-            return fill(plan, left, judges, shard)
+            return _unless_pruned(plan, left, judges, shard)
     if failure:
         raise failure
     return filled
 
 
-def _claim_and_fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge], shard: Shard) -> int:
+def _claim_and_fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge], shard: Shard) -> _Pass:
     def gaps_in(looked_at: Iterable[Evaluation]) -> list[Gaps]:
         return [found for evaluation in looked_at if (found := find_gaps(plan, evaluation, judges, shard)).runs]
 
     work = plan.context.store.work(plan.suite.id)
     events, gaps = work.events(), gaps_in(evaluations)
     if not gaps:
-        return 0
+        return _Pass()
     jobs = [*(["agent"] if plan.agent else []), *(judge.ref.digest for judge in judges)]
+    # Versions of a judge can share a batch, whose cost only one of them may store.
+    jobs += [f"batches-{judge.ref.id}" for judge in judges if uses_batches(plan, judge)]
     with work.claiming([claim(f"{found.evaluation.name}/{job}", shard) for found in gaps for job in jobs]) as worker:
         if work.events() > events + 1:  # another has been at work since we looked
             gaps = gaps_in(found.evaluation for found in gaps)
-        if gaps:
-            _Pipeline(plan, worker, gaps).run()
-    return sum(found.runs for found in gaps)
+        return _Pipeline(plan, worker, gaps).run() if gaps else _Pass()
 
 
 @dataclass
@@ -104,18 +140,22 @@ class _Pipeline:
         self.trials = sum(len(found.trials) for found in gaps)
         self.writer = Writer(plan.context.store.runs, plan.context.store.scores)
         self.stages: dict[Judge, loop.Stage[_Judged]] = {}
+        self.batchings: dict[Judge, Batching] = {}
         self.advance: Callable[[], None] = lambda: None
         self.standing: Standing | None = None
         self.failure: Exception | None = None
 
-    def run(self) -> None:
+    def run(self) -> _Pass:
         plan, evaluations = self.plan, [gaps.evaluation for gaps in self.gaps]
         judges = list(dict.fromkeys(judge for gaps in self.gaps for judge in gaps.judges_with_work))
         plan.prepare(judges)
         self._share_paces(judges)
         for judge in judges:
             reuses = is_worth_reusing(judge) and not plan.fresh
-            judging = Judging(judge, earlier_verdicts(plan, evaluations, judge.ref) if reuses else None)
+            if uses_batches(plan, judge):
+                self.batchings[judge] = Batching(plan, judge, self.gaps, self.worker.id)
+            verdicts = earlier_verdicts(plan, evaluations, judge.ref) if reuses else None
+            judging = Judging(judge, verdicts, self.batchings.get(judge))
             self.stages[judge] = self._stage(partial(self._judge, judging), judge.concurrency(plan.suite.concurrency))
         title, total = self._title(judges), sum(gaps.runs for gaps in self.gaps)
         with (
@@ -128,8 +168,12 @@ class _Pipeline:
             opened.warn_if_mixed()
         if self.failure:
             raise self.failure
-        if refusals := {job.gaps.evaluation.name: job.budget.refusal or "" for job in self.jobs if job.lacks_budget}:
-            raise OverBudgetError(plan, refusals)
+        done = _Pass(total, batch_judges=list(self.batchings))
+        for batching in self.batchings.values():
+            done.awaited |= dict.fromkeys(loop.wait_for(batching.finish()), batching.tracker)
+            done.has_collected |= batching.has_collected
+        done.refusals = {job.gaps.evaluation.name: job.budget.refusal or "" for job in self.jobs if job.lacks_budget}
+        return done
 
     def _count_done(self) -> None:
         self.advance()
@@ -250,7 +294,7 @@ class _Pipeline:
         def keep(execution: Execution) -> None:
             if self.standing:
                 self.standing.usage.add(execution.usage)
-            if job.budget.refusal and not execution.settled and execution.awaits_budget:
+            if job.budget.refusal and not execution.settled and execution.awaits_budget and not has_receipt(execution):
                 job.lacks_budget = True
                 if not execution.usage.calls:  # it was never tried, so it stays missing
                     return
@@ -258,10 +302,11 @@ class _Pipeline:
             self.writer.add(self.plan.context.store.scores, (evaluation.suite, evaluation.name, ref.digest), row)
 
         spend_from(job.budget)
-        execution = await judging.score(judged.run, on_failed_try=keep)
-        keep(execution)
-        if self.standing and judged.counts and judged.run.status == "completed":
-            self.standing.add_verdict(ref, execution)
+        with suppress(NotNowError):
+            execution = await judging.score(judged.run, on_failed_try=keep, evaluation=evaluation.name)
+            keep(execution)
+            if self.standing and judged.counts and judged.run.status == "completed":
+                self.standing.add_verdict(ref, execution)
         judged.waiting_for -= 1
         if judged.counts and not judged.waiting_for:
             self._count_done()

@@ -62,6 +62,10 @@ class Plan:
     """The caller closes it: starting an agent again for each batch of runs may take seconds."""
     pairwise: PairwiseJudge | None = None
     """The one that holds an evaluation against its baseline."""
+    leaves_batches: bool = False
+    """An orchestrator collects the judges' batches later, so nobody waits for them."""
+    only_collects: bool = False
+    """Nothing that has failed in a batch is sent again."""
     paces: dict[object, Pace] = field(default_factory=dict)
     _prepared: list[Judge] = field(default_factory=list)
 

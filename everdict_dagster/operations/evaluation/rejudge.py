@@ -1,8 +1,11 @@
 """`everdict rejudge`: the missing scores of stored evaluations. No agent runs."""
 
+import logging
 from collections.abc import Sequence
 
+from everdict_dagster.operations.build.judges import costs_money
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation.batching import can_batch
 from everdict_dagster.operations.evaluation.budget import OverBudgetError, raise_refusals
 from everdict_dagster.operations.evaluation.estimates import total_of, work_of
 from everdict_dagster.operations.evaluation.finish import finish
@@ -10,6 +13,7 @@ from everdict_dagster.operations.evaluation.gaps import find_gaps
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_plan
 from everdict_dagster.operations.evaluation.preferring import work_for_gate
+from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.runs import new_id
 from everdict_dagster.records.results.rejudging import Rejudging
@@ -26,6 +30,7 @@ def rejudge(
     dry_run: bool,
     fresh: bool,
     budget: BudgetSpec | None,
+    batch: bool = False,
 ) -> Rejudging:
     store, budget = context.store, budget or suite.backfill_budget
     evaluations = [store.evaluation(suite.id, name) for name in dict.fromkeys(names)] or store.evaluations(suite.id)
@@ -37,6 +42,8 @@ def rejudge(
         fresh=fresh,
         backfill=Backfill(new_id(), budget) if budget else None,
     )
+    if batch:
+        _use_batches(plan)
     for evaluation in evaluations:
         plan.check(evaluation)
     gaps = [found for one in evaluations if (found := find_gaps(plan, one, plan.every_judge)).runs]
@@ -48,6 +55,8 @@ def rejudge(
         dry_run=dry_run,
         missing=sum(part.missing for part in work),
         estimated_usd=total_of([part.estimated_usd for part in work]),
+        estimated_direct_usd=total_of([part.estimated_direct_usd for part in work]),
+        estimated_batch_usd=total_of([part.estimated_batch_usd for part in work]),
         judges=work,
         scorecards=[],
         by_suites_judges=plan.by_own_judges,
@@ -64,6 +73,15 @@ def rejudge(
     listings = _finish(plan, evaluations)
     raise_refusals(judge.model for judge in judging)
     return result.replace(scorecards=listings)
+
+
+def _use_batches(plan: Plan) -> None:
+    if not any(map(can_batch, plan.judges)):
+        raise InputError(f"Only judges of the kind `model` can use a batch, and the suite {plan.suite.id!r} has none.")
+    for judge in plan.judges:
+        judge.batch = can_batch(judge)
+        if costs_money(judge) and not judge.batch:
+            logging.getLogger(__name__).info(f"{judge.ref} is a {judge.ref.kind} judge, so it is asked at once.")
 
 
 def _finish(plan: Plan, evaluations: Sequence[Evaluation]) -> list[Listing]:

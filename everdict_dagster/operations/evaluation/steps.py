@@ -2,13 +2,17 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.build.harnesses import Agent, build_agent, default_harness
 from everdict_dagster.operations.build.judges import kind_of
+from everdict_dagster.operations.evaluation import batch_awaiting
+from everdict_dagster.operations.evaluation.batch_status import AwaitingBatchError
+from everdict_dagster.operations.evaluation.batching import refuse_stopping_early
 from everdict_dagster.operations.evaluation.budget import raise_refusals
 from everdict_dagster.operations.evaluation.evaluate import score_recorded_outputs
 from everdict_dagster.operations.evaluation.extending import Extending
@@ -22,8 +26,9 @@ from everdict_dagster.operations.results.scorecard import compute_scorecard
 from everdict_dagster.records.base.errors import EverdictError, InputError
 from everdict_dagster.records.data.arrivals import Arrival
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
-from everdict_dagster.records.data.scores import ScoreRecord
+from everdict_dagster.records.data.scores import JudgeRef, ScoreRecord
 from everdict_dagster.records.results.scorecards import Scorecard, Spend
+from everdict_dagster.store.batches import Batches
 from everdict_dagster.store.work import WHOLE, Shard
 
 _log = logging.getLogger(__name__)
@@ -48,6 +53,8 @@ class Choice:
     """The ids of the judges whose scores it makes."""
     backfill: str | None = None
     """Its id, if it runs no agent."""
+    collects: bool = False
+    """It goes on with work that was left until a batch had ended."""
 
 
 class Steps(Overview):
@@ -75,6 +82,7 @@ class Steps(Overview):
         is_import = has_arrived or (stored and stored.import_digest)
         agent = None if is_import else self._agent_for(name)
         plan = self._plan([name], choice.versions, agent=agent)
+        refuse_stopping_early(plan)
         following = [judge for judge in plan.judges if judge.ref.id in choice.scoring]
         plan.prepare(following)  # if this Dagster run's judges cannot work, say so before the agent is paid for
         if watch and has_arrived:
@@ -83,11 +91,12 @@ class Steps(Overview):
             stored = begin_evaluation(plan, name=name, subset=stored.subset if stored else None)
         assert stored is not None
         joining = list(filter(_joins_other_steps, following))
-        if agent and shard == WHOLE and (plan.stop_early or joining == plan.judges):
-            score_recorded_outputs(plan, stored)
-            Extending(plan, stored).run()
-        else:
-            self._fill(plan, [stored], [plan.graders, *joining], shard)
+        with self.leaving_batches([name]):
+            if agent and shard == WHOLE and (plan.stop_early or joining == plan.judges):
+                score_recorded_outputs(plan, stored)
+                Extending(plan, stored).run()
+            else:
+                self._fill(plan, [stored], [plan.graders, *joining], shard)
         # A judge's own step says whether its provider refused it.
         raise_refusals([*(plan.agent.refusers if plan.agent else ()), plan.graders.model])
 
@@ -100,17 +109,39 @@ class Steps(Overview):
             spend = Spend.of(reader.harness_usage())
             return RunsSummary(evaluation, reader.runs_digest(), reader.run_statuses(), reader.tool_calls(), spend)
 
-    def judge(self, names: Sequence[str], judge_id: str, choice: Choice, shard: Shard = WHOLE) -> int:
-        """Returns how many runs lacked a score. One step of a backfill does the others' work too, all at once."""
+    def judge(self, names: Sequence[str], judge_id: str, choice: Choice, shard: Shard = WHOLE) -> int | None:
+        """Returns how many runs lacked a score, or None if some await a batch.
+
+        One step of a backfill does the others' work too, all at once.
+        """
         limit = self.suite.backfill_budget
         backfill = Backfill(choice.backfill, limit) if choice.backfill and limit else None
-        plan = self._plan(names, choice.versions, backfill=backfill)
+        plan = self._plan(names, choice.versions, backfill=backfill, resubmits=not choice.collects)
         [own] = [judge for judge in plan.judges if judge.ref.id == judge_id]
         together = [judge for judge in plan.judges if judge.ref.id in choice.scoring and _joins_other_steps(judge)]
         leads = choice.backfill and own is min(together, key=lambda judge: judge.ref.id, default=None)
-        count = self._fill(plan, list(map(self._evaluation, names)), together if leads else [own], shard)
+        count = None
+        with self.leaving_batches([]):
+            count = self._fill(plan, list(map(self._evaluation, names)), together if leads else [own], shard)
         raise_refusals([own.model])
         return count
+
+    @contextmanager
+    def leaving_batches(self, names: Sequence[str]) -> Iterator[None]:
+        """Ends the block at a batch that has not ended, be it a baseline's. These evaluations then await it."""
+        try:
+            yield
+        except AwaitingBatchError as awaited:
+            for token in awaited.tokens:
+                Batches(self._store, self.suite.id).leave(token, names)
+            _log.info("A batch has yet to end. The suite's batch sensor will launch the run that goes on from here.")
+
+    def awaiting_batches(self, names: Sequence[str], versions: Sequence[str] = ()) -> list[str]:
+        return batch_awaiting.awaiting(self._context, self.suite.id, names, self.judge_refs(versions))
+
+    def to_collect(self, judges: Sequence[JudgeRef], busy: set[str]) -> dict[str, batch_awaiting.Sequel]:
+        due = batch_awaiting.to_collect(self._context, self.suite.id, judges, busy)
+        return {name: due[name] for name in self.with_all_runs(list(due))}
 
     def add_trials(self, name: str, versions: Sequence[str]) -> None:
         """Where judges had steps of their own, only now is it known whether more trials would decide anything."""
@@ -170,10 +201,13 @@ class Steps(Overview):
         *,
         agent: Agent | None = None,
         backfill: Backfill | None = None,
+        resubmits: bool = False,
     ) -> Plan:
-        return make_plan(
+        """Only a judge's own step `resubmits` what failed in a batch, or each step would undo the last one's wait."""
+        plan = make_plan(
             self._context, self.suite, evaluations=names, agent=agent, other_judges=versions, backfill=backfill
         )
+        return replace(plan, leaves_batches=True, only_collects=not resubmits)
 
     def _fill(self, plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge], shard: Shard) -> int:
         for evaluation in evaluations:
@@ -186,4 +220,5 @@ class Steps(Overview):
 
 
 def _joins_other_steps(judge: Judge) -> bool:
-    return kind_of(judge.ref).runs_in != "docker"
+    """One that uses batches does not: what failed in one step would be submitted again by the next."""
+    return kind_of(judge.ref).runs_in != "docker" and not judge.batch

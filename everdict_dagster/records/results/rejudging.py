@@ -11,7 +11,11 @@ class JudgeWork(Record):
     """Runs that lack its scores."""
     calls: int | None = None
     """How many of those it must be asked about; the rest are skipped or equal to another. Only on a dry run."""
+    submitted: int = 0
+    """How many an outstanding batch will answer. They are not among the `calls`."""
     estimated_usd: float | None = None
+    estimated_direct_usd: float | None = None
+    estimated_batch_usd: float | None = None
 
 
 class Rejudging(Record):
@@ -20,6 +24,10 @@ class Rejudging(Record):
     missing: int
     estimated_usd: float | None
     """None if it is not a dry run, or a price is unknown."""
+    estimated_direct_usd: float | None = None
+    """If every judge were asked at once."""
+    estimated_batch_usd: float | None = None
+    """If every judge that can used a batch."""
     judges: list[JudgeWork]
     scorecards: list[Listing]
     by_suites_judges: bool = True

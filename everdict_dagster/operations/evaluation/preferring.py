@@ -54,7 +54,10 @@ def work_for_gate(plan: Plan, evaluations: Sequence[Evaluation], *, estimate: bo
             if estimate:
                 costs.update(_calls(plan, judge, baseline, evaluation, pairs))
     work = JudgeWork(judge=str(judge.ref), evaluations=list(lacking), missing=sum(lacking.values()))
-    return [work.replace(calls=len(costs), estimated_usd=total_of(list(costs.values()))) if estimate else work]
+    if not estimate:
+        return [work]
+    usd = total_of(list(costs.values()))
+    return [work.replace(calls=len(costs), estimated_usd=usd, estimated_direct_usd=usd, estimated_batch_usd=usd)]
 
 
 def _calls(

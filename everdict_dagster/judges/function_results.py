@@ -28,10 +28,11 @@ _LARGEST = 1e150  # squares must be finite too
 class Results:
     def __init__(self, ref: JudgeRef, threshold: float | None, scrub: Callable[[str], str]) -> None:
         self._ref, self._metric, self._threshold, self._scrub = ref, ref.metric, threshold, scrub
+        self._is_ceiling = ref.direction == "lower_is_better"
         self._metrics_seen: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
 
     def read(self, returned: object) -> list[Score]:
-        if type(returned) is bool:  # the usual case
+        if type(returned) is bool and not self._is_ceiling:  # the usual case
             return [Score(self._metric, float(returned), returned)]
         scores: dict[str, Score] = {}
         for score in self._named(returned):
@@ -112,6 +113,9 @@ class Results:
         value, passed, weight = _native(score.value), _native(score.passed), _native(score.weight)
         if value is None:
             value = passed
+        if isinstance(value, bool) and self._is_ceiling:
+            advice = "Under `lower_is_better`, True could be good or bad. Return a number, or drop `direction`."
+            return Score.invalid(metric, advice)
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return Score.unmeasured(metric, "missing_evidence", f"The function gave {value}. {detail or ''}".strip())
         if problem := _problem(value, passed, weight):
@@ -124,7 +128,7 @@ class Results:
     def _apply_threshold(self, score: Score) -> None:
         if self._threshold is None or score.value is None or score.passed is not None:
             return
-        is_ceiling = self._ref.direction == "lower_is_better"
+        is_ceiling = self._is_ceiling
         score.passed = score.value <= self._threshold if is_ceiling else score.value >= self._threshold
         if not score.passed and not score.detail:
             score.detail = (
@@ -134,10 +138,10 @@ class Results:
     def _overall(self, parts: list[Score]) -> list[Score]:
         """Where the function gives none, the run passes if all that can pass do."""
         if failed := [part.metric.removeprefix(f"{self._metric}:") for part in parts if part.passed is False]:
-            return [Score(self._metric, 0.0, False, detail=f"Failed: {', '.join(failed)}.")]
+            return [Score(self._metric, float(self._is_ceiling), False, detail=f"Failed: {', '.join(failed)}.")]
         if unknown := next((part for part in parts if part.status != "measured"), None):
             return [replace(unknown, metric=self._metric, detail=f"{unknown.metric}: {unknown.detail}")]
-        return [Score(self._metric, 1.0, True)] if any(part.passed for part in parts) else []
+        return [Score(self._metric, float(not self._is_ceiling), True)] if any(part.passed for part in parts) else []
 
     def _text(self, value: object) -> str | None:
         """Cut only after scrubbing, since a piece of a secret is not recognised."""
@@ -151,6 +155,10 @@ def _is_value_and_reason(item: object) -> bool:
 
 
 def _is_one_score(item: Mapping[Any, Any]) -> bool:
+    """Not `{"name": 1, "value": 0}`, which scores two fields."""
+    texts = (item.get(key) for field in ("metric", "detail") for key in _FIELDS[field])
+    if any(isinstance(_native(text), int | float | Score) for text in texts):
+        return False
     return item.keys() <= _KEYS and any(key in item for key in (*_FIELDS["value"], *_FIELDS["passed"]))
 
 

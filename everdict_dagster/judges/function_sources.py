@@ -4,6 +4,7 @@ import dis
 import enum
 import functools
 import inspect
+import os
 import re
 import sys
 import sysconfig
@@ -18,6 +19,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespac
 from typing import Any
 
 from everdict_dagster.harnesses import sources
+from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, digest, dump, fingerprint, is_frame
 from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
 
@@ -34,7 +36,13 @@ def with_source_digest(spec: PythonJudgeSpec, folder: Path) -> PythonJudgeSpec:
     if isinstance(spec.entrypoint, str):
         code = sources.source_digest(spec.entrypoint.partition(":")[0], folder)
     else:
-        code = fingerprint(dump(_Description(folder).of(spec.entrypoint)).encode())
+        try:
+            code = fingerprint(dump(_Description(folder).of(spec.entrypoint)).encode())
+        except Exception as cause:  # a user's objects may raise anything
+            raise InputError(
+                f"Cannot read what the function of the judge {spec.id} uses ({type(cause).__name__}). "
+                "Put it in a file, and name it as `module:function`."
+            ) from cause
     return spec.replace(source_digest=digest([code, sources.files_digest(spec.files, folder)]))
 
 
@@ -49,7 +57,7 @@ class _Description:
     def of(self, value: Any) -> Json:
         if isinstance(value, _LITERALS):
             return ascii(value)
-        if id(value) in self._within or len(self._within) > _DEEPEST:
+        if value is os.environ or id(value) in self._within or len(self._within) > _DEEPEST:
             return "..."
         self._within.append(id(value))
         try:
@@ -87,9 +95,9 @@ class _Description:
         return [self.of(value.__func__)] if isinstance(value, staticmethod | classmethod) else None
 
     def _data(self, value: Any) -> Json:
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             return [[self.of(key), self.of(item)] for key, item in list(value.items())]
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | deque | bytearray):
             return [self.of(item) for item in value]
         if isinstance(value, set | frozenset):
             return sorted(dump(self.of(item)) for item in value)
@@ -160,14 +168,15 @@ def _settings(value: object, method: str = "__call__") -> dict[str, Any]:
     """An object without its working state: for a library's, the attributes that its constructors name."""
     kind, attributes = type(value), _attributes(value)
     names = attributes.keys() - _state(_method_steps(kind, method), attributes, stores=_OF_ATTRIBUTES)
-    if not all(_is_own(base) for base in kind.__mro__[:-1]) and kind.__module__ != "types":
+    if not all(_is_own(base) for base in kind.__mro__[:-1]) and kind.__module__ not in ("types", "argparse"):
         made_with = set(getattr(kind, "model_fields", ()))
         for base in kind.__mro__:
             if code := getattr(inspect.unwrap(vars(base).get("__init__", object)), "__code__", None):
                 made_with.update(code.co_names if _is_own(base) else ())
                 made_with.update(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         names = {name for name in names if name.lstrip("_") in made_with or name in made_with or name == "extra_args"}
-    return {name: attributes[name] for name in sorted(names) if not _NO_SETTING.search(name)}
+        names = {name for name in names if not _NO_SETTING.search(name)}
+    return {name: attributes[name] for name in sorted(names)}
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
@@ -202,8 +211,12 @@ def _state(
 
 
 def _as_read(steps: list[dis.Instruction], name: str, value: object) -> object:
-    """Of an object of the user's that the code only takes attributes from, the others do not count."""
-    if isinstance(value, type) or not (_is_own(type(value)) or type(value) is SimpleNamespace):
+    """Of an object or module of the user's that the code only takes attributes from, the others do not count."""
+    if isinstance(value, ModuleType):  # as it is loaded, which may be older than its file
+        is_own = not _is_installed(getattr(value, "__file__", None) or "<frozen")
+    else:
+        is_own = not isinstance(value, type) and (_is_own(type(value)) or type(value) is SimpleNamespace)
+    if not is_own:
         return value
     uses = [following for step, following in pairwise(steps) if step.opname in _LOADS and step.argval == name]
     assigned = {step.argval for step in steps if step.opname in _OF_ATTRIBUTES}
@@ -216,4 +229,4 @@ def _as_read(steps: list[dis.Instruction], name: str, value: object) -> object:
     except Exception:  # a property may raise anything
         return value
     state = _state(steps, read, stores=_OF_ATTRIBUTES)
-    return {name: item for name, item in read.items() if name not in state and not _NO_SETTING.search(name)}
+    return {name: item for name, item in read.items() if name not in state}

@@ -14,6 +14,10 @@ _Call: TypeAlias = tuple[contextvars.Context, Callable[[], Any], asyncio.Future[
 _PATIENCE_SECONDS = 0.005
 
 
+class OutOfTimeError(Exception):
+    """Unlike a TimeoutError, it cannot be the function's own."""
+
+
 class Threads:
     """One thread works through the calls that are waiting, and more join only when calls are kept waiting.
 
@@ -21,7 +25,11 @@ class Threads:
     which a pool's thread cannot.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._deadlines: dict[asyncio.Future[Outcome], float] = {}
+        """Soonest first, so that one timer serves them all."""
+        self._alarm: asyncio.TimerHandle | None = None
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Call] = deque()
         self._finished: deque[tuple[asyncio.Future[Outcome], Outcome]] = deque()
@@ -32,7 +40,10 @@ class Threads:
         self._check: asyncio.TimerHandle | None = None
 
     def call(self, function: Callable[[], Any]) -> asyncio.Future[Outcome]:
+        """Its failure is an OutOfTimeError if it is abandoned."""
         future: asyncio.Future[Outcome] = self._loop.create_future()
+        self._deadlines[future] = self._loop.time() + self._seconds
+        self._alarm = self._alarm or self._loop.call_later(self._seconds, self._expire)
         self._waiting.append((contextvars.copy_context(), function, future))
         if not self._is_dispatching:
             self._is_dispatching = True
@@ -41,8 +52,23 @@ class Threads:
 
     def close(self) -> None:
         self._waiting.clear()
+        if self._alarm:
+            self._alarm.cancel()
         for _ in range(self._started):
             self._wake.put(False)
+
+    def _expire(self) -> None:
+        self._alarm = None
+        for future, deadline in list(self._deadlines.items()):
+            if deadline > self._loop.time():
+                self._alarm = self._loop.call_at(deadline, self._expire)
+                return
+            self._end(future, (None, OutOfTimeError()))
+
+    def _end(self, future: asyncio.Future[Outcome], outcome: Outcome) -> None:
+        self._deadlines.pop(future, None)
+        if not future.done():
+            future.set_result(outcome)
 
     def _dispatch(self) -> None:
         self._is_dispatching = False
@@ -71,7 +97,7 @@ class Threads:
                 if self._wake.get():
                     continue
                 return
-            if future.cancelled():
+            if future.done():
                 continue
             try:
                 self._finished.append((future, (context.run(function), None)))
@@ -84,6 +110,4 @@ class Threads:
     def _deliver(self) -> None:
         self._is_delivering = False
         while self._finished:
-            future, outcome = self._finished.popleft()
-            if not future.done():
-                future.set_result(outcome)
+            self._end(*self._finished.popleft())

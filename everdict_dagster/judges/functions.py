@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from everdict_dagster.judges import function_output
 from everdict_dagster.judges.function_arguments import Arguments
 from everdict_dagster.judges.function_results import Results
 from everdict_dagster.judges.function_sources import with_source_digest
-from everdict_dagster.judges.function_threads import Threads
+from everdict_dagster.judges.function_threads import OutOfTimeError, Threads
 from everdict_dagster.judges.printed import MAX_DETAIL_CHARS
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.providers.budget import current_budget
@@ -28,6 +28,7 @@ from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
 
 OUTAGE_WAITS = (0.5, 2.0)
 _LONGEST_WAIT = 60
+_MISSED = "\nA model was called meanwhile from a thread or process whose run is not known. Its cost is not counted.\n"
 
 
 class FunctionJudge(Judge):
@@ -103,21 +104,21 @@ class FunctionJudge(Judge):
     async def _try(self, shown: dict[str, Any]) -> tuple[Execution, outages.Outage | None]:
         function_output.divert()
         seconds, failure = self._spec.timeout_sec, None
-        limit = asyncio.timeout(seconds)
         try:
             with recording.observe() as recorder:
                 recorder.printed = []
-                async with limit:
-                    scores = await self._call(shown)
+                scores = await self._call(shown)
         except BaseException as raised:
             if isinstance(raised, asyncio.CancelledError) and asyncio.current_task().cancelling():  # type: ignore[union-attr]
                 raise
             failure = raised
-        outage = outages.outage_behind(failure) if failure and not limit.expired() else None
+        outage = outages.outage_behind(failure) if failure else None
         if recorder.provider_outage or outage:  # even if the function swallowed it, and gave a 0
             outage, cause = outage or outages.Outage(), recorder.provider_outage or _described(failure)
             scores = self._unmeasured("grader_error", f"An outage. {cause}")
-        elif limit.expired() or recorder.duration_ms > seconds * 1000:  # `async def` may block, and not be interrupted
+        elif (
+            isinstance(failure, OutOfTimeError) or recorder.duration_ms > seconds * 1000
+        ):  # `async def` may block, and not be interrupted
             scores = self._unmeasured("grader_timeout", f"The function did not finish in {seconds:g} s.")
         elif failure:
             scores = self._unmeasured("grader_error", _described(failure))
@@ -133,12 +134,12 @@ class FunctionJudge(Judge):
         if self._is_async:
             returned = function(*args, **kwargs)
         else:
-            self._threads = self._threads or Threads()
+            self._threads = self._threads or Threads(self._spec.timeout_sec)
             returned, failure = await self._threads.call(lambda: _whole(function(*args, **kwargs)))
             if failure:
                 raise failure
         if type(returned) is not bool and inspect.isawaitable(returned):
-            returned = await returned
+            returned = await _within(self._spec.timeout_sec, returned)
         return self._results.read(returned)
 
     def _execution(self, scores: list[Score], recorder: Recorder) -> Execution:
@@ -148,6 +149,8 @@ class FunctionJudge(Judge):
             execution.usage, execution.model = Usage.of_trace(calls), calls[-1]["model"]
             current_budget().charge(execution.usage)
             self._has_called_a_model = True
+        if recorder.missed_a_call and recorder.printed is not None:
+            recorder.printed.append(_MISSED)
         if recorder.printed:
             execution.stderr = self._clean("".join(recorder.printed))[-MAX_DETAIL_CHARS:]
             if self.on_stderr:
@@ -164,6 +167,16 @@ class FunctionJudge(Judge):
         if self._threads:
             self._threads.close()
             self._threads = None
+
+
+async def _within(seconds: float, work: Awaitable[object]) -> object:
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await work
+    except Exception:
+        if not limit.expired():
+            raise
+    raise OutOfTimeError
 
 
 def _whole(returned: object) -> object:

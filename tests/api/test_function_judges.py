@@ -70,6 +70,7 @@ def ask(url):
         ({"score": 0.5, "pass": False, "reason": "half"}, None, {"": (0.5, False)}),
         ({"short": True, "kind": False}, None, {"": (0, False), ":short": (1, True), ":kind": (0, False)}),
         ({"short": True, "kind": None}, None, {"": "unmeasured", ":short": (1, True), ":kind": "unmeasured"}),
+        ({"name": 1, "value": 0}, None, {":name": (1, None), ":value": (0, None)}),
         ({"words": 12}, None, {":words": (12, None)}),
         ([Score(value=0.7), Score("words", 0)], 0.5, {"": (0.7, True), ":words": (0, None)}),
     ],
@@ -80,6 +81,12 @@ def test_what_is_returned_is_read_rightly(returned, threshold, read):
         one.metric.removeprefix("judge:j"): (one.value, one.passed) if one.status == "measured" else one.status
         for one in found
     }
+
+
+def test_where_lower_is_better_the_threshold_is_a_ceiling():
+    read = Results(JudgeRef(id="j", version="1", digest="", kind="python", direction="lower_is_better"), 2, str).read
+    assert [read(returned)[0].passed for returned in (2, 3)] == [True, False]
+    assert (read({"typos": 3})[0].value, read(True)[0].status) == (1, "invalid")
 
 
 def test_a_function_gets_copies_of_what_it_names(folder):

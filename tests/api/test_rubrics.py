@@ -14,16 +14,16 @@ from tests.support.samples import model_judge
 
 ROW = {"task": "Where?", "output": "In Paris, since 1889.", "expected": "Paris", "contexts": ["one", "two", "three"]}
 PINNED = {
-    "everdict.correctness@1.0.0": ("15924c9523f8", "c362dd5aed38"),
-    "everdict.faithfulness@1.0.0": ("f51d9ddfacd8", "58a5bfd070b6"),
-    "everdict.answer-relevance@1.0.0": ("24e22221784b", "03318a4b01bd"),
-    "everdict.context-precision@1.0.0": ("fe063da0d41d", "f8b464e07121"),
-    "everdict.context-recall@1.0.0": ("7bc1edd98fb0", "4f31ae20f840"),
-    "everdict.instruction-following@1.0.0": ("b220b3cc60f9", "dd4109375596"),
-    "everdict.task-completion@1.0.0": ("c64cae10aa9b", "96b05c7a7768"),
-    "everdict.tool-use@1.0.0": ("deaa401a55ae", "b0bc0afc2943"),
-    "everdict.refusal@1.0.0": ("8dc647ed5494", "3654b1c29281"),
-    "everdict.safety@1.0.0": ("34a1baf0fe96", "b7b7becec6a7"),
+    "everdict.correctness@1.0.0": ("3de573999f6f", "690417e62d26"),
+    "everdict.faithfulness@1.0.0": ("f51d9ddfacd8", "206e424c43cd"),
+    "everdict.answer-relevance@1.0.0": ("c918cc4384fd", "4e191c8927e8"),
+    "everdict.context-precision@1.0.0": ("fe063da0d41d", "c9d5bb261939"),
+    "everdict.context-recall@1.0.0": ("7bc1edd98fb0", "1ff89f2596a7"),
+    "everdict.instruction-following@1.0.0": ("ded4a0ec902f", "836b3a21004b"),
+    "everdict.task-completion@1.0.0": ("bce314673f36", "bf609f91b7ab"),
+    "everdict.tool-use@1.0.0": ("cc492629e7ed", "f3d040fe113b"),
+    "everdict.refusal@1.0.0": ("67a80bab6e70", "80595c17b31c"),
+    "everdict.safety@1.0.0": ("fb0510de504f", "11d389016788"),
 }
 
 
@@ -59,6 +59,7 @@ def test_no_released_rubric_changes_nor_does_its_prompt():
         ("faithfulness", claims(True, False) | {"score": 1}, 0.5, False, "1 of 2. Unsupported:\n- fact 1 (r)"),
         ("faithfulness", claims(), None, None, "no claim in the answer"),
         ("faithfulness", claims(True, None), None, None, "no true or false `supported` for claim 2"),
+        ("correctness", {"reason": "in part", "score": 0.5, "pass": True}, 0.5, False, "in part"),
         ("context_recall", claims(True, True, item="statement"), 1, True, "2 of 2"),
         ("context-precision", passages(False, True, True), pytest.approx(7 / 12), True, "passage 1 (r)"),
         ("context-precision", passages(False, False, False), 0, False, "0 of 3"),

@@ -1,15 +1,15 @@
-"""Replies that give a yes or no for each claim or passage. The score is worked out here, never by the model."""
+"""The replies that bundled rubrics ask for, and the score that each gives.
+
+Their form is put in words, since a small model sends back one that has blanks to fill in.
+"""
 
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from everdict_dagster.judges import verdicts
 from everdict_dagster.judges.prompt import REASON, object_schema
-from everdict_dagster.records.base.json import Json, plain
+from everdict_dagster.records.base.json import Json, dump, plain
 from everdict_dagster.records.data.scores import Score
-
-_WHY = f'"reason": "{verdicts.REASON_PLACEHOLDER}"'
-_SENTENCE = "<one sentence>"
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,11 @@ class Support:
     source: str
 
     @property
-    def blank(self) -> str:
-        return f'{{"{self.item}s": [{{"{self.item}": "{_SENTENCE}", {_WHY}, "supported": <true or false>}}, ...]}}'
+    def keys(self) -> str:
+        return (
+            f'Its one key, "{self.item}s", holds a list with an object for each {self.item} of {self.source}. Each has '
+            f'the keys "{self.item}" (its text), "reason" (a few words) and "supported" (true or false).'
+        )
 
     @property
     def schema(self) -> Json:
@@ -37,7 +40,7 @@ class Support:
         unsupported = []
         for number, item in enumerate(items, 1):
             text, where = item.get(self.item) if isinstance(item, dict) else None, f" for {self.item} {number}"
-            if not isinstance(text, str) or text.strip() in ("", _SENTENCE):
+            if not isinstance(text, str) or not text.strip():
                 raise ValueError(f"has no text{where}")
             reason, is_supported = verdicts.reason_in(item, where), _flag(item, "supported", where)
             if text not in found and not is_supported:
@@ -62,9 +65,12 @@ class Ranking:
         return [str(number) for number in range(1, self.count + 1)]
 
     @property
-    def blank(self) -> str:
-        each = ", ".join(f'"{number}": {{{_WHY}, "useful": <true or false>}}' for number in self._numbers)
-        return f'{{"passages": {{{each}}}}}'
+    def keys(self) -> str:
+        numbers = ", ".join(map(dump, self._numbers))
+        return (
+            f'Its one key, "passages", holds an object with a key for each passage: {numbers}. '
+            'Under each is an object with the keys "reason" (a few words) and "useful" (true or false).'
+        )
 
     @property
     def schema(self) -> Json:
@@ -91,7 +97,23 @@ class Ranking:
         return Score(metric, value, value >= (0.5 if threshold is None else threshold), detail=detail)
 
 
-Itemised: TypeAlias = Support | Ranking
+@dataclass(frozen=True)
+class Grade:
+    """One score for the whole run."""
+
+    @property
+    def keys(self) -> str:
+        return 'Its keys are "reason" (a sentence or two) and then "score" (the number 0, 0.5 or 1).'
+
+    @property
+    def schema(self) -> Json:
+        return object_schema(REASON | {"score": {"type": "number"}})
+
+    def score(self, verdict: dict[str, Json], metric: str, threshold: float | None) -> Score:
+        return verdicts.share_score(metric, verdict, 0.75 if threshold is None else threshold, "")
+
+
+Reading: TypeAlias = Support | Ranking | Grade
 
 
 def _flag(item: dict[str, Json], name: str, where: str) -> bool:

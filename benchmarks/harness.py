@@ -16,6 +16,7 @@ HERE = Path(__file__).parent
 EVERDICT = str(Path(sys.executable).with_name("everdict"))
 REPEATS = int(os.environ.get("REPEATS", "3"))
 PEERS = {"Phoenix": "arize-phoenix-evals==3.9.4", "DeepEval": "deepeval==4.3.1", "Inspect": "inspect-ai==0.3.299"}
+PEERS["Ragas"] = "ragas==0.4.3 langchain-community==0.4.1"  # it cannot be imported with a later one
 
 os.environ.update(DO_NOT_TRACK="1", PHOENIX_TELEMETRY_ENABLED="false", DEEPEVAL_TELEMETRY_OPT_OUT="1")
 
@@ -99,7 +100,7 @@ def peer_python(name: str) -> Path:
     if not environment.exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
         subprocess.run(
-            [environment / "bin/pip", "install", "-q", PEERS[name], "openai", "pandas", "pyarrow"], check=True
+            [environment / "bin/pip", "install", "-q", *PEERS[name].split(), "openai", "pandas", "pyarrow"], check=True
         )
     return environment / "bin/python"
 

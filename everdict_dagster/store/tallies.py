@@ -164,7 +164,7 @@ def _metrics(reader: Reader, cases: _Cases) -> tuple[dict[str, MetricOutcome], l
                 failed,
                 lowest,
                 highest,
-                binary,
+                binary and (not judge.is_scaled or ":milestone:" in name),
                 unbounded,
                 labels or {},
                 pass_rate=_pass_rate(cases, positions[passes >= 0], passes[passes >= 0]),

@@ -29,6 +29,10 @@ def test_a_scale_votes_only_with_a_threshold_and_in_its_direction(folder, provid
     assert (folder.rows(SCORES), card.judges[0].gives_verdict) == ([(1, passed, None)], bool(passed))
 
 
+def test_the_bottom_of_a_scale_is_no_proportion(folder, provider):
+    assert metric(judged(folder, provider, [{"score": 1}] * 2, scale=[1, 5]), "judge:q").ci[0] == 1
+
+
 def test_a_choice_is_stored_as_the_label_and_other_values_cost_nothing(folder, provider):
     replies = [{"reason": "r", "choice": choice} for choice in ("Good", "bad")]
     judged(folder, provider, [*replies, {"choice": "so-so"}], choices={"good": 1, "bad": 0})

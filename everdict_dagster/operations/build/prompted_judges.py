@@ -67,7 +67,7 @@ def _prompted(
 ) -> Judge:
     ref = judge_ref(spec, resolved)
     if spec.scale or spec.choices:
-        ref = ref.replace(gives_verdict=spec.threshold is not None)
+        ref = ref.replace(gives_verdict=spec.threshold is not None, is_scaled=spec.bounds != (0, 1))
     judge = PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.threshold, model=model)
     if isinstance(prompter, BundledPrompter):
         judge.parts = []

@@ -50,6 +50,8 @@ class JudgeRef(Record):
     direction: Direction = "higher_is_better"
     unbounded: bool = False
     """It counts something, so values that happen to be 0 and 1 are not a proportion."""
+    is_scaled: bool = False
+    """It scores on a scale of its own, of which the same is true."""
 
     directions: dict[str, Direction] = Field(default_factory=dict)
     """Of the metrics that differ from `direction`."""

@@ -143,6 +143,10 @@ class Reader:
         )
         return {run_id for batch in iter(lambda: result.fetchmany(8192), []) for (run_id,) in batch}
 
+    def tried_runs(self) -> set[str]:
+        """The ids of those that any of the judges has had a try at."""
+        return {run_id for (run_id,) in self.rows(f"SELECT DISTINCT run_id FROM {self.executions}")}
+
     def is_scored(self) -> bool:
         """Whether it has all its runs, and each judge has had a try at each."""
         [(executions,)] = self.rows(f"SELECT count(*) FROM {self.executions}")

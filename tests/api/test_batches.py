@@ -31,14 +31,14 @@ def scores(folder):
     return folder.rows("SELECT value, retryable FROM scores WHERE metric = 'judge:j' ORDER BY case_id")
 
 
-def interrupted(folder, monkeypatch, owner, method):
+def interrupted(folder, monkeypatch, owner, method, **options):
     async def interrupt(*_):
         raise StoppedError("Interrupted.")
 
     with monkeypatch.context() as patched:
         patched.setattr(owner, method, interrupt)
         with pytest.raises(StoppedError, match="Interrupted"):
-            folder.open().rejudge("s", batch=True)
+            folder.open().rejudge("s", batch=True, **options)
 
 
 @pytest.mark.parametrize("binding", [{"kind": "openai", "api": "responses"}, {"kind": "anthropic"}])
@@ -124,10 +124,12 @@ def test_a_batch_is_collected_in_parts_and_by_another_version(folder, batch_prov
 
 
 @pytest.mark.parametrize("is_backfill", [True, False])
-def test_a_budget_is_kept_by_estimates(folder, batch_provider, is_backfill):
+def test_a_budget_is_kept_by_estimates(folder, batch_provider, is_backfill, monkeypatch):
     to_backfill(folder, batch_provider, "openai", *map(str, range(30))).suite(JUDGE, budget={"usd": 0.0095})
+    budget = 0.0095 if is_backfill else None
+    interrupted(folder, monkeypatch, BatchApi, "has_ended", budget_usd=budget)
     with pytest.raises(StoppedError, match="is used up"):
-        folder.open().rejudge("s", batch=True, budget_usd=0.0095 if is_backfill else None)
+        folder.open().rejudge("s", batch=True, budget_usd=budget)
     assert folder.rows(SPEND) == [(10, 0.01)]
     assert len(batch_provider.sizes) == 2
 

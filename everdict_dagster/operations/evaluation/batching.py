@@ -4,6 +4,8 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
+from itertools import chain
 
 from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.prompted import PromptedJudge, request_of
@@ -14,14 +16,14 @@ from everdict_dagster.operations.evaluation.gaps import Gaps
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.operations.evaluation.tokens import tokens_to_set_aside
 from everdict_dagster.providers.batches import Result
-from everdict_dagster.providers.budget import current_budget
+from everdict_dagster.providers.budget import Budget, current_budget
 from everdict_dagster.providers.failures import ModelError, is_passing
 from everdict_dagster.providers.prices import BATCH_SHARE, price_of
 from everdict_dagster.providers.protocols import Answer
 from everdict_dagster.records.base.errors import InputError, StoppedError
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import Exchange, Execution
+from everdict_dagster.records.data.scores import Exchange, Execution, Score
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.store.batches import RECEIPT, Batch, Batches, Item
 
@@ -46,7 +48,12 @@ def open_batches(plan: Plan, judge: Judge) -> list[Batch]:
 
 def keys_in_batches(plan: Plan, judge: Judge) -> set[str]:
     batches = Batches(plan.context.store, plan.suite.id)
-    return {item.key for batch in open_batches(plan, judge) if not batch.failure for item in batches.items(batch)}
+    keys: set[str] = set()
+    for batch in open_batches(plan, judge):
+        if not batch.failure:
+            receipts = batches.receipts(batch.evaluations)
+            keys.update(item.key for item in batches.items(batch) if batch.receipt(item.key) not in receipts)
+    return keys
 
 
 def uses_batches(plan: Plan, judge: Judge) -> bool:
@@ -69,7 +76,7 @@ class Batching:
     def __init__(self, plan: Plan, judge: Judge, gaps: Sequence[Gaps], worker: str) -> None:
         assert isinstance(judge, PromptedJudge)
         assert judge.model is not None
-        self._plan, self._judge, self._model = plan, judge, judge.model
+        self._plan, self._judge, self._model, self._gaps = plan, judge, judge.model, gaps
         self._backfill = plan.backfill.id if plan.backfill else None
         self.tracker = Tracker(plan.context, plan.suite.id, judge.model, gives_up=plan.fresh)
         self._batches = batches = self.tracker.batches
@@ -85,7 +92,8 @@ class Batching:
             for number, item in enumerate(items):
                 if batch.receipt(item.key) not in receipts:
                     self._uncollected[item.key].append((batch, number, item))
-        measured = [batch.mean_tokens for batch in batches.all() if batch.is_of(judge.ref) and batch.mean_tokens]
+        alike = [batch for batch in batches.all() if batch.is_of(judge.ref) and batch.model == digest(judge.model.identity)]
+        measured = [batch.mean_tokens for batch in alike if batch.mean_tokens]
         self._usual_tokens = measured[-1] if measured else None
 
         self._results: dict[str, list[Result] | None] = {}
@@ -96,6 +104,26 @@ class Batching:
     @property
     def has_collected(self) -> bool:
         return bool(self._spent)
+
+    @cached_property
+    def _tried(self) -> set[str]:
+        """The runs that have a score of this judge, measured or not."""
+        tried: set[str] = set()
+        for found in self._gaps:
+            with self._plan.context.store.read(found.evaluation, [self._judge.ref]) as reader:
+                tried.update(reader.tried_runs())
+        return tried
+
+    async def take_over(self, budget: Budget) -> None:
+        """A backfill's budget covers the batches that it finds outstanding, or a restart would double the limit."""
+        estimates: dict[str, Usage] = defaultdict(Usage)
+        for batch, _, item in chain.from_iterable(self._uncollected.values()):
+            if batch.backfill != self._backfill and item.run_id in self._lacking:
+                estimates[batch.token].add(Usage.of_call(item.tokens, 0, item.usd))
+        for batch, _ in self._open:
+            if batch.token in estimates:
+                await budget.correct(Usage(), estimates[batch.token])
+                self._batches.note(batch, backfill=self._backfill)
 
     async def collect(self, run: Run, evaluation: str, prompt: Prompt) -> Execution | None:
         """If this is the run that a request was submitted for. It alone stores the cost, so it reuses nothing."""
@@ -122,7 +150,10 @@ class Batching:
                     return execution
         has_failed = not self._failed_before.isdisjoint([(key, _UNREADABLE), (key, _UNANSWERED)])
         if has_failed and self._plan.only_collects:  # or a request that always fails would be sent for ever
-            raise NotNowError
+            if run.id in self._tried:
+                raise NotNowError
+            failure = Score.unmeasured(self._judge.ref.metric, "grader_error", "An equal request failed in a batch.")
+            return Execution([failure], tried_enough=True)
         if not self._judge.batch or self._model.missing_key:
             return None
         if key in self._outbox.askers:
@@ -190,7 +221,7 @@ class Batching:
     def _close_the_collected(self) -> None:
         pruned = self._plan.context.store.pruned(self._plan.suite.id)
         for batch, items in self._open:
-            if self._results.get(batch.token) or pruned.issuperset(batch.evaluations):
+            if batch.token not in self._awaited:
                 receipts = self._batches.receipts(set(batch.evaluations) - pruned)
                 if all(batch.receipt(item.key) in receipts or item.evaluation in pruned for item in items):
                     spent = self._spent.get(batch.token, Usage())

@@ -154,6 +154,8 @@ class _Pipeline:
             reuses = is_worth_reusing(judge) and not plan.fresh
             if uses_batches(plan, judge):
                 self.batchings[judge] = Batching(plan, judge, self.gaps, self.worker.id)
+                if plan.backfill:
+                    loop.wait_for(self.batchings[judge].take_over(self.jobs[0].budget))
             verdicts = earlier_verdicts(plan, evaluations, judge.ref) if reuses else None
             judging = Judging(judge, verdicts, self.batchings.get(judge))
             self.stages[judge] = self._stage(partial(self._judge, judging), judge.concurrency(plan.suite.concurrency))
@@ -181,7 +183,7 @@ class _Pipeline:
             self.standing.done += 1
 
     def _title(self, judges: list[Judge]) -> str:
-        judging = ", ".join(judge.ref.id for judge in judges)
+        judging = ", ".join(f"{judge.ref.id} (by batch)" if judge.batch else judge.ref.id for judge in judges)
         if self.plan.agent and self.trials:
             return (
                 f"Running {self.plan.agent.ref}, judged by {judging}" if judging else f"Running {self.plan.agent.ref}"

@@ -92,7 +92,9 @@ class Batching:
             for number, item in enumerate(items):
                 if batch.receipt(item.key) not in receipts:
                     self._uncollected[item.key].append((batch, number, item))
-        alike = [batch for batch in batches.all() if batch.is_of(judge.ref) and batch.model == digest(judge.model.identity)]
+        alike = [
+            batch for batch in batches.all() if batch.is_of(judge.ref) and batch.model == digest(judge.model.identity)
+        ]
         measured = [batch.mean_tokens for batch in alike if batch.mean_tokens]
         self._usual_tokens = measured[-1] if measured else None
 

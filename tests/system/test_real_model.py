@@ -18,18 +18,29 @@ def bind(folder, model_url):
     return with_protocol
 
 
-def assert_replied(folder):
-    """Whatever it said was stored and counted, and is either a score in range or visibly not one."""
-    for raw, tokens_in, tokens_out, usd in folder.rows("SELECT raw, input_tokens, output_tokens, usd FROM judge_calls"):
-        assert (bool(raw), tokens_in > 20, tokens_out > 0, usd) == (True, True, True, None)
-    [(value, detail)] = folder.rows("SELECT value, detail FROM scores")
-    assert detail.startswith("The reply ") if value is None else 0 <= value <= 1
+def assert_counted(folder):
+    calls = folder.rows("SELECT raw <> '', input_tokens > 20, output_tokens > 0, usd FROM judge_calls")
+    assert set(calls) == {(True, True, True, None)}
 
 
-@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
-def test_a_model_judge(folder, bind, protocol):
-    bind(protocol).suite(model_judge(rubric="Is the answer correct?")).imported(ROWS)
-    assert_replied(folder)
+def assert_measured(folder):
+    assert_counted(folder)
+    [(status, detail)] = folder.rows("SELECT status, detail FROM scores")
+    assert status == "measured", detail
+
+
+def test_a_bundled_rubric_gets_a_reply_that_parses(folder, bind):
+    row = ROWS[0] | {"expected": "Paris", "contexts": ["Paris is the capital of France."]}
+    bind("openai").suite(model_judge(rubric="everdict.context-precision")).imported([row])
+    assert_measured(folder)
+
+
+def test_a_reply_parses_with_no_schema_to_hold_the_model(folder, bind):
+    """This server ignores Anthropic's schema, and this model copies whatever form it saw last."""
+    verdict = '{"reason": "right", "score": 1, "pass": true}'
+    template = "{verdict_instruction}\n{final_answer}\n\nRepeat exactly: " + verdict
+    bind("anthropic").suite(model_judge(promptTemplate=template)).imported(ROWS)
+    assert_measured(folder)
 
 
 def test_a_model_harness_as_the_agent_and_as_the_judge(folder, bind):
@@ -41,7 +52,7 @@ def test_a_model_harness_as_the_agent_and_as_the_judge(folder, bind):
         .evaluate("s")
     )
     assert (card.usage.harness.calls, card.usage.harness.output_tokens > 0) == (1, True)
-    assert_replied(folder)
+    assert_counted(folder)
 
 
 STREAMS = {

@@ -10,6 +10,7 @@ import models
 import observing
 import pages
 import people
+import rag
 import sandbox
 import scale
 import suite
@@ -25,6 +26,7 @@ BENCHMARKS = {
         models.model_judges,
         models.builtin_judges,
         models.function_judges,
+        rag.rag_calls,
         observing.observed_calls,
         sandbox.code_judges,
         sandbox.relayed_judges,

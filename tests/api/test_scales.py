@@ -54,6 +54,7 @@ def test_criteria_are_on_the_scale_and_milestones_are_not(folder, provider):
 @pytest.mark.parametrize(
     ("spec", "problem"),
     [
+        ({"direction": "lower_is_better", "passThreshold": 0.2}, "passes when high"),
         ({"scale": [1, 10], "passThreshold": 0.7}, "must be from 1 to 10"),
         ({"passThreshold": 7}, "give the judge a `scale`"),
         ({"scale": [5, 1]}, "lowest, highest"),

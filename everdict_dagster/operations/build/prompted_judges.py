@@ -2,7 +2,13 @@
 
 from everdict_dagster.judges.library.prompts import BundledPrompter
 from everdict_dagster.judges.prompt import Prompter
-from everdict_dagster.judges.prompted import AgentRespondent, ModelRespondent, PromptedJudge, Respondent
+from everdict_dagster.judges.prompted import (
+    AgentRespondent,
+    ModelRespondent,
+    PromptedJudge,
+    Respondent,
+    UnavailableJudge,
+)
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.judges.scales import Choices, Form, Scale
 from everdict_dagster.operations.build.harnesses import build_agent
@@ -68,6 +74,9 @@ def _prompted(
     ref = judge_ref(spec, resolved)
     if spec.scale or spec.choices:
         ref = ref.replace(gives_verdict=spec.threshold is not None, is_scaled=spec.bounds != (0, 1))
+    elif spec.direction == "lower_is_better":
+        why = "A plain score passes when high. With `lower_is_better`, give `scale: [0, 1]` and a `passThreshold`."
+        return UnavailableJudge(ref, why)
     judge = PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.threshold, model=model)
     if isinstance(prompter, BundledPrompter):
         judge.parts = []

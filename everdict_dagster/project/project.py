@@ -39,8 +39,9 @@ if TYPE_CHECKING:
 
     from everdict_dagster.operations.evaluation.steps import Steps
     from everdict_dagster.project.access import AccessControl
+    from everdict_dagster.project.judged_sets import JudgedSets
     from everdict_dagster.project.judges import Judges, Rubrics
-    from everdict_dagster.project.people import JudgedSets, Judgments
+    from everdict_dagster.project.people import Judgments
     from everdict_dagster.records.results.authoring import AddedCase
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -127,7 +128,7 @@ class Project(Comparing):
 
     @cached_property
     def judged_sets(self) -> "JudgedSets":
-        from everdict_dagster.project.people import JudgedSets
+        from everdict_dagster.project.judged_sets import JudgedSets
 
         return JudgedSets(self._context)
 

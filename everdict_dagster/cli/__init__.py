@@ -13,6 +13,7 @@ import typer
 
 from everdict_dagster.cli import (
     browsing,
+    calibrating,
     comparing,
     evaluating,
     judged_sets,
@@ -41,7 +42,7 @@ for _commands in (
     reading.commands,
     browsing.commands,
     pruning.commands,
-    judged_sets.calibration,
+    calibrating.commands,
     serving.commands,
 ):
     app.add_typer(_commands)

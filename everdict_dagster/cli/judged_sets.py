@@ -1,4 +1,4 @@
-"""`everdict judged-set` and `everdict calibrate`."""
+"""`everdict judged-set`."""
 
 from datetime import datetime
 from pathlib import Path
@@ -7,18 +7,9 @@ from typing import Annotated
 import typer
 
 from everdict_dagster.cli.evaluating import finish
-from everdict_dagster.cli.shell import (
-    JsonOption,
-    ProjectOption,
-    RuntimeOption,
-    SuiteArgument,
-    open_project,
-    show,
-    show_lines,
-)
+from everdict_dagster.cli.shell import JsonOption, ProjectOption, RuntimeOption, open_project, show_lines
 
 commands = typer.Typer(help="Frozen datasets whose cases carry people's judgments.", no_args_is_help=True)
-calibration = typer.Typer()
 
 
 @commands.command()
@@ -75,20 +66,3 @@ def list_sets(project: ProjectOption = None, as_json: JsonOption = False) -> Non
     built = open_project(project).judged_sets.all()
     lines = [f"{ref}: {ref.cases:,} cases, from {ref.judged_from}" for ref in built]
     show_lines(as_json, built, *(lines or ["There are no judged sets."]))
-
-
-@calibration.command()
-def calibrate(
-    suite: SuiteArgument,
-    judge: Annotated[
-        list[str] | None, typer.Option(metavar="REF", help="A judge or a recorded score. Default: all.")
-    ] = None,
-    evaluation: Annotated[str | None, typer.Option(help="Default: all.")] = None,
-    project: ProjectOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Show how far a judge agrees with people."""
-    from everdict_dagster.reports.people import calibration_page
-
-    result = open_project(project).calibrate(suite, *(judge or ()), evaluation=evaluation)
-    show(as_json, result, lambda: calibration_page(result))

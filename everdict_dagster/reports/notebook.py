@@ -1,8 +1,5 @@
 """Results that show themselves as tables and charts in a notebook."""
 
-from typing import Self, cast
-
-from everdict_dagster.records.base.record import Record
 from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.results.comparisons import Comparison, JudgeDiff
 from everdict_dagster.records.results.planning import Planning
@@ -13,45 +10,42 @@ from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.people import calibration_page
 from everdict_dagster.reports.planning import planning_page
 from everdict_dagster.reports.scorecards import scorecard_page
-from everdict_dagster.reports.templating import render
+from everdict_dagster.reports.shown import Shown as Shown
+from everdict_dagster.reports.shown import ShownList as ShownList
 from everdict_dagster.reports.variants import variants_page
 
 
-class _Shown(Record):
-    @classmethod
-    def of(cls, record: Record) -> Self:
-        return cast("Self", cls.model_construct(**dict(record)))
+class ShownScorecard(Scorecard, Shown):
+    def _page(self) -> Page:
+        return scorecard_page(self)
+
+    def _chart(self) -> str:
+        return charts.metrics_chart(self)
 
 
-def _html(page: Page, chart: str = "") -> str:
-    return render("notebook.html", page=page, chart=chart)
+class ShownScorecards(ShownList[Scorecard]):
+    def _page(self) -> Page:
+        return variants_page(self)
 
 
-class ShownScorecard(Scorecard, _Shown):
-    def _repr_html_(self) -> str:
-        return _html(scorecard_page(self), charts.metrics_chart(self))
+class ShownComparison(Comparison, Shown):
+    def _page(self) -> Page:
+        return comparison_page(self)
 
 
-class ShownScorecards(list[Scorecard]):
-    def _repr_html_(self) -> str:
-        return _html(variants_page(self))
+class ShownPlanning(Planning, Shown):
+    def _page(self) -> Page:
+        return planning_page(self)
 
 
-class ShownComparison(Comparison, _Shown):
-    def _repr_html_(self) -> str:
-        return _html(comparison_page(self))
+class ShownJudgeDiff(JudgeDiff, Shown):
+    def _page(self) -> Page:
+        return judge_diff_page(self)
 
 
-class ShownPlanning(Planning, _Shown):
-    def _repr_html_(self) -> str:
-        return _html(planning_page(self))
+class ShownCalibration(Calibration, Shown):
+    def _page(self) -> Page:
+        return calibration_page(self)
 
-
-class ShownJudgeDiff(JudgeDiff, _Shown):
-    def _repr_html_(self) -> str:
-        return _html(judge_diff_page(self))
-
-
-class ShownCalibration(Calibration, _Shown):
-    def _repr_html_(self) -> str:
-        return _html(calibration_page(self), charts.calibration_chart(self))
+    def _chart(self) -> str:
+        return charts.calibration_chart(self)

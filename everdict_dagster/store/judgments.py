@@ -31,7 +31,7 @@ from everdict_dagster.store.log import Log
 from everdict_dagster.store.parquet import Row, Staged
 
 _PLAIN = ("id", "suite", "evaluation", "case_id", "trial", "run_id", "subject", "harness_id", "harness_version")
-_SAID = ("verdict", "reason", "judge_class_id")
+_SAID = ("verdict", "value", "label", "grade", "reason", "judge_class_id")
 _WHOLE = frozenset(WHOLE_KEYS.values())
 _ONE_LIVE_PER = ("run_id", "item_key", "principal_kind", "principal_id", "participant_id")
 
@@ -46,6 +46,7 @@ class Pending:
 def _row(judgment: Judgment) -> Row:
     return {name: getattr(judgment, name) for name in (*_PLAIN, *_SAID, "participant_id")} | {
         "settles": judgment.settles or None,
+        "modes": judgment.modes or None,
         "item_key": judgment.item.key,
         "item_pointer": judgment.item.pointer,
         "item_rank": judgment.item.rank,
@@ -60,6 +61,7 @@ def _judgment(row: Row, ending: Row | None = None) -> Judgment:
         **{name: row[name] for name in (*_PLAIN, *_SAID, "participant_id", "supersedes", "created_at")},
         item=Item.model_construct(key=row["item_key"], pointer=row["item_pointer"], rank=row["item_rank"]),
         item_value=loads(row["item_value"]),
+        modes=row["modes"] or [],
         settles=bool(row["settles"]),
         asserted_by=Principal.model_construct(kind=row["principal_kind"], id=row["principal_id"]),
         superseded_by=ending["id"] if ending and ending["verdict"] else None,
@@ -111,9 +113,9 @@ class Judgments:
             for one in pending:
                 row = _row(one.judgment) | {"copy_file": copies[one.run.id], "created_at": now()}
                 earlier = live.get(key := tuple(map(row.get, _ONE_LIVE_PER)))
-                if not earlier or any(earlier[name] != row[name] for name in (*_SAID, "settles")):
+                if not earlier or any(earlier[name] != row[name] for name in (*_SAID, "settles", "modes")):
                     if earlier and replacing is not None and earlier["id"] not in replacing:
-                        raise ConflictError(f"You have answered {earlier['verdict']} to this since, which stands.")
+                        raise ConflictError(f"You have answered {_judgment(earlier).answer} to this since, which stands.")
                     live[key] = row = row | {"supersedes": earlier and earlier["id"]}
                     added.append(row)
                     superseded += [_judgment(earlier, row)] if earlier else []
@@ -168,7 +170,7 @@ class Judgments:
 
     def _filtered(self, table: pa.Table, wanted: JudgmentFilter, endings: pa.Table, columns: list[str]) -> pa.Table:
         given = {column: [value] for column, value in wanted if value is not None and column != "history"}
-        table = _having(table, {"verdict": ["yes", "no"]} | given, columns)
+        table = _having(table, {"verdict": ["yes", "no", "neither"]} | given, columns)
         return table if wanted.history else _live(table, endings)
 
     def all(self, wanted: JudgmentFilter) -> list[Judgment]:
@@ -245,9 +247,10 @@ class Judgments:
         rows = pc.index_in(table["run_id"], run_ids).fill_null(len(run_ids)).to_numpy()
         classes = pc.index_in(table["judge_class_id"], pa.array(weights, pa.string())).fill_null(-1).to_numpy()
         is_yes, weight = pc.equal(table["verdict"], "yes").to_numpy(), np.array([*weights.values(), 1.0])[classes]
+        is_no = pc.equal(table["verdict"], "no").to_numpy()
         yes, no, lead = (
             np.bincount(rows, each, len(run_ids) + 1)[:-1].astype(float)
-            for each in (is_yes, ~is_yes, np.where(is_yes, weight, -weight))
+            for each in (is_yes, is_no, weight * is_yes - weight * is_no)
         )
         return yes, no, lead
 

@@ -68,6 +68,10 @@ JUDGMENTS = _log(
     supersedes=TEXT,
     copy_file=TEXT,
     settles=FLAG,
+    value=pa.float64(),
+    label=TEXT,
+    grade=pa.float64(),
+    modes=TEXTS,
 )
 
 CASES = pa.schema({"case_id": TEXT, "tags": TEXTS, "case_json": TEXT})

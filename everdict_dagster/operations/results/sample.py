@@ -2,6 +2,8 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +15,22 @@ from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.judgments import Judgment, JudgmentFilter
 from everdict_dagster.records.results.calibration import CorrectedRate
 from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.stats.agreement import corrected_rate
 from everdict_dagster.stats.estimates import Estimate
 from everdict_dagster.store.parquet import Row
 from everdict_dagster.store.run_index import PASSED, UNDECIDED, index_of
 
 SMALLEST_SAMPLE = 10
+_TIE = 1e-9
+
+
+class Consensus(NamedTuple):
+    value: float | None
+    """People's weighted mean, on the form's scale. Under yes or no, the share of yes."""
+    label: str | None
+    """The choice that has the most weight, or `yes` or `no`. None for a tie, and on a scale."""
+    passed: bool | None
 
 
 def whole_judgments(context: Context, suite: str, evaluation: str | None = None) -> dict[str, list[Judgment]]:
@@ -30,10 +42,56 @@ def whole_judgments(context: Context, suite: str, evaluation: str | None = None)
     return dict(by_run)
 
 
-def majority(judgments: list[Judgment], weights: dict[str, float]) -> bool | None:
+def majority(judgments: list[Judgment], weights: Mapping[str, float]) -> bool | None:
     """None for a tie."""
-    lead = sum(weight_of(one, weights) * (1 if one.verdict == "yes" else -1) for one in deciding(judgments))
-    return None if abs(lead) < 1e-9 else lead > 0
+    signs = {"yes": 1, "no": -1, "neither": 0}
+    lead = sum(weight_of(one, weights) * signs[one.verdict] for one in deciding(judgments))
+    return None if abs(lead) < _TIE else lead > 0
+
+
+def form_of(context: Context, suite: str) -> LabelForm:
+    """Yes or no for a judged set, and for a suite that has left the project file."""
+    return next((spec.labels for spec in context.config.suites if spec.id == suite), LabelForm())
+
+
+def consensus(judgments: list[Judgment], weights: Mapping[str, float], form: LabelForm | None) -> Consensus:
+    """Of one item's judgments, newest first. A yes or no from before the form is a vote, and no point on its scale."""
+    counted = [(one, weight) for one in deciding(judgments) if (weight := weight_of(one, weights)) > 0]
+    passed = majority(judgments, weights)
+    if form is None or form.is_yes_or_no:
+        shares = [(one.share, weight) for one, weight in counted if one.share is not None]
+        return Consensus(_mean(shares), {True: "yes", False: "no", None: None}[passed], passed)
+    label = _leading([(one.label, weight) for one, weight in counted if one.label is not None])
+    values = [(value, weight) for one, weight in counted if (value := value_in(form, one)) is not None]
+    mean = _mean(values)
+    if mean is not None and len(values) == len(counted):
+        chosen = form.choices.get(label or "") if isinstance(form.choices, dict) else None
+        passed = form.passes(mean if chosen is None else chosen)
+    return Consensus(mean, label, passed)
+
+
+def value_in(form: LabelForm, judgment: Judgment) -> float | None:
+    """A 5 out of 5 is still the top once the scale goes to 10."""
+    if isinstance(form.choices, dict) and judgment.label in form.choices:
+        return form.choices[judgment.label or ""]
+    if judgment.grade is None or form.bounds is None:
+        return None
+    low, high = form.bounds
+    return round(low + judgment.grade * (high - low), 10)
+
+
+def _mean(weighted: list[tuple[float, float]]) -> float | None:
+    """Rounded, so that equal means tie in a ranking whatever order they were summed in."""
+    total = sum(weight for _, weight in weighted)
+    return round(sum(value * weight for value, weight in weighted) / total, 10) if weighted else None
+
+
+def _leading(weighted: list[tuple[str, float]]) -> str | None:
+    totals: dict[str, float] = defaultdict(float)
+    for label, weight in weighted:
+        totals[label] += weight
+    leaders = [label for label, total in totals.items() if total > max(totals.values()) - _TIE]
+    return leaders[0] if len(leaders) == 1 else None
 
 
 def draw_sample(context: Context, evaluation: Evaluation, size: int) -> list[str]:
@@ -65,6 +123,7 @@ def with_correction(context: Context, card: Scorecard) -> Scorecard:
         return card
     index, weights = index_of(store, evaluation, card.judges, card.voting), store.judgments.weights()
     judgments = store.judgments.by_run(sample, whole_only=True)
+    form = form_of(context, card.suite)
     people, judge, used, done = [], [], [], 0
     for run_id in sample:
         row = index.row_of.get(run_id)
@@ -72,7 +131,7 @@ def with_correction(context: Context, card: Scorecard) -> Scorecard:
             passed, has_output = bool(index.verdicts[row] == PASSED), index.has_output[row]
             if has_output and run_id not in judgments:
                 break
-            said = majority(judgments[run_id], weights) if has_output else passed
+            said = consensus(judgments[run_id], weights, form).passed if has_output else passed
             people.append(0.5 if said is None else float(said))
             judge.append(float(passed))
             used.append(index.positions[row])

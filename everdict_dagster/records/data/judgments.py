@@ -9,6 +9,8 @@ from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Record, Spec
 
 Verdict: TypeAlias = Literal["yes", "no"]
+Stance: TypeAlias = Literal["yes", "no", "neither"]
+"""`neither` is a tie, or a label of a form that passes and fails nothing."""
 Subject: TypeAlias = Literal["agent", "flow"]
 
 WHOLE_KEYS: dict[Subject, str] = {"agent": "answer", "flow": "output"}
@@ -82,7 +84,15 @@ class Judgment(Record):
     harness_version: str | None
     item: Item
     item_value: Json
-    verdict: Verdict
+    verdict: Stance
+    value: float | None = None
+    """On the suite's scale, or the value of the choice."""
+    label: str | None = None
+    """The choice."""
+    grade: float | None = None
+    """Where the value stood, from 0 to 1, in the form as it then was."""
+    modes: list[str] = Field(default_factory=list)
+    """The failure modes that the person marked."""
     reason: str | None
     judge_class_id: str | None
     asserted_by: Principal
@@ -97,6 +107,16 @@ class Judgment(Record):
     @property
     def is_of_whole(self) -> bool:
         return self.item.key in WHOLE_KEYS.values()
+
+    @property
+    def share(self) -> float | None:
+        """How good the person found it, from 0 to 1. None for a choice that has no value."""
+        return {"yes": 1.0, "no": 0.0}.get(self.verdict) if self.grade is None else self.grade
+
+    @property
+    def answer(self) -> str:
+        """As the person gave it."""
+        return self.label or (self.verdict if self.value is None else f"{self.value:g}")
 
     @property
     def person(self) -> str:
@@ -122,7 +142,7 @@ class JudgmentFilter(Spec):
     run_id: str | None = None
     harness_id: str | None = None
     harness_version: str | None = None
-    verdict: Verdict | None = None
+    verdict: Stance | None = None
     judge_class_id: str | None = None
     participant_id: str | None = None
     principal_id: str | None = None

@@ -16,6 +16,7 @@ from everdict_dagster.records.data.labels import ItemLimits
 from everdict_dagster.records.specs.datasets import DatasetSpec
 from everdict_dagster.records.specs.harnesses import HarnessSpec
 from everdict_dagster.records.specs.judges import JudgeSpec
+from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.records.specs.models import Dollars, ModelBinding, ModelSpec, Provider
 from everdict_dagster.records.specs.rubrics import RubricSpec
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
@@ -143,6 +144,8 @@ class SuiteSpec(Spec):
     watch: WatchSpec | None = None
     traces: TraceMapping = TraceMapping()
     calibration: CalibrationSpec | None = None
+    labels: LabelForm = LabelForm()
+    """What people are asked of a whole output."""
 
     @property
     def is_gated(self) -> bool:

@@ -48,13 +48,15 @@ def _by_key(names: tuple[str, ...]) -> dict[str, str]:
 class Columns:
     """Each field comes from the source that the user mapped, else from a column with one of its usual names."""
 
-    def __init__(self, usual: Mapping[str, tuple[str, ...]], mapped: Mapping[str, str], *, prefix: str = "\0") -> None:
-        """Fields that start with `prefix` are free to name."""
+    def __init__(
+        self, usual: Mapping[str, tuple[str, ...]], mapped: Mapping[str, str], *, prefixes: tuple[str, ...] = ()
+    ) -> None:
+        """Fields that start with one of the `prefixes` are free to name."""
         fields = {column_key(field): field for field in usual}
         self._usual = usual
         self.mapped: dict[str, Source] = {}
         for field, source in mapped.items():
-            known = field if field.startswith(prefix) and field != prefix else fields.get(column_key(field))
+            known = field if field.startswith(prefixes) and field not in prefixes else fields.get(column_key(field))
             if known is None:
                 raise InputError(f"There is no field {field!r} to map.{suggest(field, usual)}")
             self.mapped[known] = Source(source)

@@ -10,23 +10,29 @@ from everdict_dagster.importers.choices import question_of
 from everdict_dagster.importers.columns import Columns, Source, is_blank
 from everdict_dagster.importers.datasets import build_case, cell_text, check_id, id_text
 from everdict_dagster.importers.exports.rows import ExportedRow
+from everdict_dagster.importers.label_columns import LABEL_FIELDS, LabelColumns
 from everdict_dagster.importers.layouts import choices_among
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.score_columns import (
     SCORE_PREFIX,
     Scores,
     azure_scores,
+    is_absent,
     may_hold_scores,
     metric_of,
+    number_in,
     recorded_score,
     usual_scores,
 )
 from everdict_dagster.importers.tables import Row
+from everdict_dagster.importers.workbooks import unformatted
 from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.json import ABSENT, Json, as_text
 from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.runs import UNOBSERVED, Run
+from everdict_dagster.records.data.scores import Score
+from everdict_dagster.records.specs.label_form import LabelForm
 
 
 def _azure(*names: str) -> tuple[str, ...]:
@@ -56,6 +62,8 @@ RUN_COLUMNS = {
     "tags": ("tags",),
     "metadata": ("metadata",),
 }
+_PART_PREFIX = "output."
+_PREFIXES = (SCORE_PREFIX, _PART_PREFIX, *(f"{field}." for field in LABEL_FIELDS))
 
 
 class NoOutputError(InputError):
@@ -65,9 +73,15 @@ class NoOutputError(InputError):
 class RunTable:
     """Rows are numbered across all files, and before `where` leaves any out."""
 
-    def __init__(self, mapping: Mapping[str, str], where: Mapping[str, str], notes: Counter[str]) -> None:
+    def __init__(
+        self, mapping: Mapping[str, str], where: Mapping[str, str], notes: Counter[str], form: LabelForm
+    ) -> None:
         """`notes` counts what is passed over."""
-        self.columns = Columns(RUN_COLUMNS, mapping, prefix=SCORE_PREFIX)
+        self.columns = Columns(RUN_COLUMNS | dict.fromkeys(LABEL_FIELDS, ()), mapping, prefixes=_PREFIXES)
+        self._labels, self._has_choices = LabelColumns(self.columns.mapped, form, notes), bool(form.choices)
+        self._parts = [field for field in self.columns.mapped if field.startswith(_PART_PREFIX)]
+        if self._parts and "output" in self.columns.mapped:
+            raise InputError(f"Map `output` or its parts, such as `{self._parts[0]}`, not both.")
         self._where = {Source(source): wanted for source, wanted in where.items()}
         self._mapped_metrics = [field for field in self.columns.mapped if field.startswith(SCORE_PREFIX)]
         self._notes = notes
@@ -81,7 +95,7 @@ class RunTable:
 
     @property
     def needed(self) -> list[str]:
-        return self.columns.names_for("output", "messages", *self._mapped_metrics)
+        return self.columns.names_for("output", "messages", *self._mapped_metrics, *self._labels.fields, *self._parts)
 
     def read(self, rows: Iterable[Row]) -> Iterator[Recorded]:
         for row in rows:
@@ -100,9 +114,12 @@ class RunTable:
                     raise self.columns.missing(row, name)
                 if name in ("output", "messages"):
                     others.pop(source.column, None)  # it is in the trace, and can be large
+        if self._parts:
+            self._join_parts(row, fields, others)
         has_answer = "output" in fields or "messages" in fields or row_traces.conversation_in(fields.get("task"))
-        scores = self._scores(row, fields, others, guess=bool(has_answer))
-        if not (has_answer or scores):
+        cells: dict[str, str] = {}
+        scores = self._scores(row, fields, others, cells, guess=bool(has_answer))
+        if not (has_answer or scores or self._labels.fields):
             raise NoOutputError(str(self.columns.missing(row, "output")))
         self._has_ids = check_id(row, fields.get("caseId"), self._has_ids)
         if (
@@ -122,8 +139,18 @@ class RunTable:
             self._finish_exported(row, run)
         if scores:
             recorded.scores, recorded.explaining = scores.found, scores.explaining
-            recorded.directions = scores.directions
+            recorded.directions, recorded.score_cells = scores.directions, cells
+        recorded.labels = self._labels.read(row.place, fields)
         return recorded
+
+    def _join_parts(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> None:
+        """Such as the two answers between which people chose."""
+        for name in self._parts:
+            if name not in fields:
+                raise self.columns.missing(row, name)
+        if column := self.columns.layout(row).get("output"):
+            others[column] = row.values[column]
+        fields["output"] = {name.removeprefix(_PART_PREFIX): fields[name] for name in self._parts}
 
     def _run(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Run:
         task, output = fields.get("task"), fields.get("output")
@@ -172,7 +199,9 @@ class RunTable:
         _keep_column(row, "toolCalls", others)
         return calls
 
-    def _scores(self, row: Row, fields: dict[str, Json], others: dict[str, Json], *, guess: bool) -> Scores | None:
+    def _scores(
+        self, row: Row, fields: dict[str, Json], others: dict[str, Json], cells: dict[str, str], *, guess: bool
+    ) -> Scores | None:
         """Columns with well-known names are scores unless the user has mapped some, or they are all that a row has."""
         if not (self._mapped_metrics or isinstance(row, ExportedRow) or may_hold_scores(tuple(others))):
             return None
@@ -180,7 +209,11 @@ class RunTable:
         given = {name.removeprefix(SCORE_PREFIX): fields.get(name) for name in self._mapped_metrics}
         given |= {metric: others.pop(name) for name in list(others) if (metric := metric_of(name))}
         for metric, value in given.items():
-            scores.add(recorded_score(row.place, metric, value))
+            if self._has_choices and not is_absent(value):
+                cells[metric] = id_text(unformatted(value))
+                scores.add(Score(metric, number_in(value)))  # only the whole column can tell which it holds
+            else:
+                scores.add(recorded_score(row.place, metric, value))
         if guess and not self._mapped_metrics:
             azure_scores(row.values, scores)
             for column in usual_scores(others, scores):
@@ -191,6 +224,8 @@ class RunTable:
             uses[name] += 1
             score.metric = f"recorded:{name}" if name.partition(":")[0] in ("judge", "verdict") else name
             score.metric += f"#{uses[name]}" if uses[name] > 1 else ""
+            if name in cells and score.metric != name:
+                cells[score.metric] = cells.pop(name)
             if name in scores.explaining:
                 scores.explaining.add(score.metric)
         return scores if scores.found else None

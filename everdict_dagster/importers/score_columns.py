@@ -45,14 +45,14 @@ class Scores:
 
 def direction_shown(score: Score, threshold: Json) -> Direction | None:
     """Which side of its threshold passes. Tools have turned metrics round between versions, so a name cannot tell."""
-    if score.value is None or score.passed is None or (limit := _number(threshold)) is None:
+    if score.value is None or score.passed is None or (limit := number_in(threshold)) is None:
         return None
     if score.value == limit:
         return "lower_is_better" if limit == 0 else None
     return "lower_is_better" if (score.value < limit) == score.passed else "higher_is_better"
 
 
-def _number(value: Json) -> float | None:
+def number_in(value: Json) -> float | None:
     text = cell_text(unformatted(value)).strip().lower()
     try:
         number = float(text == "true") if text in ("true", "false") else float(text)
@@ -61,14 +61,14 @@ def _number(value: Json) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _is_absent(value: Json) -> bool:
+def is_absent(value: Json) -> bool:
     return is_blank(value) or cell_text(value).strip().lower() == "nan"
 
 
 def recorded_score(place: str, metric: str, value: Json) -> Score:
-    if _is_absent(value):
+    if is_absent(value):
         return Score.not_recorded(metric)
-    if (number := _number(value)) is None:
+    if (number := number_in(value)) is None:
         hint = " Write decimals with a point." if "," in cell_text(value) else ""
         raise InputError(
             f"{place}: the score {metric!r} must be a number, true, false or empty, not {as_text(value)[:60]!r}.{hint}"
@@ -102,9 +102,9 @@ def usual_scores(columns: dict[str, Json], scores: Scores) -> list[str]:
         is_ragas = metric not in ("score", "scores")
         direction: Direction | None = "lower_is_better" if metric.startswith("noise_sensitivity") else None
         for name, inner in value.items() if isinstance(value, dict) and not is_ragas else [(metric, value)]:
-            if (number := _number(inner)) is not None:
+            if (number := number_in(inner)) is not None:
                 scores.add(Score(name, number), votes=not is_ragas, direction=direction)
-            elif not _is_absent(inner):
+            elif not is_absent(inner):
                 unread.append(column)
             elif is_ragas:
                 scores.add(Score.not_recorded(name), votes=False, direction=direction)
@@ -121,13 +121,13 @@ def azure_scores(columns: dict[str, Json], scores: Scores) -> None:
         _, evaluator, key = column.split(".")
         stem = key.removeprefix("gpt_").removesuffix("_score")
         names = [f"outputs.{evaluator}.{name}" for name in (key, stem)]
-        if key != stem and _number(columns.get(names[1])) is not None:
+        if key != stem and number_in(columns.get(names[1])) is not None:
             continue  # an older name for the same value
         result, threshold, reason = (
             next((columns[name + suffix] for name in names if name + suffix in columns), None)
             for suffix in ("_result", "_threshold", "_reason")
         )
-        if (number := _number(value)) is None:
+        if (number := number_in(value)) is None:
             continue
         metric = stem if stem == evaluator else f"{evaluator}.{stem}"
         passed = {"pass": True, "fail": False}.get(str(result).lower())

@@ -46,6 +46,7 @@ class Pending:
 def _row(judgment: Judgment) -> Row:
     return {name: getattr(judgment, name) for name in (*_PLAIN, *_SAID, "participant_id")} | {
         "settles": judgment.settles or None,
+        "teaches": judgment.teaches or None,
         "modes": judgment.modes or None,
         "item_key": judgment.item.key,
         "item_pointer": judgment.item.pointer,
@@ -62,6 +63,7 @@ def _judgment(row: Row, ending: Row | None = None) -> Judgment:
         item=Item.model_construct(key=row["item_key"], pointer=row["item_pointer"], rank=row["item_rank"]),
         item_value=loads(row["item_value"]),
         modes=row["modes"] or [],
+        teaches=bool(row["teaches"]),
         settles=bool(row["settles"]),
         asserted_by=Principal.model_construct(kind=row["principal_kind"], id=row["principal_id"]),
         superseded_by=ending["id"] if ending and ending["verdict"] else None,
@@ -113,9 +115,11 @@ class Judgments:
             for one in pending:
                 row = _row(one.judgment) | {"copy_file": copies[one.run.id], "created_at": now()}
                 earlier = live.get(key := tuple(map(row.get, _ONE_LIVE_PER)))
-                if not earlier or any(earlier[name] != row[name] for name in (*_SAID, "settles", "modes")):
+                if not earlier or any(earlier[name] != row[name] for name in (*_SAID, "settles", "modes", "teaches")):
                     if earlier and replacing is not None and earlier["id"] not in replacing:
-                        raise ConflictError(f"You have answered {_judgment(earlier).answer} to this since, which stands.")
+                        raise ConflictError(
+                            f"You have answered {_judgment(earlier).answer} to this since, which stands."
+                        )
                     live[key] = row = row | {"supersedes": earlier and earlier["id"]}
                     added.append(row)
                     superseded += [_judgment(earlier, row)] if earlier else []
@@ -218,9 +222,13 @@ class Judgments:
         wanted |= {"suite": [evaluation.suite], "evaluation": [evaluation.name]}
         return _live(_having(whole, wanted, ["id", "verdict", *columns]), whole)
 
-    def answered(self, evaluation: Evaluation, by: Principal, keep: Callable[[str], bool]) -> dict[str, set[str]]:
+    def answered(
+        self, evaluation: Evaluation, by: Principal, keep: Callable[[str], bool], *, teaching_too: bool = True
+    ) -> dict[str, set[str]]:
         """By run, the keys to `keep` of the items that they have judged. The latest is last."""
         own: dict[str, list[Json]] = {"principal_id": [by.id], "principal_kind": [by.kind], "participant_id": [None]}
+        if not teaching_too:
+            own["teaches"] = [None]
         table, found = self._live_in(evaluation, ["run_id", "item_key"], **own), dict[str, set[str]]()
         for run_id, key in zip(table["run_id"].to_pylist(), table["item_key"].to_pylist(), strict=True):
             if keep(key):
@@ -230,6 +238,11 @@ class Judgments:
 
     def settled(self, evaluation: Evaluation) -> dict[str, set[str]]:
         table = self._live_in(evaluation, ["run_id", "item_key"], settles=[True], item_key=list(_WHOLE))
+        return {row["run_id"]: {row["item_key"]} for row in table.to_pylist()}
+
+    def judged(self, evaluation: Evaluation, *, to_teach: bool) -> dict[str, set[str]]:
+        """The runs whose whole output anyone has judged, in the queue `teach` or outside it."""
+        table = self._live_in(evaluation, ["run_id", "item_key"], teaches=[to_teach or None], item_key=list(_WHOLE))
         return {row["run_id"]: {row["item_key"]} for row in table.to_pylist()}
 
     def newest_by(self, by: Principal, suite: str) -> Judgment | None:

@@ -72,6 +72,7 @@ JUDGMENTS = _log(
     label=TEXT,
     grade=pa.float64(),
     modes=TEXTS,
+    teaches=FLAG,
 )
 
 CASES = pa.schema({"case_id": TEXT, "tags": TEXTS, "case_json": TEXT})

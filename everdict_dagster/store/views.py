@@ -107,13 +107,15 @@ VIEWS = {
             c.name AS class, coalesce(c.weight, 1) AS weight, j.principal_kind, j.principal_id AS principal,
             j.participant_id AS participant, j.created_at, ending.id IS NULL AS live,
             if(ending.verdict IS NULL, NULL, ending.id) AS superseded_by, ending.created_at AS unregistered_at,
-            coalesce(j.settles, false) AS settles
+            coalesce(j.settles, false) AS settles, j.value, j.label,
+            coalesce(j.grade, CASE j.verdict WHEN 'yes' THEN 1 WHEN 'no' THEN 0 END) AS share,
+            coalesce(j.modes, []) AS modes, coalesce(j.teaches, false) AS teaches
         FROM stored.judgments j LEFT JOIN stored.judgments ending ON ending.supersedes = j.id
         LEFT JOIN main.judge_classes c ON c.id = j.judge_class_id WHERE j.verdict IS NOT NULL""",
     "judgments": "FROM judgment_history WHERE live",
     "judged_items": f"""
         SELECT {_RUN}, item, count_if(verdict = 'yes')::BIGINT AS yes, count_if(verdict = 'no')::BIGINT AS no,
-            sum(if(verdict = 'yes', weight, 0)) AS yes_weight, sum(weight) AS total_weight,
+            sum(coalesce(share, 0) * weight) AS yes_weight, sum(if(share IS NULL, 0, weight)) AS total_weight,
             coalesce(list(reason ORDER BY created_at) FILTER (reason IS NOT NULL), []) AS reasons,
             arg_max(verdict, created_at) FILTER (settles) AS settled
         FROM main.judgments GROUP BY ALL""",

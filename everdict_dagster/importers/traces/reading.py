@@ -36,6 +36,7 @@ from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data import chat
 from everdict_dagster.records.data.traces import checked_event
+from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 _WRAPPERS = ("data", "spans", "traces", "trace", "result", "results", "interactions", "runs", "events")
@@ -61,11 +62,15 @@ _FRAME_FORMATS = (
 
 
 def read_runs(
-    paths: Sequence[Path], columns: Mapping[str, str], where: Mapping[str, str], mapping: TraceMapping
+    paths: Sequence[Path],
+    columns: Mapping[str, str],
+    where: Mapping[str, str],
+    mapping: TraceMapping,
+    form: LabelForm | None = None,
 ) -> Iterator[Recorded]:
     notes, count = Notes(), 0
     with closing(SpanGroups(notes)) as groups:
-        reader = _Reader(RunTable(columns, where, notes), groups, notes, is_filtered=bool(where))
+        reader = _Reader(RunTable(columns, where, notes, form or LabelForm()), groups, notes, is_filtered=bool(where))
         for recorded in chain(*map(reader.read, paths), reader.grouped(mapping)):
             count += 1
             yield recorded

@@ -33,7 +33,7 @@ def import_runs(
 ) -> Scorecard:
     plan = make_plan(context, suite, evaluations=[name], baseline=baseline, fresh=fresh)
     plan.prepare(plan.judges)
-    return complete(plan, bring_in(plan, name, read_runs(files, mapping, where, suite.traces)))
+    return complete(plan, bring_in(plan, name, read_runs(files, mapping, where, suite.traces, suite.labels)))
 
 
 def bring_in(plan: Plan, name: str, runs: Iterable[Recorded]) -> Evaluation:

@@ -8,13 +8,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
+from everdict_dagster.importers.label_columns import GivenLabel
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.judges.slots import check_graders
+from everdict_dagster.operations.evaluation.labelled import read_choices, record_labels
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import digest, dump, fingerprint
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
 from everdict_dagster.records.data.scores import RECORDED, Direction, Execution, JudgeRef, Score
+from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.store import tables
 from everdict_dagster.store.parquet import Row, Staged
 
@@ -50,6 +53,7 @@ def store_recorded(
             batch.add(recorded)
             slots.note(recorded.run)
             check_graders(recorded.run)
+        batch.settle_choices(suite.labels)
         header = batch.header(expected).replace(imported_into=judged_set)
         if header.absent:
             problem = f"Cases of the dataset that the import has no run of: {header.absent}."
@@ -68,6 +72,8 @@ def store_recorded(
             for row in batch.score_rows(judge):
                 staged.add(row)
             staged.publish(store.files, store.scores.path(suite.id, name, judge.digest, "part-import.parquet"))
+    if batch.labels:
+        record_labels(plan.context, evaluation, batch.labels)
     return evaluation
 
 
@@ -79,7 +85,7 @@ def _in_stretches(runs: Iterable[Recorded]) -> Iterator[Recorded]:
 
 
 class _Batch:
-    """An import on its way in. Only the ids and the recorded scores are held in memory."""
+    """An import on its way in. Only the ids, the labels and the recorded scores are held in memory."""
 
     def __init__(self, suite: str, name: str, staged: Staged) -> None:
         self._evaluation = Evaluation(suite=suite, name=name, cases=0, runs=0)
@@ -92,6 +98,8 @@ class _Batch:
         self._out_of_turn: set[tuple[int, int]] = set()
         self._in_turn = array("q")  # each case's trials from 0 that came in order, which need no set
         self._scores: dict[str, dict[int, Score]] = defaultdict(dict)
+        self._cells: dict[str, dict[int, str]] = defaultdict(dict)
+        self.labels: dict[str, list[GivenLabel]] = {}
         self._explaining: set[str] = set()
         self._directions: dict[str, Direction] = {}
 
@@ -128,6 +136,23 @@ class _Batch:
         for score in recorded.scores:
             self._scores[score.metric][len(self._runs[0]) - 1] = score
             self._content.update(dump([score.metric, score.value, score.passed]).encode())
+        for metric, text in (recorded.score_cells or {}).items():
+            self._cells[metric][len(self._runs[0]) - 1] = text
+            if self._scores[metric][len(self._runs[0]) - 1].value is None:
+                self._content.update(dump([metric, text]).encode())
+        if recorded.labels:  # not part of the content, so that the same runs can come again with more labels
+            if run.status != "completed":
+                raise InputError(f"{recorded.place}: the run has a label, but ended in an error. Clear the label.")
+            self.labels[run.id] = list(recorded.labels)
+
+    def settle_choices(self, form: LabelForm) -> None:
+        """A recorded judge that can answer with a tie passes and fails no run."""
+        for metric, cells in self._cells.items():
+            if read_choices(form, metric, self._scores[metric], cells):
+                if any(form.read(choice).verdict == "neither" for choice in form.options):
+                    self._explaining.add(metric)
+                if form.bounds is None:
+                    self._directions[metric] = "neutral"
 
     def header(self, expected: Collection[str]) -> Evaluation:
         return self._evaluation.replace(

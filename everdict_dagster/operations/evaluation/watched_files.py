@@ -113,7 +113,7 @@ class Copy:
         assert suite.watch is not None
         shown = self.location.removeprefix("file://")
         try:
-            for recorded in read_runs([self.path], suite.watch.map, {}, suite.traces):
+            for recorded in read_runs([self.path], suite.watch.map, {}, suite.traces, suite.labels):
                 recorded.place = recorded.place.replace(str(self.path), shown)
                 yield recorded
         except NoRunsError:

@@ -1,20 +1,23 @@
 """Recording people's judgments."""
 
-import getpass
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from everdict_dagster.importers.sheets import read_judgments
-from everdict_dagster.judgments.items import OutputItem, run_items
+from everdict_dagster.judgments.items import OutputItem
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.people import classes
 from everdict_dagster.operations.results import aliases
+from everdict_dagster.operations.results.sample import form_of
+from everdict_dagster.operations.results.subjects import items_of as items_of
+from everdict_dagster.operations.results.subjects import judgment_of
+from everdict_dagster.operations.results.subjects import local_user as local_user
+from everdict_dagster.operations.results.subjects import subject_of as subject_of
 from everdict_dagster.records.base.errors import InputError, NotFoundError, suggest
 from everdict_dagster.records.base.json import ABSENT, resolve
-from everdict_dagster.records.data.evaluations import Evaluation, now
+from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.judgments import (
     WHOLE_KEYS,
     Item,
@@ -25,40 +28,10 @@ from everdict_dagster.records.data.judgments import (
     Principal,
     Recording,
     RunCopy,
-    Subject,
 )
-from everdict_dagster.records.data.runs import Run, new_id
+from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.specs.label_form import Answer, LabelForm
 from everdict_dagster.store.judgments import Pending
-
-
-def local_user() -> Principal:
-    """By the process's user id, which unlike $USER cannot be typed."""
-    with suppress(ImportError):
-        import pwd
-
-        with suppress(KeyError):
-            return Principal(kind="user", id=pwd.getpwuid(os.getuid()).pw_name)
-        return Principal(kind="user", id=f"uid-{os.getuid()}")
-    return Principal(kind="user", id=getpass.getuser())
-
-
-def subject_of(evaluation: Evaluation, run: Run) -> Subject:
-    if run.case.judged:
-        return run.case.judged.subject
-    if evaluation.harness:
-        return evaluation.harness.subject
-    return (
-        "agent"
-        if isinstance(run.output, str) or (isinstance(run.output, dict) and "appended" in run.output)
-        else "flow"
-    )
-
-
-def items_of(context: Context, evaluation: Evaluation, run: Run) -> tuple[list[OutputItem], list[str]]:
-    """A run's items, and what the suite's limits left out."""
-    limits = run.case.judged.limits if run.case.judged else context.suite(evaluation.suite).items
-    found = run_items(run.output, subject_of(evaluation, run), limits)
-    return found.items, found.left_out
 
 
 @contextmanager
@@ -87,7 +60,7 @@ def record_judgments(
                 raise NotFoundError("run", run_id)
             judgment = _judgment(context, evaluation, runs[run_id], new, by, known_classes)
             key = (run_id, judgment.item.key, judgment.participant_id)
-            if key in pending and pending[key][1].judgment.verdict != judgment.verdict:
+            if key in pending and pending[key][1].judgment.answer != judgment.answer:
                 raise InputError(
                     f"it contradicts {pending[key][0]}. If these are two people, name them in `participant`."
                 )
@@ -146,29 +119,23 @@ def _judgment(
         raise InputError(
             f"The run of the case {run.case.id!r} did not finish with an output, so it has nothing to judge."
         )
-    item, harness = _item(context, evaluation, run, new.item), evaluation.harness
-    harness_id = harness.id if harness else None
-    return Judgment(
-        id=new_id(),
-        suite=evaluation.suite,
-        evaluation=evaluation.name,
-        case_id=run.case.id,
-        trial=run.trial,
-        run_id=run.id,
-        subject=subject_of(evaluation, run),
-        harness_id=harness_id,
-        harness_version=harness.version if harness else None,
-        item=Item(key=item.key, pointer=item.pointer, rank=item.rank),
-        item_value=item.value,
-        verdict=new.verdict,
-        reason=new.reason or None,
+    item, form = _item(context, evaluation, run, new.item), form_of(context, evaluation.suite)
+    answer = _answer(form if item.key in WHOLE_KEYS.values() else LabelForm(), new)
+    judgment = judgment_of(evaluation, run, item, answer, new.replace(modes=form.modes_named(new.modes)), by)
+    return judgment.replace(
         judge_class_id=new.judge_class_id
-        and classes.applicable(known_classes, new.judge_class_id, evaluation.suite, harness_id).id,
-        asserted_by=by,
-        participant_id=new.participant_id,
+        and classes.applicable(known_classes, new.judge_class_id, evaluation.suite, judgment.harness_id).id,
         settles=new.settles,
-        created_at=now(),
+        teaches=new.teaches,
     )
+
+
+def _answer(form: LabelForm, new: NewJudgment) -> Answer:
+    if new.value is None:
+        return form.read(new.label or new.verdict or "")
+    if not form.scale:
+        raise InputError(f"`value` is for a scale. Here the answer must be {form.wanted}.")
+    return form.read(repr(new.value))
 
 
 def _item(context: Context, evaluation: Evaluation, run: Run, named: Item | None) -> OutputItem:

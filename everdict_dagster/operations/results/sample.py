@@ -99,6 +99,9 @@ def draw_sample(context: Context, evaluation: Evaluation, size: int) -> list[str
     store = context.store
     if size < SMALLEST_SAMPLE:
         raise InputError(f"A sample needs {SMALLEST_SAMPLE} runs or more. About 100 give a useful interval.")
+    if (form := form_of(context, evaluation.suite)).passes_nothing:
+        lacking = "a `passThreshold`" if form.scale else "values for their `choices`"
+        raise InputError(f"A sample corrects the pass rate, so the suite's `labels` need {lacking}.")
     if store.scorecard(evaluation.suite, evaluation.name) is None:
         raise InputError(f"The evaluation {evaluation.name!r} is unfinished. Resume it first.")
     with store.read(evaluation) as reader:
@@ -119,11 +122,15 @@ def with_correction(context: Context, card: Scorecard) -> Scorecard:
     """The sample counts in the order drawn, up to the first run that nobody has judged: skipping would bias it."""
     store = context.store
     evaluation = store.evaluation(card.suite, card.evaluation)
-    if not (sample := store.sample(evaluation)):
+    form = form_of(context, card.suite)
+    if not (sample := store.sample(evaluation)) or form.passes_nothing:
         return card
     index, weights = index_of(store, evaluation, card.judges, card.voting), store.judgments.weights()
-    judgments = store.judgments.by_run(sample, whole_only=True)
-    form = form_of(context, card.suite)
+    judgments = {
+        run_id: kept
+        for run_id, group in store.judgments.by_run(sample, whole_only=True).items()
+        if (kept := [one for one in group if not one.teaches])
+    }
     people, judge, used, done = [], [], [], 0
     for run_id in sample:
         row = index.row_of.get(run_id)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import AfterValidator, Field, model_validator
 
 from everdict_dagster.records.base.json import Json
-from everdict_dagster.records.base.record import Record, Spec
+from everdict_dagster.records.base.record import Label, Record, Spec
 
 Verdict: TypeAlias = Literal["yes", "no"]
 Stance: TypeAlias = Literal["yes", "no", "neither"]
@@ -47,7 +47,16 @@ class Item(Spec):
     rank: Place | None = None
 
 
-class NewJudgment(Spec):
+class Remarks(Spec):
+    """What goes with an answer."""
+
+    reason: Annotated[str, AfterValidator(_short_enough)] | None = None
+    modes: list[Annotated[Name, Field(max_length=100)]] = Field(default_factory=list, max_length=50)
+    """The failure modes that the person marks."""
+    participant_id: Name | None = None
+
+
+class NewJudgment(Remarks):
     """Names its run by `runId`, or by suite, evaluation, case and trial. It cannot say who is judging."""
 
     run_id: Name | None = None
@@ -57,18 +66,25 @@ class NewJudgment(Spec):
     trial: Place | None = None
     item: Item | None = None
     """Default: the whole output."""
-    verdict: Verdict
-    reason: Annotated[str, AfterValidator(_short_enough)] | None = None
+    verdict: Verdict | None = None
+    """Or else `value` or `label`, in the suite's form."""
+    value: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    """On the suite's scale."""
+    label: Label | None = None
+    """One of the suite's choices, or any other answer as it was typed."""
     judge_class_id: Name | None = None
     """A class's id or name."""
-    participant_id: Name | None = None
     settles: bool = False
     """It ends a dispute: it alone counts, and the other opinions stay on record."""
+    teaches: bool = False
+    """The run was picked for what it would teach, so this stays out of the corrected pass rate."""
 
     @model_validator(mode="after")
     def _names_a_run(self) -> Self:
         if not (self.run_id or (self.suite and self.evaluation and self.case_id)):
             raise ValueError("Give `runId`, or `suite`, `evaluation` and `caseId`")
+        if [self.verdict, self.value, self.label].count(None) != 2:
+            raise ValueError("Give one of `verdict`, `value` and `label`")
         return self
 
 
@@ -99,6 +115,7 @@ class Judgment(Record):
     participant_id: str | None
     created_at: datetime
     settles: bool = False
+    teaches: bool = False
     supersedes: str | None = None
     superseded_by: str | None = None
     unregistered_at: datetime | None = None

@@ -33,6 +33,8 @@ class LabelForm(Spec):
     scale: tuple[Finite, Finite] | None = None
     choices: dict[Label, Finite] | list[Label] | None = None
     """With a value each, the higher the better. Those of a plain list have no order, and neither pass nor fail."""
+    aliases: dict[Label, Label] = Field(default_factory=dict)
+    """Other words that files have for a choice, such as `{Tie: 0}`."""
     pass_threshold: Finite | None = None
     """The least value that passes. Without it a scale passes and fails nothing, and choices part at their middle."""
     modes: list[Label] = Field(default_factory=list)
@@ -46,6 +48,8 @@ class LabelForm(Spec):
             raise ValueError("`choices` needs two or more")
         require_distinct("choice", (choice.strip().casefold() for choice in self.choices or ()))
         require_distinct("failure mode", (mode.strip().casefold() for mode in self.modes))
+        if strays := [choice for choice in self.aliases.values() if choice not in (self.choices or ())]:
+            raise ValueError(f"`aliases` names {strays[0]!r}, which is not among the `choices`")
         if any(mark in mode for mode in self.modes for mark in ",;"):
             raise ValueError("A failure mode's name cannot have a comma or a semicolon, which part them in a sheet")
         if self.bounds and self.bounds[0] >= self.bounds[1]:
@@ -60,6 +64,10 @@ class LabelForm(Spec):
     @property
     def is_yes_or_no(self) -> bool:
         return self.scale is None and self.choices is None
+
+    @property
+    def passes_nothing(self) -> bool:
+        return isinstance(self.choices, list) or (self.scale is not None and self.pass_threshold is None)
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -109,6 +117,7 @@ class LabelForm(Spec):
         """A table with an empty cell holds its whole numbers as 2.0."""
         choices, key = list(self.choices or ()), text.strip().casefold()
         same = [choice for choice in choices if choice.strip().casefold() == key]
+        same += [choice for word, choice in self.aliases.items() if word.strip().casefold() == key]
         return next(iter(same or [choice for choice in choices if _number(choice) == _number(text)]), None)
 
     def _valued(self, value: float, label: str | None) -> Answer:

@@ -2,13 +2,26 @@
 
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.judgments import sets
-from everdict_dagster.judgments.matching import same_content
-from everdict_dagster.records.base.json import dump
+from everdict_dagster.judgments.matching import OutputScore, same_content
+from everdict_dagster.records.base.json import Json, dump
 from everdict_dagster.records.data.builtins import JudgedItems
+from everdict_dagster.records.data.labels import Judged
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Execution, JudgeRef, Score, judged_items_roles
 from everdict_dagster.records.data.traces import of_kind
 from everdict_dagster.records.specs.judges import BuiltinJudgeSpec
+
+
+def matched(output: Json, judged: Judged | None, config: JudgedItems) -> OutputScore:
+    if judged is None:
+        raise CannotJudgeError("missing_evidence", "The case is not of a judged set.")
+    limits = judged.limits.replace(
+        **config.model_dump(include={"max_list", "max_depth"}, exclude_none=True, by_alias=False)
+    )
+    score = sets.score_against(output, judged, k=config.k, limits=limits, only_list=config.only_list)
+    if score.left_out:  # figures without those items would be wrong
+        raise CannotJudgeError("unsupported", " ".join(score.left_out))
+    return score
 
 
 class JudgedItemsJudge(Judge):
@@ -25,15 +38,9 @@ class JudgedItemsJudge(Judge):
         return 1
 
     def shown(self, run: Run) -> list[Score]:
-        config, judged = self._config, run.case.judged
-        if judged is None:
-            raise CannotJudgeError("missing_evidence", "The case is not of a judged set.")
-        limits = judged.limits.replace(
-            **config.model_dump(include={"max_list", "max_depth"}, exclude_none=True, by_alias=False)
-        )
-        score = sets.score_against(run.output, judged, k=config.k, limits=limits, only_list=config.only_list)
-        if score.left_out:  # figures without those items would be wrong
-            raise CannotJudgeError("unsupported", " ".join(score.left_out))
+        judged = run.case.judged
+        score = matched(run.output, judged, self._config)
+        assert judged is not None
         ratios = sets.ratios(score, judged)
         if sources := [event["source"] for event in of_kind(run.trace, "tool_result") if "source" in event]:
             ratios["recordedCalls"] = (sources.count("recorded"), len(sources))

@@ -93,13 +93,13 @@ def _collect(value: Json, pointer: str, depth: int, limits: ItemLimits, found: I
 def _elements(values: list[Json], pointer: str) -> Iterator[OutputItem]:
     used: set[str] = set()
     for rank, value in enumerate(values):
-        place, own = f"{pointer}/{rank}", _own_id(value)
+        place, own = f"{pointer}/{rank}", own_id(value)
         usable = own is not None and own not in used
         used.add(key := own if own is not None and usable else place)
         yield OutputItem(key, place, value, rank, usable)
 
 
-def _own_id(value: Json) -> str | None:
+def own_id(value: Json) -> str | None:
     ids = (value.get(name) for name in ("id", "key")) if isinstance(value, dict) else ()
     return next(filter(None, map(key_text, ids)), None)
 

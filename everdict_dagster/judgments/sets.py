@@ -76,7 +76,8 @@ def score_against(
         matches = [old if old.label else new for old, new in zip(matches, carried, strict=True)]
         for label in earlier.items:
             in_scope = only_list is None or label.pointer is None or label.pointer.rpartition("/")[0] == only_list
-            if in_scope and (label.key not in labels or label.yes_weight > labels[label.key].yes_weight):
+            held = labels.get(label.key)
+            if in_scope and (held is None or (held.grade is None and label.yes_weight > held.yes_weight)):
                 labels[label.key] = label
     return OutputScore(matches, list(labels.values()), k, found.left_out)
 
@@ -96,8 +97,8 @@ def ratios(score: OutputScore, judged: Judged) -> dict[str, tuple[float, float]]
     """Each metric's numerator and denominator, which pool over cases. `recall` cannot be raised by leaving out."""
     top, recorded = score.top, judged.outputs[0]
     listed = [label for label in score.labels if label.key not in WHOLE_KEYS.values()]
-    gains = [_share(found.label) for found in top]
-    ideal = _discounted(sorted(map(_share, listed), reverse=True)[: score.k])
+    gains = [found.label.gain if found.label else 0.0 for found in top]
+    ideal = _discounted(sorted((label.gain for label in listed), reverse=True)[: score.k])
     was_there = {label.key for label in recorded.items if recorded.output is not None} & {
         label.key for label in score.labels
     }
@@ -111,10 +112,6 @@ def ratios(score: OutputScore, judged: Judged) -> dict[str, tuple[float, float]]
         "ndcgAtK": (_discounted(gains) / ideal, 1) if ideal else (0, 0),
         "coverageAtK": (sum(found.label is not None for found in top), len(top)),
     }
-
-
-def _share(label: Label | None) -> float:
-    return label.yes_weight / label.total_weight if label and label.total_weight else 0.0
 
 
 def _discounted(gains: Sequence[float]) -> float:

@@ -75,6 +75,8 @@ def _score_baseline(plan: Plan, baseline: Evaluation, evaluation: Evaluation) ->
 def _may_share_a_case(context: Context, baseline: Evaluation, evaluation: Evaluation) -> bool:
     if baseline.dataset and baseline.dataset == evaluation.dataset:
         return True
+    if baseline.judged_set and evaluation.judged_set and baseline.judged_set.id == evaluation.judged_set.id:
+        return True  # other labels do not make it another case
     with context.store.read(baseline) as before, context.store.read(evaluation) as after:
         was, now = (dict(side.rows(f"SELECT case_id, case_digest FROM {side.runs}")) for side in (before, after))
     return any("" in (was[case], now[case]) or was[case] == now[case] for case in was.keys() & now.keys())

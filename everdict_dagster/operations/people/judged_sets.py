@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from everdict_dagster.importers.sheets import GoldenLabel, read_golden_labels
+from everdict_dagster.importers.golden import GoldenLabel, read_golden_labels
 from everdict_dagster.judgments import sets
 from everdict_dagster.judgments.conversations import at_last_turn
+from everdict_dagster.judgments.labelled import case_changes, label_changes
 from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import ConflictError, InputError, NotFoundError
@@ -15,6 +16,7 @@ from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import DatasetRef
 from everdict_dagster.records.data.judgments import Judgment, JudgmentFilter
 from everdict_dagster.records.data.labels import Judged, Label, LabelledOutput, Said
+from everdict_dagster.records.results.judged_sets import SetDiff
 from everdict_dagster.records.specs.project import JudgedSetSpec
 
 
@@ -128,4 +130,18 @@ def _from_labels(context: Context, spec: JudgedSetSpec) -> Iterator[Case]:
 def _golden(key: str, rows: list[GoldenLabel]) -> Label:
     yes = sum(row.verdict == "yes" for row in rows)
     reasons = [Said(verdict=row.verdict, reason=row.reason) for row in rows if row.reason]
-    return Label(key=key, yes=yes, no=len(rows) - yes, yes_weight=yes, total_weight=len(rows), reasons=reasons)
+    grades = [row.grade for row in rows if row.grade is not None]
+    return Label(
+        key=key,
+        yes=yes,
+        no=len(rows) - yes,
+        yes_weight=yes,
+        total_weight=len(rows),
+        reasons=reasons,
+        grade=sum(grades) / len(grades) if grades else None,
+    )
+
+
+def diff(context: Context, before: DatasetRef, after: DatasetRef) -> SetDiff:
+    old, new = ({case.id: case for case in context.store.cases(ref.digest)} for ref in (before, after))
+    return SetDiff(before=before, after=after, cases=list(case_changes(old, new)), labels=list(label_changes(old, new)))

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from everdict_dagster.importers.text import read_text
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.results.relabel import relabelled
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import JudgeRef
@@ -109,9 +110,22 @@ def _unfinished(evaluation: Evaluation) -> InputError:
 
 
 def outcomes_of(
-    context: Context, suite: SuiteSpec, evaluation: Evaluation, like: Sequence[JudgeRef] | None = None
+    context: Context,
+    suite: SuiteSpec,
+    evaluation: Evaluation,
+    like: Sequence[JudgeRef] | None = None,
+    beside: Evaluation | None = None,
 ) -> Outcomes:
-    """Under the judges of `like` if they have all scored all of it, and else under those of its own scorecard."""
+    """Under the judges of `like` if they have all scored all of it, and else under those of its own scorecard.
+
+    `beside` one over another version of its judged set, it is also under that version's labels.
+    """
+    return relabelled(context, _stored_outcomes(context, suite, evaluation, like), beside and beside.judged_set)
+
+
+def _stored_outcomes(
+    context: Context, suite: SuiteSpec, evaluation: Evaluation, like: Sequence[JudgeRef] | None
+) -> Outcomes:
     own = context.store.scorecard(suite.id, evaluation.name)
     if like is not None:
         others = [judge for judge in like if not judge.is_recorded and (evaluation.graders or not judge.is_graders)]

@@ -25,7 +25,7 @@ def against_baseline(
     if found is None or (isinstance(found, Evaluation) and found.name == candidate.evaluation.name):
         return gate.without_baseline(candidate, suite.policy, is_baseline=found is not None)
     if isinstance(found, Evaluation):
-        found = baselines.outcomes_of(context, suite, found, like=candidate.judges)
+        found = baselines.outcomes_of(context, suite, found, like=candidate.judges, beside=candidate.evaluation)
     elif suite.policy.preference:
         comparison = gate.compare(found, candidate, suite.policy)
         decision = "block" if comparison.decision == "block" else "not_comparable"
@@ -95,7 +95,8 @@ def compare_freely(context: Context, suite: SuiteSpec, other: str, candidate: st
         if (stored := store.find(suite.id, other)) is None or not stored.is_partial:
             return compare(context, suite, other, candidate)
         outcomes = baselines.outcomes_of(context, suite, store.evaluation(suite.id, candidate))
-        return gate.compare(baselines.outcomes_of(context, suite, stored, like=outcomes.judges), outcomes, suite.policy)
+        before = baselines.outcomes_of(context, suite, stored, like=outcomes.judges, beside=outcomes.evaluation)
+        return gate.compare(before, outcomes, suite.policy)
 
     if other not in cards:
         return make()

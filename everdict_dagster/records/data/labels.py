@@ -31,6 +31,17 @@ class Label(Spec):
     yes_weight: float
     total_weight: float
     reasons: list[Said] = Field(default_factory=list)
+    grade: float | None = None
+    """Its relevance, where golden labels are graded: the mean of its rows."""
+
+    @property
+    def share(self) -> float:
+        return self.yes_weight / self.total_weight if self.total_weight else 0.0
+
+    @property
+    def gain(self) -> float:
+        """What it adds to a ranking. Beside grades, a plain yes is a 1."""
+        return self.share if self.grade is None else self.grade
 
 
 class LabelledOutput(Spec):

@@ -50,7 +50,7 @@ def _fields(case: Case) -> dict[str, Json]:
     fields = case.to_json()
     judged = fields.pop("judged", {})
     outputs = judged.pop("outputs", [{}])
-    return fields | judged | {"output": outputs[0].get("output")}
+    return {**fields, **judged, "output": outputs[0].get("output")}
 
 
 def label_changes(before: dict[str, Case], after: dict[str, Case]) -> Iterable[LabelChange]:

@@ -29,6 +29,9 @@ def labels_of(judgments: Iterable[Judgment], class_weights: Mapping[str, float])
     for judgment in judgments:
         groups[judgment.item.key].append(judgment)
     groups = {key: deciding(group) for key, group in groups.items()}
+    groups = {
+        key: valued for key, group in groups.items() if (valued := [one for one in group if one.share is not None])
+    }
     labels = [
         Label(
             key=key,
@@ -36,7 +39,7 @@ def labels_of(judgments: Iterable[Judgment], class_weights: Mapping[str, float])
             rank=group[0].item.rank,
             yes=sum(one.verdict == "yes" for one in group),
             no=sum(one.verdict == "no" for one in group),
-            yes_weight=sum(weight_of(one, class_weights) for one in group if one.verdict == "yes"),
+            yes_weight=sum(weight_of(one, class_weights) * (one.share or 0) for one in group),
             total_weight=sum(weight_of(one, class_weights) for one in group),
             reasons=[Said(verdict=one.verdict, reason=one.reason) for one in group if one.reason],
         )

@@ -87,7 +87,9 @@ class Extending:
         update_baseline(plan, self.evaluation)
         found = baselines.find(plan.context, plan.suite, self.evaluation, self._chosen)
         if isinstance(found, Evaluation):
-            return baselines.outcomes_of(plan.context, plan.suite, found, plan.refs_of(self.evaluation), self.evaluation)
+            return baselines.outcomes_of(
+                plan.context, plan.suite, found, plan.refs_of(self.evaluation), self.evaluation
+            )
         return found
 
     def _outcomes(self) -> Outcomes:

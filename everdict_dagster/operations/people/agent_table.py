@@ -103,7 +103,9 @@ def _config(context: Context, evaluations: list[Evaluation], k: int | None) -> J
 
 def _score(context: Context, evaluation: Evaluation, cases: dict[str, Case], config: JudgedItems) -> _Scored:
     scored, seen = _Scored(evaluation), set()
+    to_come = evaluation.runs
     for run in stored_runs(context, evaluation):
+        to_come -= 1
         if (case := cases.get(run.case.id)) is None:
             continue
         seen.add(case.id)
@@ -120,6 +122,8 @@ def _score(context: Context, evaluation: Evaluation, cases: dict[str, Case], con
                 scored.runs.append((run.case.replace(judged=case.judged) if _only_named(case) else case, score))
     if absent := len(cases) - len(seen):
         scored.unscored["The case has no run."] = absent
+    elif to_come > 0:
+        scored.unscored["The run is yet to be made."] = to_come
     return scored
 
 

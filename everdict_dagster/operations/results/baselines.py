@@ -120,7 +120,8 @@ def outcomes_of(
 
     `beside` one over another version of its judged set, it is also under that version's labels.
     """
-    return relabelled(context, _stored_outcomes(context, suite, evaluation, like), beside and beside.judged_set)
+    outcomes = _stored_outcomes(context, suite, evaluation, like)
+    return relabelled(context, outcomes, beside.judged_set) if beside else outcomes
 
 
 def _stored_outcomes(

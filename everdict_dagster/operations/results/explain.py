@@ -47,7 +47,7 @@ def _deciding(context: Context, suite: SuiteSpec, card: Scorecard, baseline: Sco
     found = [(case, "broke") for case in gate.broke]
     if gate.is_red and gate.decision != "not_comparable":
         if baseline:
-            sides = (context.store.evaluation(suite.id, side.evaluation) for side in (baseline, card))
+            sides = [context.store.evaluation(suite.id, side.evaluation) for side in (baseline, card)]
             before, after = (outcomes_of(context, suite, side, card.judges, sides[1]) for side in sides)
             for figure in _gated_figures(card):
                 why = "passes less often" if figure == "verdict" else f"is worse in {figure}"

@@ -16,7 +16,7 @@ class ItemLimits(Spec):
 
 
 class Said(Spec):
-    verdict: Literal["yes", "no"]
+    verdict: Literal["yes", "no", "neither"]
     reason: str
 
 

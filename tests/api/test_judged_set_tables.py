@@ -1,0 +1,121 @@
+import json
+import math
+
+import pandas as pd
+import pytest
+
+from everdict_dagster.records.base.errors import InputError
+from tests.support.samples import builtin
+
+NDCG = "judge:judged-items:ndcgAtK"
+GRADES = {"a": 3, "b": 1, "x": 0}
+
+
+def dcg(*gains):
+    return sum(gain / math.log2(place + 2) for place, gain in enumerate(gains))
+
+
+def graded(grades=GRADES):
+    return pd.DataFrame(
+        [
+            {"case_id": f"q{n}", "item": item, "grade": grade, "task": f"Q{n}"}
+            for n in range(3)
+            for item, grade in grades.items()
+        ]
+    )
+
+
+def ranked(project, name, items, cases=3):
+    rows = pd.DataFrame([{"id": f"q{n}", "output": [{"id": item} for item in items]} for n in range(cases)])
+    return project.import_runs("gold", rows, name=name)
+
+
+@pytest.fixture
+def project(folder):
+    project = folder.suite(builtin("judged-items")).open()
+    project.judged_sets.build("gold", suite="s", labels=graded())
+    return project
+
+
+def test_labels_go_out_as_a_frame_and_come_back_edited(folder, project):
+    sets = project.judged_sets
+    labels = sets.labels("gold").frame()
+    assert labels[["case_id", "item", "grade", "yes"]].values.tolist()[:2] == [["q0", "a", 3, 1], ["q0", "b", 1, 1]]
+    assert sets.cases("gold").frame()[["labels", "accepted"]].values.tolist() == [[3, 2]] * 3
+    assert str(sets.build("gold", labels=labels)) == "gold@1.0.0"
+    labels.loc[2, "grade"] = 2
+    sets.build("gold", labels=labels.drop(index=[3, 6, 7, 8]))
+    changes = sets.diff("gold").frame().fillna("")[["case_id", "item", "change", "verdict_before", "verdict_after"]]
+    assert changes.values.tolist()[:2] == [["q0", "x", "changed", "no", "yes"], ["q1", "a", "removed", "yes", ""]]
+    assert changes.values.tolist()[-1] == ["q2", "", "removed", "", ""]
+    assert "Labels: 4 added, 0 removed, 1 changed." in folder.cli("judged-set", "diff", "gold", "gold@1.0.0").out
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem"),
+    [({"grade": -1}, "from 0 up"), ({"verdict": "yes"}, "Grade all"), ({"grade": 0, "verdict": "yes"}, "grade is 0")],
+)
+def test_a_doubtful_grade_is_refused(project, cells, problem):
+    with pytest.raises(InputError, match=problem):
+        project.judged_sets.build(
+            "gold", labels=pd.concat([graded(), pd.DataFrame([{"case_id": "q", "item": "i", **cells}])])
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Cases of the dataset")
+def test_stored_outputs_are_scored_by_newer_labels(folder, project):
+    old = ranked(project, "old", "bax")
+    assert {one.metric: one.mean for one in old.metrics}[NDCG] == pytest.approx(dcg(1, 3) / dcg(3, 1))
+    project.judged_sets.build("gold", labels=graded(GRADES | {"x": 2}))
+    new, same = ranked(project, "new", "axb"), ranked(project, "same", "bax")
+    ranked(project, "some", "axb", cases=2)
+    expected = dcg(1, 3, 2) / dcg(3, 2, 1)
+
+    for comparison in (new.gate, project.compare("gold", "old", "new")):
+        [ndcg] = [one for one in comparison.metrics if one.metric == NDCG]
+        assert (comparison.baseline, comparison.decision, comparison.missing, ndcg.pairs) == ("old", "pass", [], 3)
+        assert (ndcg.baseline, ndcg.candidate) == pytest.approx((expected, 1))
+    assert project.scorecard("gold", "old").metrics == old.metrics
+
+    table = project.judged_sets.table("gold")
+    assert table.frame()[["evaluation", "unscored"]].values.tolist() == [
+        ["new", 0],
+        ["old", 0],
+        ["same", 0],
+        ["some", 1],
+    ]
+    stored = {one.metric.rpartition(":")[2]: (one.mean, one.ci) for one in same.metrics}
+    stored["recall"] = stored.pop("judged-items")
+    assert {name: (one.mean, one.ci) for name, one in table.agents[1].metrics.items()} == stored
+    [row] = folder.json("judged-set", "table", "gold@1.0.0", "new", "--k", "2")["agents"]
+    assert row["metrics"]["ndcgAtK"]["mean"] == pytest.approx(3 / dcg(3, 1))
+
+
+@pytest.mark.slow
+def test_a_stand_in_is_paid_once_and_shown_apart(folder, project, provider):
+    def reply(call):
+        if "broken-doc" in call.text:
+            return "no idea"
+        return json.dumps({"reason": "So.", "pass": "good-doc" in call.text, "score": int("good-doc" in call.text)})
+
+    provider.reply = reply
+    judge = {"id": "relevant", "kind": "model", "model": {"ref": "m"}, "rubric": "Is it relevant?"}
+    project = folder.configure(models=[provider.binding()], judges=[*folder.config["judges"], judge]).open()
+    ranked(project, "one", ["good-doc", "a", "a", "bad-doc"])
+    ranked(project, "two", ["a", "b", "bad-doc"])
+    plain, table = project.judged_sets.table("gold"), project.judged_sets.table("gold", stand_in="relevant")
+    assert len(provider.calls) == 6
+    assert [row.metrics for row in table.agents] == [row.metrics for row in plain.agents]
+    assert table.frame().stand_in_ndcgAtK.tolist() == pytest.approx(
+        [dcg(3, 1) / dcg(3, 1, 1), dcg(1, 3) / dcg(3, 1, 1)]
+    )
+    assert "6 unjudged items: 3 yes, 3 no" in table._repr_html_()
+
+    ranked(project, "three", ["broken-doc", "good-doc"])
+    table = project.judged_sets.table("gold", "three", stand_in="relevant")
+    assert all("broken-doc" in call.text for call in provider.calls[6:])
+    assert table.agents[0].with_stand_in["coverageAtK"].mean == 0.5
+    calls = len(provider.calls)
+    project.judged_sets.table("gold", stand_in="relevant")
+    assert len(provider.calls) == calls

@@ -55,6 +55,50 @@ def plan(
     show(as_json, planned, lambda: planning_page(planned))
 
 
+NamesArgument = Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: all.")]
+
+
+@commands.command()
+def leaderboard(
+    suite: SuiteArgument,
+    names: NamesArgument = None,
+    metric: Annotated[str | None, typer.Option(help="Rank by this in place of the pass rate.")] = None,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Rank evaluations on the cases that they share, and say which cannot be told apart."""
+    from everdict_dagster.reports.leaderboards import leaderboard_page
+
+    entries = open_project(project).leaderboard(suite, names or (), metric=metric)
+    show(as_json, entries, lambda: leaderboard_page(entries))
+
+
+@commands.command()
+def trend(
+    suite: SuiteArgument,
+    harness: Annotated[str | None, typer.Option(help="Only this one's: an id, ID@VERSION or a variant.")] = None,
+    last: Annotated[int | None, typer.Option(help="Only the newest so many.")] = None,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the pass rate, cost and latency over time, and where the judges or the cases changed."""
+    from everdict_dagster.reports.leaderboards import trend_page
+
+    points = open_project(project).trend(suite, harness=harness, last=last)
+    show(as_json, points, lambda: trend_page(points))
+
+
+@commands.command()
+def health(
+    suite: SuiteArgument, names: NamesArgument = None, project: ProjectOption = None, as_json: JsonOption = False
+) -> None:
+    """Show which cases never pass, always pass, are flaky, or tell systems apart."""
+    from everdict_dagster.reports.leaderboards import health_page
+
+    found = open_project(project).health(suite, names or ())
+    show(as_json, found, lambda: health_page(found))
+
+
 @baseline.command()
 def promote(
     suite: SuiteArgument,

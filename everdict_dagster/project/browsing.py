@@ -2,6 +2,10 @@
 
 from everdict_dagster.operations.browsing import cases, columns, failures, overviews, runs, slices
 from everdict_dagster.operations.browsing.opened import Opened
+from collections.abc import Mapping
+from typing import Any
+from everdict_dagster.records.base.record import validated
+from everdict_dagster.reports.shown_runs import ShownCase, ShownFailures, ShownRuns, ShownSlices
 from everdict_dagster.records.results.cases import CaseRuns
 from everdict_dagster.records.results.overviews import EvaluationOverview
 from everdict_dagster.records.results.runs import FailureGroup, RunPage, RunQuery, RunSlice
@@ -16,17 +20,17 @@ class Browsing:
     def overview(self) -> EvaluationOverview:
         return overviews.evaluation_overview(self._opened)
 
-    def runs(self, query: RunQuery) -> RunPage:
-        return runs.run_page(self._opened, query)
+    def runs(self, query: RunQuery | Mapping[str, Any]) -> ShownRuns:
+        return ShownRuns.of(runs.run_page(self._opened, query if isinstance(query, RunQuery) else validated(RunQuery, dict(query))))
 
-    def case(self, case_id: str) -> CaseRuns:
-        return cases.case_runs(self._opened, case_id)
+    def case(self, case_id: str) -> ShownCase:
+        return ShownCase.of(cases.case_runs(self._opened, case_id))
 
-    def slices(self, by: str) -> list[RunSlice]:
-        return slices.slices(self._opened, by)
+    def slices(self, by: str) -> ShownSlices:
+        return ShownSlices(slices.slices(self._opened, by), by)
 
-    def failures(self) -> list[FailureGroup]:
-        return failures.failure_groups(self._opened.index)
+    def failures(self) -> ShownFailures:
+        return ShownFailures(failures.failure_groups(self._opened.index))
 
     def columns(self) -> dict[str, list[str]]:
         """What it can be sliced, filtered and sorted by, under a heading each."""

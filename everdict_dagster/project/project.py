@@ -20,6 +20,9 @@ from everdict_dagster.operations.context import Context, Progress, no_progress
 from everdict_dagster.operations.results import aliases, baselines
 from everdict_dagster.operations.results.query import json_rows, listings, run_query, view_frame
 from everdict_dagster.project.comparing import Comparing
+from everdict_dagster.project.frames import as_file
+from everdict_dagster.reports.notebook import ShownAddedCase, ShownListings, ShownRejudging
+from everdict_dagster.reports.shown import ShownList
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, dump, frame_rows, is_frame
 from everdict_dagster.records.base.record import validated
@@ -101,6 +104,9 @@ class Project(Comparing):
         runtimes = Runtimes(runtime or os.environ.get(RUNTIME_VARIABLE) or read.runtime, hosts)
         self._enter(Context(read, self.folder, self._store_of(read), runtimes, progress))
         self._context.check_references(document.place)
+
+    def __repr__(self) -> str:
+        return f"<Project in {self.folder}, with the suites {[suite.id for suite in self.config.suites]}>"
 
     def _store_of(self, config: ProjectConfig) -> Store:
         return Store(config.store, workspace=config.workspace, relative_to=self.folder)
@@ -240,7 +246,7 @@ class Project(Comparing):
 
         spec, baseline = self._context.suite(suite), aliases.for_new(self._context, suite, baseline, name)
         with tempfile.TemporaryDirectory() as scratch:
-            paths = [_as_file(source, Path(scratch, f"DataFrame-{n}.jsonl")) for n, source in enumerate(files, 1)]
+            paths = [as_file(source, Path(scratch, f"DataFrame-{n}.jsonl")) for n, source in enumerate(files, 1)]
             card = import_runs(
                 self._context,
                 spec,
@@ -263,7 +269,7 @@ class Project(Comparing):
         fresh: bool = False,
         budget_usd: float | None = None,
         batch: bool = False,
-    ) -> Rejudging:
+    ) -> ShownRejudging:
         """Score stored runs where scores are missing.
 
         `judges` gives other versions of the suite's, or further ones; their scorecards move no decision.
@@ -274,7 +280,7 @@ class Project(Comparing):
 
         budget = None if budget_usd is None else validated(BudgetSpec, {"usd": budget_usd})
         spec = self._context.suite(suite)
-        return rejudge.rejudge(
+        done = rejudge.rejudge(
             self._context,
             spec,
             names=[self._named(suite, name) for name in evaluations],
@@ -284,8 +290,9 @@ class Project(Comparing):
             budget=budget,
             batch=batch,
         )
+        return ShownRejudging.of(done)
 
-    def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> Scorecard:
+    def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> ShownScorecard:
         """The newest, or the newest that the judge `ID@VERSION` scored."""
         from everdict_dagster.operations.results.scorecard import read_scorecard
 
@@ -319,9 +326,9 @@ class Project(Comparing):
 
         write_report(self._context, self._context.suite(suite), name, Path(path), baseline)
 
-    def evaluations(self, suite: str | None = None) -> list[Listing]:
+    def evaluations(self, suite: str | None = None) -> ShownListings:
         """Oldest first."""
-        return listings(self._context, suite)
+        return ShownListings(listings(self._context, suite))
 
     def prune(
         self,
@@ -330,11 +337,11 @@ class Project(Comparing):
         keep: int | None = None,
         older_than: float | None = None,
         dry_run: bool = False,
-    ) -> list[Pruning]:
+    ) -> ShownList[Pruning]:
         """Remove all but each suite's newest `keep` evaluations, or those `older_than` so many days. Baselines stay."""
         from everdict_dagster.operations.results import prune
 
-        return prune.prune(self._context, suite, keep=keep, older_than=older_than, dry_run=dry_run)
+        return ShownList(prune.prune(self._context, suite, keep=keep, older_than=older_than, dry_run=dry_run))
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A DuckDB connection with the views. It sees the store as it is now: connect again for newer results."""
@@ -353,21 +360,21 @@ class Project(Comparing):
         """A query's column names, and its rows as JSON values."""
         return run_query(self._context, query, json_rows)
 
-    def add_case(self, dataset: str, source: str, *, expected: str | None = None) -> "AddedCase":
+    def add_case(self, dataset: str, source: str, *, expected: str | None = None) -> ShownAddedCase:
         """Add the case `SUITE/EVALUATION/CASE` to the dataset's file, with its own expected answer or this one."""
         from everdict_dagster.operations.authoring.regression_cases import add_case
 
-        return add_case(self._context, dataset, source, expected)
+        return ShownAddedCase.of(add_case(self._context, dataset, source, expected))
 
     def steps(self, suite: str) -> "Steps":
         from everdict_dagster.operations.evaluation.steps import Steps
 
         return Steps(self._context, suite)
 
-    def doctor(self) -> list[Finding]:
+    def doctor(self) -> ShownList[Finding]:
         from everdict_dagster.operations.setup import doctor
 
-        return doctor.examine(self._context)
+        return ShownList(doctor.examine(self._context))
 
     def bake_image(
         self,
@@ -383,12 +390,3 @@ class Project(Comparing):
         from everdict_dagster.operations.setup.images import bake_image
 
         return bake_image(self._context, base=base, tag=tag, pip=pip, npm=npm, network=network, log=log)
-
-
-def _as_file(source: "PathLike | pd.DataFrame", scratch: Path) -> Path:
-    if not is_frame(source):
-        if isinstance(source, list | dict):
-            raise InputError(f"Give a path or a DataFrame, not a {type(source).__name__}: `pandas.DataFrame(rows)`.")
-        return Path(source)
-    scratch.write_text("".join(dump(row) + "\n" for row in frame_rows(source)), encoding="utf-8")
-    return scratch

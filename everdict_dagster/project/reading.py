@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from everdict_dagster.records.results.overviews import SideBySide, SuiteOverview
     from everdict_dagster.records.results.runs import FailureGroup, RunPage, RunSlice, Selection
     from everdict_dagster.records.results.scorecards import Scorecard
+    from everdict_dagster.reports.shown_runs import ShownRuns, ShownCase, ShownSlices, ShownFailures, ShownHistory, ShownSideBySide, ShownSuites
 
 
 class Reading:
@@ -54,7 +55,7 @@ class Reading:
         sort: str | None = None,
         against: str | None = None,
         limit: int | None = None,
-    ) -> "RunPage":
+    ) -> "ShownRuns":
         """The evaluation's runs, those that broke first and then those that failed.
 
         Args:
@@ -72,33 +73,36 @@ class Reading:
         query = validated(RunQuery, {"only": only, "where": where, "search": search, "sort": sort, "limit": limit})
         return self.browse(suite, name, against=against).runs(query)
 
-    def run(self, suite: str, name: str, case: str, *, against: str | None = None) -> "CaseRuns":
+    def run(self, suite: str, name: str, case: str, *, against: str | None = None) -> "ShownCase":
         """A case's runs beside the baseline's, whole: traces, judges' prompts and replies, and people's judgments."""
         return self.browse(suite, name, against=against).case(str(case))
 
-    def slices(self, suite: str, name: str, by: str = "tag") -> "list[RunSlice]":
+    def slices(self, suite: str, name: str, by: str = "tag") -> "ShownSlices":
         """The pass rate by a column of the dataset, a metric, or a fact of the run such as `tool`."""
         return self._for_totals(suite, name).slices(by)
 
-    def failures(self, suite: str, name: str) -> "list[FailureGroup]":
+    def failures(self, suite: str, name: str) -> "ShownFailures":
         """The runs that did not pass, grouped by what they share, the largest group first."""
         return self._for_totals(suite, name).failures()
 
-    def case_history(self, suite: str, case: str, *, offset: int = 0) -> "CaseHistory":
+    def case_history(self, suite: str, case: str, *, offset: int = 0) -> "ShownHistory":
         """Its results in 20 evaluations, after the newest `offset`."""
         from everdict_dagster.operations.browsing.cases import case_history
+        from everdict_dagster.reports.shown_runs import ShownHistory
 
-        return case_history(self._context, suite, str(case), offset)
+        return ShownHistory.of(case_history(self._context, suite, str(case), offset))
 
-    def side_by_side(self, suite: str, *names: str, offset: int = 0, limit: int = 50) -> "SideBySide":
+    def side_by_side(self, suite: str, *names: str, offset: int = 0, limit: int = 50) -> "ShownSideBySide":
         from everdict_dagster.operations.browsing.overviews import side_by_side
+        from everdict_dagster.reports.shown_runs import ShownSideBySide
 
-        return side_by_side(self._context, suite, names, offset, limit)
+        return ShownSideBySide.of(side_by_side(self._context, suite, names, offset, limit))
 
-    def suites(self) -> "list[SuiteOverview]":
+    def suites(self) -> "ShownSuites":
         from everdict_dagster.operations.browsing.overviews import suite_overviews
+        from everdict_dagster.reports.shown_runs import ShownSuites
 
-        return suite_overviews(self._context)
+        return ShownSuites(suite_overviews(self._context))
 
     def held_against(self, card: "Scorecard", other: str | None = None) -> "Scorecard":
         """With its comparison with another, by default the previous one if that shares a case. It decides nothing."""
@@ -119,5 +123,6 @@ class Reading:
     def explain(self, card: "Scorecard") -> "Explanation":
         """What changed from its baseline, and the cases that its decision turned on."""
         from everdict_dagster.operations.results.explain import explain
+        from everdict_dagster.reports.shown_runs import ShownExplanation
 
-        return explain(self._context, self._context.stored_suite(card.suite), card)
+        return ShownExplanation(**vars(explain(self._context, self._context.stored_suite(card.suite), card)))

@@ -8,6 +8,7 @@ from math import ceil
 
 from everdict_dagster.records.base.record import Interval
 from everdict_dagster.records.results.calibration import Calibration
+from everdict_dagster.records.results.comparisons import Comparison
 from everdict_dagster.records.results.explanations import Explanation
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports.templating import render
@@ -84,6 +85,15 @@ def calibration_chart(result: Calibration) -> str:
         Bar(one.judge, one.accuracy, one.accuracy_ci) for one in (result, *result.others) if one.accuracy is not None
     ]
     return interval_chart("Agreement with people, with 95% intervals", bars)
+
+
+def comparison_chart(comparison: Comparison) -> str:
+    """The two pass rates. The interval that matters is that of their difference, so they have none."""
+    before, after = comparison.verdict.baseline, comparison.verdict.candidate
+    if before is None or after is None:
+        return ""
+    bars = [Bar(comparison.baseline or "", before, None), Bar(comparison.candidate, after, None, comparison.is_red)]
+    return interval_chart("Pass rate on the shared cases", bars)
 
 
 def markdown_image(svg: str, description: str) -> str:

@@ -147,11 +147,17 @@ def judge_diff_page(diff: JudgeDiff) -> Page:
         )
         for flip in diff.flips[:_MOST_FLIPS]
     ]
+    gates = [
+        (past.evaluation, past.baseline or NOTHING, past.before, past.after or "unknown", brief(" ".join(past.reasons)))
+        for past in sorted(diff.gates, key=lambda past: past.after is None)
+        if past.after != past.before
+    ]
     ranking = "changed" if diff.ranking_changed else "is the same"
     return Page(
         f"{diff.suite}: {diff.before} → {diff.after}",
-        [f"{counted(len(diff.flips), 'verdict')} flipped. The ranking of the evaluations {ranking}."],
+        [f"{counted(len(diff.flips), 'verdict')} flipped. The ranking of the evaluations {ranking}.", *_gate_lines(diff)],
         [
+            Table("Past gate decisions", ("Evaluation", "Baseline", "Was", "Would be", "Why"), gates),
             Table("Evaluations", ("Evaluation", "Runs", "Before", "After", "Rank"), ranks, range(1, 5)),
             Table(
                 "Flips" if len(flips) == len(diff.flips) else f"The first {len(flips)} flips",
@@ -160,6 +166,14 @@ def judge_diff_page(diff: JudgeDiff) -> Page:
             ),
         ],
     )
+
+
+def _gate_lines(diff: JudgeDiff) -> Iterator[str]:
+    told = [past for past in diff.gates if past.after]
+    if told:
+        yield f"{sum(past.is_changed for past in told):,} of {counted(len(told), 'past gate decision')} would change."
+    if unknown := len(diff.gates) - len(told):
+        yield f"{counted(unknown, 'past gate decision')} could not be made again."
 
 
 def rejudging_page(done: Rejudging) -> Page:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 from pydantic import BaseModel
 
@@ -24,7 +24,7 @@ _TEXT_CELL = 32
 _TEXT_CHARS = 1900
 
 
-class _Showing:
+class Showing:
     """Override `_page`, `_rows` and perhaps `_chart`. None runs until the result is looked at."""
 
     def _rows(self) -> Iterable[Row]:
@@ -67,7 +67,7 @@ class _Showing:
         printer.text(repr(self))
 
 
-class Shown(_Showing, Record):
+class Shown(Showing, Record):
     """`class ShownThing(Thing, Shown)`, and then `ShownThing.of(thing)`. By default its frame is one row."""
 
     @classmethod
@@ -86,8 +86,14 @@ class Shown(_Showing, Record):
         return hash(tuple(self.__dict__.values()))
 
 
-class ShownList(_Showing, list[Item]):
+class ShownList(Showing, list[Item]):
     """A list of records or dicts. As it is, it shows their fields; a subclass may give a page of its own."""
+
+    _item: ClassVar[type[Record] | None] = None
+
+    def _columns(self) -> Sequence[str]:
+        fields = self._item.model_fields if self._item else ()
+        return list(flat(dict.fromkeys(fields)))
 
     def _rows(self) -> Iterable[Row]:
         return cast("list[Row]", self)

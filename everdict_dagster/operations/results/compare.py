@@ -5,6 +5,7 @@ import numpy as np
 from everdict_dagster.operations.build.judges import judge_refs
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
+from everdict_dagster.operations.results.past_gates import past_gates
 from everdict_dagster.operations.results.preferences import preference_of
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.evaluations import Evaluation
@@ -168,6 +169,7 @@ def judge_diff(context: Context, suite: SuiteSpec, before: str, after: str) -> J
         evaluations=evaluations,
         flips=flips,
         ranking_changed=any(one.rank_before != one.rank_after for one in evaluations),
+        gates=past_gates(context, suite, *judges),
     )
 
 

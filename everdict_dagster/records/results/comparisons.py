@@ -87,6 +87,21 @@ class JudgedTwice(Record):
     rank_after: int
 
 
+class PastGate(Record):
+    """A gate's decision, and what it would have been by the other judge."""
+
+    evaluation: str
+    baseline: str | None
+    before: Decision
+    after: Decision | None = None
+    """None if that cannot be told, and then `reasons` says why."""
+    reasons: list[str] = Field(default_factory=list)
+
+    @property
+    def is_changed(self) -> bool:
+        return self.after not in (None, self.before)
+
+
 class JudgeDiff(Record):
     suite: str
     before: str
@@ -94,3 +109,4 @@ class JudgeDiff(Record):
     evaluations: list[JudgedTwice]
     flips: list[Flip]
     ranking_changed: bool
+    gates: list[PastGate] = Field(default_factory=list)

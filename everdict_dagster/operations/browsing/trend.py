@@ -1,0 +1,61 @@
+"""`everdict trend`: a suite's scorecards in the order that their evaluations began."""
+
+from everdict_dagster.operations.browsing.leaderboard import usd_per_run
+from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.results.query import listings_of
+from everdict_dagster.records.base.errors import InputError, NotFoundError
+from everdict_dagster.records.results.leaderboards import TrendPoint
+from everdict_dagster.records.results.scorecards import Listing, Scorecard
+from everdict_dagster.records.specs.project import SuiteSpec
+
+
+def trend(context: Context, suite: SuiteSpec, harness: str | None, last: int | None) -> list[TrendPoint]:
+    if last is not None and last < 1:
+        raise InputError(f"`last` must be 1 or more, not {last}.")
+    every = listings_of(context, suite)
+    listings = [one for one in every if harness is None or harness in _names(one)]
+    if harness and not listings:
+        raise NotFoundError("evaluated harness", harness, {name for one in every for name in _names(one)})
+    listings = listings[-last if last else 0 :]
+    cards = context.store.scorecards(suite.id, {one.evaluation for one in listings})
+    points, before = [], None
+    for listing in listings:
+        point = TrendPoint(
+            evaluation=listing.evaluation,
+            began=listing.created_at,
+            harness=listing.harness,
+            variant=listing.variant,
+            status=listing.status,
+            is_subset=listing.is_subset,
+            is_baseline=listing.is_baseline,
+            cases=listing.cases,
+        )
+        if listing.status != "unfinished" and (card := cards.get(listing.evaluation)):
+            point, before = _with_figures(point, card, before), card
+        points.append(point)
+    return points
+
+
+def _names(listing: Listing) -> set[str]:
+    return {name for name in (listing.harness, (listing.harness or "").partition("@")[0], listing.variant) if name}
+
+
+def _with_figures(point: TrendPoint, card: Scorecard, before: Scorecard | None) -> TrendPoint:
+    was, now = _footing(before or card), _footing(card)
+    return point.replace(
+        pass_rate=card.verdict.pass_rate,
+        ci=card.verdict.ci,
+        undecided=card.verdict.undecided,
+        decision=card.gate.decision if card.gate else None,
+        usd_per_run=usd_per_run(card),
+        latency_ms=card.latency_ms.mean if card.latency_ms else None,
+        changed=[name for name in now if now[name] != was[name]],
+        means={metric.metric: metric.mean for metric in card.metrics},
+    )
+
+
+def _footing(card: Scorecard) -> dict[str, object]:
+    return {
+        "judges": ({judge.digest for judge in card.judges}, set(card.voters)),
+        "cases": (card.dataset.digest if card.dataset else None, card.subset, card.cases),
+    }

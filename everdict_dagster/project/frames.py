@@ -1,0 +1,36 @@
+"""A DataFrame in the place of a file."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import dump, frame_rows, is_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
+
+
+def as_file(source: Source, scratch: Path) -> Path:
+    if not is_frame(source):
+        if isinstance(source, list | dict):
+            raise InputError(f"Give a path or a DataFrame, not a {type(source).__name__}: `pandas.DataFrame(rows)`.")
+        return Path(source)
+    scratch.write_text("".join(dump(row) + "\n" for row in frame_rows(source)), encoding="utf-8")
+    return scratch
+
+
+@contextmanager
+def sheet_file(source: Source) -> Iterator[Path]:
+    """A named index is a column, and whole numbers stay whole where a blank cell made floats of them."""
+    sheet: Any = source
+    if is_frame(sheet):
+        named = [name for name in sheet.index.names if name and name not in sheet.columns]
+        sheet = (sheet.reset_index(named) if named else sheet).convert_dtypes()
+    with tempfile.TemporaryDirectory() as scratch:
+        yield as_file(sheet, Path(scratch, "DataFrame.jsonl"))

@@ -1,14 +1,14 @@
 """`project.browse`: one evaluation, looked into."""
 
-from everdict_dagster.operations.browsing import cases, columns, failures, overviews, runs, slices
-from everdict_dagster.operations.browsing.opened import Opened
 from collections.abc import Mapping
 from typing import Any
+
+from everdict_dagster.operations.browsing import cases, columns, failures, overviews, runs, slices
+from everdict_dagster.operations.browsing.opened import Opened
 from everdict_dagster.records.base.record import validated
-from everdict_dagster.reports.shown_runs import ShownCase, ShownFailures, ShownRuns, ShownSlices
-from everdict_dagster.records.results.cases import CaseRuns
 from everdict_dagster.records.results.overviews import EvaluationOverview
-from everdict_dagster.records.results.runs import FailureGroup, RunPage, RunQuery, RunSlice
+from everdict_dagster.records.results.runs import RunQuery
+from everdict_dagster.reports.shown_runs import ShownCase, ShownFailures, ShownRuns, ShownSlices
 
 
 class Browsing:
@@ -21,7 +21,9 @@ class Browsing:
         return overviews.evaluation_overview(self._opened)
 
     def runs(self, query: RunQuery | Mapping[str, Any]) -> ShownRuns:
-        return ShownRuns.of(runs.run_page(self._opened, query if isinstance(query, RunQuery) else validated(RunQuery, dict(query))))
+        return ShownRuns.of(
+            runs.run_page(self._opened, query if isinstance(query, RunQuery) else validated(RunQuery, dict(query)))
+        )
 
     def case(self, case_id: str) -> ShownCase:
         return ShownCase.of(cases.case_runs(self._opened, case_id))

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from everdict_dagster.project.reading import Reading
-from everdict_dagster.records.results.comparisons import Comparison
-from everdict_dagster.records.results.planning import Planning
 from everdict_dagster.reports.notebook import ShownComparison, ShownPlanning
 
 if TYPE_CHECKING:

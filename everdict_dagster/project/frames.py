@@ -25,12 +25,13 @@ def as_file(source: Source, scratch: Path) -> Path:
     return scratch
 
 
+def as_sheet(frame: Any) -> Any:
+    """A named index is a column, and whole numbers stay whole where a blank cell made floats of them."""
+    named = [name for name in frame.index.names if name and name not in frame.columns]
+    return (frame.reset_index(named) if named else frame).convert_dtypes()
+
+
 @contextmanager
 def sheet_file(source: Source) -> Iterator[Path]:
-    """A named index is a column, and whole numbers stay whole where a blank cell made floats of them."""
-    sheet: Any = source
-    if is_frame(sheet):
-        named = [name for name in sheet.index.names if name and name not in sheet.columns]
-        sheet = (sheet.reset_index(named) if named else sheet).convert_dtypes()
     with tempfile.TemporaryDirectory() as scratch:
-        yield as_file(sheet, Path(scratch, "DataFrame.jsonl"))
+        yield as_file(as_sheet(source) if is_frame(source) else source, Path(scratch, "DataFrame.jsonl"))

@@ -1,9 +1,9 @@
 """`project.judgments`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.people import classes, queues
@@ -12,19 +12,25 @@ from everdict_dagster.operations.people.record import import_sheet, local_user, 
 from everdict_dagster.operations.people.review import Review
 from everdict_dagster.operations.results import aliases
 from everdict_dagster.operations.results.sample import draw_sample
+from everdict_dagster.project.frames import Source, as_sheet, sheet_file
 from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.json import frame_rows, is_frame
 from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.data.evaluations import Evaluation
-from everdict_dagster.records.data.judgments import (
-    JudgeClass,
-    Judgment,
-    JudgmentFilter,
-    JudgmentPage,
-    JudgmentWithCopy,
-    NewJudgeClass,
-    NewJudgment,
-    Recording,
+from everdict_dagster.records.data.judgments import JudgmentFilter, NewJudgeClass, NewJudgment
+from everdict_dagster.reports.shown import Row, ShownList
+from everdict_dagster.reports.shown_judgments import (
+    ShownClass,
+    ShownClasses,
+    ShownJudgment,
+    ShownJudgmentPage,
+    ShownJudgments,
+    ShownJudgmentWithCopy,
+    ShownRecording,
 )
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LARGEST_PAGE = 100
 
@@ -34,15 +40,25 @@ class Judgments:
         self._context, self._registry = context, context.store.judgments
         self.principal = context.caller or local_user()
 
-    def record(self, **judgment: Any) -> Judgment:
+    def record(self, **judgment: Any) -> ShownJudgment:
         """Takes the fields of NewJudgment: `run_id`, or `suite`, `evaluation` and `case_id`; `verdict`; and so on."""
-        return self.record_all([validated(NewJudgment, judgment)]).judgments[0]
+        return ShownJudgment.of(self.record_all([judgment]).judgments[0])
 
-    def record_all(self, judgments: Sequence[NewJudgment]) -> Recording:
-        return record_judgments(self._context, [(None, new) for new in judgments], self.principal)
+    def record_all(self, judgments: "Sequence[NewJudgment | Mapping[str, Any]] | pd.DataFrame") -> ShownRecording:
+        """All or none. A dict, or a DataFrame's row, has the fields that `record` takes."""
+        given: Sequence[Any] = frame_rows(as_sheet(judgments)) if is_frame(judgments) else judgments
+        if isinstance(given, Mapping | str):
+            raise InputError("Give a list of judgments or a DataFrame. For one, there is `record`.")
+        checked = [
+            (None, new) if isinstance(new, NewJudgment) else _checked(f"Judgment {number}", new)
+            for number, new in enumerate(given, 1)
+        ]
+        return ShownRecording.of(record_judgments(self._context, checked, self.principal))
 
-    def import_sheet(self, suite: str, path: str | os.PathLike[str]) -> Recording:
-        return import_sheet(self._context, suite, Path(path), self.principal)
+    def import_sheet(self, suite: str, path: Source) -> ShownRecording:
+        """A file, or a DataFrame with the same columns."""
+        with sheet_file(path) as file:
+            return ShownRecording.of(import_sheet(self._context, suite, file, self.principal))
 
     def export_sheets(
         self,
@@ -56,8 +72,8 @@ class Judgments:
         """A sheet for each reviewer, or one for yourself."""
         return queues.export_sheets(self._context, self._evaluation(suite, evaluation), queue, Path(path), reviewers)
 
-    def queue(self, suite: str, evaluation: str | None, kind: QueueKind) -> list[Question]:
-        return list(queues.queue(self._context, self._evaluation(suite, evaluation), kind))
+    def queue(self, suite: str, evaluation: str | None, kind: QueueKind) -> "ShownQueue":
+        return ShownQueue(queues.queue(self._context, self._evaluation(suite, evaluation), kind))
 
     def review(self, suite: str, evaluation: str, kind: QueueKind) -> Review:
         """Your way through a queue, as the site's pages take it."""
@@ -73,35 +89,54 @@ class Judgments:
             raise InputError(f"The suite {suite!r} has no evaluation yet.")
         return self._context.store.evaluation(suite, aliases.named(self._context, suite, name) if name else names[-1])
 
-    def get(self, judgment_id: str) -> JudgmentWithCopy:
-        return with_copy(self._context, judgment_id)
+    def get(self, judgment_id: str) -> ShownJudgmentWithCopy:
+        return ShownJudgmentWithCopy.of(with_copy(self._context, judgment_id))
 
     def remove(self, judgment_id: str) -> bool:
         """False if it was no longer live. It stays in the history."""
         return self._registry.remove(judgment_id, self.principal)
 
-    def classes(self, *, retired: bool = False) -> list[JudgeClass]:
-        return [known for known in self._registry.classes() if retired or not known.retired]
+    def classes(self, *, retired: bool = False) -> ShownClasses:
+        return ShownClasses(known for known in self._registry.classes() if retired or not known.retired)
 
-    def get_class(self, name: str) -> JudgeClass:
-        return classes.find(self._registry.classes(), name, retired_too=True)
+    def get_class(self, name: str) -> ShownClass:
+        return ShownClass.of(classes.find(self._registry.classes(), name, retired_too=True))
 
-    def create_class(self, name: str, weight: float, **scope_and_description: str | None) -> JudgeClass:
-        return classes.create(
-            self._context, validated(NewJudgeClass, {"name": name, "weight": weight, **scope_and_description})
+    def create_class(self, name: str, weight: float, **scope_and_description: str | None) -> ShownClass:
+        return ShownClass.of(
+            classes.create(
+                self._context, validated(NewJudgeClass, {"name": name, "weight": weight, **scope_and_description})
+            )
         )
 
-    def update_class(self, name: str, *, weight: float | None = None, description: str | None = None) -> JudgeClass:
-        return classes.update(self._context, name, weight=weight, description=description)
+    def update_class(self, name: str, *, weight: float | None = None, description: str | None = None) -> ShownClass:
+        return ShownClass.of(classes.update(self._context, name, weight=weight, description=description))
 
-    def retire_class(self, name: str) -> JudgeClass:
-        return classes.update(self._context, name, weight=None, description=None, retire=True)
+    def retire_class(self, name: str) -> ShownClass:
+        return ShownClass.of(classes.update(self._context, name, weight=None, description=None, retire=True))
 
-    def all(self, **filters: Any) -> list[Judgment]:
+    def all(self, **filters: Any) -> ShownJudgments:
         """Newest first. Takes the fields of JudgmentFilter."""
-        return self._registry.all(validated(JudgmentFilter, filters))
+        return ShownJudgments(self._registry.all(validated(JudgmentFilter, filters)))
 
-    def page(self, *, limit: int = 25, cursor: str | None = None, **filters: Any) -> JudgmentPage:
+    def page(self, *, limit: int = 25, cursor: str | None = None, **filters: Any) -> ShownJudgmentPage:
         if not 1 <= limit <= LARGEST_PAGE:
             raise InputError(f"`limit` must be from 1 to {LARGEST_PAGE}, not {limit}.")
-        return self._registry.page(validated(JudgmentFilter, filters), limit=limit, cursor=cursor)
+        return ShownJudgmentPage.of(self._registry.page(validated(JudgmentFilter, filters), limit=limit, cursor=cursor))
+
+
+def _checked(place: str, judgment: Any) -> tuple[str | None, NewJudgment]:
+    try:
+        return place, validated(NewJudgment, judgment)
+    except InputError as problem:
+        raise InputError(f"{place}: {problem}") from None
+
+
+class ShownQueue(ShownList[Question]):
+    def _columns(self) -> Sequence[str]:
+        return ("run_id", "case_id", "trial", "task", "item", "value")
+
+    def _rows(self) -> Iterable[Row]:
+        for one in self:
+            cells = (one.run.id, one.run.case.id, one.run.trial, one.run.case.task, one.item.key, one.item.value)
+            yield dict(zip(self._columns(), cells, strict=True))

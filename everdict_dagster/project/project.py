@@ -21,19 +21,23 @@ from everdict_dagster.operations.results import aliases, baselines
 from everdict_dagster.operations.results.query import json_rows, listings, run_query, view_frame
 from everdict_dagster.project.comparing import Comparing
 from everdict_dagster.project.frames import as_file
-from everdict_dagster.reports.notebook import ShownAddedCase, ShownListings, ShownRejudging
-from everdict_dagster.reports.shown import ShownList
-from everdict_dagster.records.base.errors import InputError
-from everdict_dagster.records.base.json import Json, dump, frame_rows, is_frame
+from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.data.access import Access
 from everdict_dagster.records.data.evaluations import Subset
 from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.results.pruning import Pruning
-from everdict_dagster.records.results.rejudging import Rejudging
-from everdict_dagster.records.results.scorecards import Finding, Listing, Scorecard
+from everdict_dagster.records.results.scorecards import Finding, Scorecard
 from everdict_dagster.records.specs.project import BudgetSpec, ProjectConfig
-from everdict_dagster.reports.notebook import ShownCalibration, ShownScorecard, ShownScorecards
+from everdict_dagster.reports.notebook import (
+    ShownAddedCase,
+    ShownCalibration,
+    ShownListings,
+    ShownRejudging,
+    ShownScorecard,
+    ShownScorecards,
+)
+from everdict_dagster.reports.shown import ShownList
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
 
@@ -45,7 +49,6 @@ if TYPE_CHECKING:
     from everdict_dagster.project.judged_sets import JudgedSets
     from everdict_dagster.project.judges import Judges, Rubrics
     from everdict_dagster.project.people import Judgments
-    from everdict_dagster.records.results.authoring import AddedCase
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

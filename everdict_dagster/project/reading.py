@@ -11,12 +11,18 @@ from everdict_dagster.records.base.record import validated
 
 if TYPE_CHECKING:
     from everdict_dagster.project.browsing import Browsing
-    from everdict_dagster.records.results.cases import CaseHistory, CaseRuns
     from everdict_dagster.records.results.explanations import Explanation
-    from everdict_dagster.records.results.overviews import SideBySide, SuiteOverview
-    from everdict_dagster.records.results.runs import FailureGroup, RunPage, RunSlice, Selection
+    from everdict_dagster.records.results.runs import Selection
     from everdict_dagster.records.results.scorecards import Scorecard
-    from everdict_dagster.reports.shown_runs import ShownRuns, ShownCase, ShownSlices, ShownFailures, ShownHistory, ShownSideBySide, ShownSuites
+    from everdict_dagster.reports.shown_runs import (
+        ShownCase,
+        ShownFailures,
+        ShownHistory,
+        ShownRuns,
+        ShownSideBySide,
+        ShownSlices,
+        ShownSuites,
+    )
 
 
 class Reading:

@@ -155,7 +155,10 @@ def judge_diff_page(diff: JudgeDiff) -> Page:
     ranking = "changed" if diff.ranking_changed else "is the same"
     return Page(
         f"{diff.suite}: {diff.before} → {diff.after}",
-        [f"{counted(len(diff.flips), 'verdict')} flipped. The ranking of the evaluations {ranking}.", *_gate_lines(diff)],
+        [
+            f"{counted(len(diff.flips), 'verdict')} flipped. The ranking of the evaluations {ranking}.",
+            *_gate_lines(diff),
+        ],
         [
             Table("Past gate decisions", ("Evaluation", "Baseline", "Was", "Would be", "Why"), gates),
             Table("Evaluations", ("Evaluation", "Runs", "Before", "After", "Rank"), ranks, range(1, 5)),

@@ -1,23 +1,21 @@
 """Results that show themselves as tables and charts in a notebook."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from everdict_dagster.records.results.authoring import AddedCase
 from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.results.comparisons import Comparison, JudgeDiff
 from everdict_dagster.records.results.planning import Planning
-from everdict_dagster.records.results.scorecards import Scorecard
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from everdict_dagster.records.results.authoring import AddedCase
 from everdict_dagster.records.results.rejudging import Rejudging
-from everdict_dagster.records.results.scorecards import Listing, VerdictSummary
-from everdict_dagster.reports.comparisons import rejudging_page
-from everdict_dagster.reports.scorecards import listing_page
-from everdict_dagster.reports.shown import Row, flat
+from everdict_dagster.records.results.scorecards import Listing, Scorecard, VerdictSummary
 from everdict_dagster.reports import charts
-from everdict_dagster.reports.comparisons import comparison_page, judge_diff_page
+from everdict_dagster.reports.comparisons import comparison_page, judge_diff_page, rejudging_page
 from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.people import calibration_page
 from everdict_dagster.reports.planning import planning_page
-from everdict_dagster.reports.scorecards import scorecard_page
+from everdict_dagster.reports.scorecards import listing_page, scorecard_page
+from everdict_dagster.reports.shown import Row, flat
 from everdict_dagster.reports.shown import Shown as Shown
 from everdict_dagster.reports.shown import ShownList as ShownList
 from everdict_dagster.reports.variants import variants_page

@@ -1,6 +1,7 @@
 """How the results of writing a judge show in a notebook."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 
 from everdict_dagster.records.results.authoring import Preview, Trial, Validation, VersionListing
 from everdict_dagster.reports.judges import preview_page, trial_page, validation_page
@@ -34,4 +35,4 @@ class ShownTrial(Trial, Shown):
         return trial_page(self)
 
     def _rows(self) -> Iterable[Row]:
-        return self.scores
+        return map(asdict, self.scores)

@@ -2,13 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from everdict_dagster.records.data.judgments import (
-    JudgeClass,
-    Judgment,
-    JudgmentPage,
-    JudgmentWithCopy,
-    Recording,
-)
+from everdict_dagster.records.data.judgments import JudgeClass, Judgment, JudgmentPage, JudgmentWithCopy, Recording
 from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.people import classes_page, judgments_page, recording_page
 from everdict_dagster.reports.shown import Row, Shown, ShownList

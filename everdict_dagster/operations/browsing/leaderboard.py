@@ -47,9 +47,7 @@ def leaderboard(context: Context, suite: SuiteSpec, names: Sequence[str], metric
         entry.replace(
             rank=1 + sum(merit(other) > merit(entry) + SLACK for other in entries),
             groups=letters,
-            tied_with=[
-                other.evaluation for other, tie in zip(entries, row, strict=True) if tie and other is not entry
-            ],
+            tied_with=[other.evaluation for other, tie in zip(entries, row, strict=True) if tie and other is not entry],
         )
         for entry, letters, row in zip(entries, ranking.groups(tied), tied, strict=True)
     ]

@@ -1,0 +1,23 @@
+"""A dict in the place of a spec."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from everdict_dagster.importers.documents import Document
+from everdict_dagster.operations.context import spec_adapter
+from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.record import Spec
+from everdict_dagster.records.base.versioned import Kind
+
+Given = TypeVar("Given", bound=Spec)
+
+
+def as_spec(kind: Kind, given: Given | Mapping[str, Any]) -> Given:
+    """A dict has the keys of an entry of the project file."""
+    if isinstance(given, Mapping):
+        document = Document(Path(f"<{kind}>"), dict(given))
+        return cast("Given", document.validate(spec_adapter(kind), document.data, [], lenient=False))
+    if not isinstance(given, Spec):
+        raise InputError(f"Give the {kind} as a dict or a spec, not as a {type(given).__name__}.")
+    return given

@@ -27,13 +27,14 @@ class JudgedSets:
     def build(self, name: str, **settings: Any) -> ShownSet:
         """Freeze a version. Takes the fields of a `judgedSets` entry, over those of the project's own.
 
-        `labels` may be a DataFrame. With labels, `suite` is by default that of the set's last version.
+        `labels` may be a DataFrame. With labels and no `suite`, that and `items` are as in the last version.
         """
         declared = next((dict(spec) for spec in self._context.config.judged_sets if spec.id == name), {"id": name})
         given = declared | {field: value for field, value in settings.items() if value is not None}
         labels = given.get("labels")
-        if labels is not None and (earlier := [ref for ref in self.all() if ref.id == name]):
-            given.setdefault("suite", earlier[-1].judged_from)
+        if labels is not None and "suite" not in given and (earlier := [ref for ref in self.all() if ref.id == name]):
+            judged = next(self._context.store.cases(earlier[-1].digest)).judged
+            given = {"suite": earlier[-1].judged_from, "items": judged and judged.limits} | given
         with tempfile.TemporaryDirectory() as scratch:
             if is_frame(labels):
                 labels = Path(scratch, "DataFrame.jsonl")

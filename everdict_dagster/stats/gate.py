@@ -234,6 +234,9 @@ class Gate:
         if reason := _why_not_comparable(self.baseline, self.candidate):
             return reason
         if not self.pairing.shared:
+            before, after = (side.evaluation.judged_set for side in (self.baseline, self.candidate))
+            if before and after and before.id == after.id and before.digest != after.digest:
+                return f"The two share no case: one is over {before} and one over {after}, and every case differs."
             return "The two share no case: none has the same id, task and expected answer in both."
         if self.lead is None or np.isnan(self.lead.before.values).all():
             return f"{self.baseline.evaluation.name!r} has no verdict or score to compare with."

@@ -33,7 +33,7 @@ def ranked(project, name, items, cases=3):
 @pytest.fixture
 def project(folder):
     project = folder.suite(builtin("judged-items")).open()
-    project.judged_sets.build("gold", suite="s", labels=graded())
+    project.judged_sets.build("gold", suite="s", labels=graded(), items={"maxList": 500})
     return project
 
 
@@ -119,3 +119,21 @@ def test_a_stand_in_is_paid_once_and_shown_apart(folder, project, provider):
     calls = len(provider.calls)
     project.judged_sets.table("gold", stand_in="relevant")
     assert len(provider.calls) == calls
+
+
+@pytest.mark.slow
+def test_a_judgment_on_a_scale_counts_by_where_it_stands(folder):
+    project = folder.suite(labels={"scale": [1, 5], "passThreshold": 4.5}).open()
+    outputs = pd.DataFrame({"id": ["p", "q"], "task": ["P", "Q"], "output": "A"})
+    project.import_runs("s", outputs, name="e")
+    project.import_runs("s", outputs.assign(output=["B", "A"]), name="reworded")
+    for case, value in (("p", 2), ("q", 4)):
+        project.judgments.record(suite="s", evaluation="e", case_id=case, value=value)
+    built = project.judged_sets.build("gold", suite="s")
+    labels = project.judged_sets.labels(built).frame()
+    assert labels[["verdict", "yes_share"]].values.tolist() == [["no", 0.25], ["no", 0.75]]
+    table = project.judged_sets.table(built, "reworded", "s/e").frame()
+    assert table[["evaluation", "recall", "weightedYesShare"]].values.tolist() == [
+        ["e", 1, 0.5],
+        ["reworded", 0.75, 0.75],
+    ]

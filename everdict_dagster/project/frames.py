@@ -34,4 +34,11 @@ def as_sheet(frame: Any) -> Any:
 @contextmanager
 def sheet_file(source: Source) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
-        yield as_file(as_sheet(source) if is_frame(source) else source, Path(scratch, "DataFrame.jsonl"))
+        file = Path(scratch, "DataFrame.jsonl")
+        try:
+            yield as_file(as_sheet(source) if is_frame(source) else source, file)
+        except InputError as problem:  # the file is ours, and means nothing to the user
+            problem.args = (
+                str(problem).replace(f"{file}, line", "The DataFrame, row").replace(str(file), "DataFrame"),
+            )
+            raise

@@ -127,6 +127,8 @@ def health_page(health: SuiteHealth) -> Page:
 
 
 class ShownLeaderboard(ShownList[Entry]):
+    _item = Entry
+
     def _page(self) -> Page:
         return leaderboard_page(self)
 
@@ -137,9 +139,7 @@ class ShownLeaderboard(ShownList[Entry]):
             for one in ranked
             if (value := one.mean if one.metric else one.pass_rate) is not None
         ]
-        if not bars or not all(0 <= end <= 1 for bar in bars for end in bar.interval or (bar.value,)):
-            return ""
-        if ranked[0].metric and not ranked[0].metric.startswith(("judge:", "recorded:")):  # dollars are no share
+        if not bars or not all(one.is_share for one in ranked):
             return ""
         return interval_chart(f"{ranked[0].metric or 'Pass rate'}, with 95% intervals", bars)
 

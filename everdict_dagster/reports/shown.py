@@ -20,7 +20,8 @@ _HTML_ROWS = 50
 _HTML_LINES = 200
 _TEXT_ROWS = 8
 _TEXT_LINES = 8
-_TEXT_CELL = 32
+_TEXT_CELL = 48
+_TEXT_LAST_CELL = 100
 _TEXT_CHARS = 1900
 
 
@@ -139,7 +140,8 @@ def _text(page: Page) -> Iterator[str]:
         yield brief(page.title)
     yield from (brief(line, 300) for line in page.lines)
     for table in page.tables[:1]:
-        rows = [[brief(cell, _TEXT_CELL) for cell in row] for row in (table.columns, *table.rows)]
+        limits = [*(_TEXT_CELL for _ in table.columns[1:]), _TEXT_LAST_CELL]
+        rows = [list(map(brief, row, limits)) for row in (table.columns, *table.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
         if table.title:
             yield table.title

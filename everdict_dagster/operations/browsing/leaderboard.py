@@ -97,6 +97,7 @@ def _entry(side: Outcomes, card: Scorecard, metric: str | None, policy: GateSpec
         metric=metric,
         mean=estimate.mean,
         mean_ci=estimate.ci,
+        is_share=not figure or (not figure.unbounded and 0 <= (figure.lowest or 0) <= (figure.highest or 0) <= 1),
         usd_per_run=usd_per_run(card),
         latency_ms=latency.mean if latency else None,
         latency_ci=latency.ci if latency else None,

@@ -33,6 +33,8 @@ class Entry(Record):
     """What it is ranked by, if not the pass rate."""
     mean: float | None = None
     mean_ci: Interval | None = None
+    is_share: bool = True
+    """Whether what it is ranked by lies between 0 and 1, and is no count or cost."""
     usd_per_run: float | None = None
     """The agent's own, over all its runs."""
     latency_ms: float | None = None

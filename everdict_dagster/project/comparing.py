@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from everdict_dagster.project.reading import Reading
+from everdict_dagster.project.specs import check_references
 from everdict_dagster.reports.notebook import ShownComparison, ShownPlanning
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ class Comparing(Reading):
         """With a pairwise `judge`, also which of the two it prefers. `fresh` asks again about its unmeasured pairs."""
         from everdict_dagster.operations.evaluation.comparing import compare_by
 
+        check_references("judge", judge)
         candidate = self._named(suite, candidate)
         baseline = self._named(suite, baseline, candidate)
         spec = self._context.suite(suite)

@@ -21,6 +21,7 @@ from everdict_dagster.operations.results import aliases, baselines
 from everdict_dagster.operations.results.query import json_rows, listings, run_query, view_frame
 from everdict_dagster.project.comparing import Comparing
 from everdict_dagster.project.frames import as_file
+from everdict_dagster.project.specs import check_references
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.data.access import Access
@@ -198,6 +199,7 @@ class Project(Comparing):
         """
         from everdict_dagster.operations.evaluation import evaluate, variants
 
+        check_references("harness", harness)
         context, spec, subset = self._context, self._context.suite(suite), Subset.of(limit, cases, tags)
         if baseline != "baseline" or context.store.find(suite, baseline):
             baseline = aliases.for_new(context, suite, baseline, name)
@@ -281,6 +283,7 @@ class Project(Comparing):
         """
         from everdict_dagster.operations.evaluation import rejudge
 
+        check_references("judge", judges)
         budget = None if budget_usd is None else validated(BudgetSpec, {"usd": budget_usd})
         spec = self._context.suite(suite)
         done = rejudge.rejudge(

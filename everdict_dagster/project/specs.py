@@ -21,3 +21,13 @@ def as_spec(kind: Kind, given: Given | Mapping[str, Any]) -> Given:
     if not isinstance(given, Spec):
         raise InputError(f"Give the {kind} as a dict or a spec, not as a {type(given).__name__}.")
     return given
+
+
+def check_references(kind: Kind, *given: object) -> None:
+    """What is stored names its harness and judges by versions that the project or the store must have."""
+    for one in given:
+        if isinstance(one, list | tuple):
+            check_references(kind, *one)
+        elif isinstance(one, Mapping | Spec):
+            how = "`project.judges.register(spec)`" if kind == "judge" else "`Project({...})`"
+            raise InputError(f"Name the {kind} by its id. Declare it first, in the project file or with {how}.")

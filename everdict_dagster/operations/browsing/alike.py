@@ -45,7 +45,7 @@ def alike(context: Context, suite: SuiteSpec, names: Sequence[str]) -> Alike:
         left_out[evaluation.name] = why
     if not kept:
         reasons = "".join(f" {name}: {why}" for name, why in list(left_out.items())[:3])
-        raise InputError(f"The suite {suite.id!r} has no finished evaluation of all its cases.{reasons}")
+        raise InputError(f"The suite {suite.id!r} has no finished, usable evaluation of all its cases.{reasons}")
     if not (shared := _shared_cases(kept)):
         raise InputError("No case is in all of these evaluations with the same task and expected answer. Name fewer.")
     every = {case for one in kept for case in one.case_ids}

@@ -37,7 +37,9 @@ def trend(context: Context, suite: SuiteSpec, harness: str | None, last: int | N
 
 
 def _names(listing: Listing) -> set[str]:
-    return {name for name in (listing.harness, (listing.harness or "").partition("@")[0], listing.variant) if name}
+    """A variant's id is that of its matrix, and then its values after a `+`."""
+    own = (listing.harness or "").partition("@")[0]
+    return {name for name in (listing.harness, own, own.partition("+")[0]) if name}
 
 
 def _with_figures(point: TrendPoint, card: Scorecard, before: Scorecard | None) -> TrendPoint:

@@ -1,15 +1,13 @@
 """`project.judged_sets`."""
 
-import os
-import tempfile
-from pathlib import Path
+from contextlib import nullcontext
 from typing import Any
 
 from everdict_dagster.operations.context import Context, judged_items_reference
 from everdict_dagster.operations.evaluation import evaluate
 from everdict_dagster.operations.people import judged_sets
+from everdict_dagster.project.frames import sheet_file
 from everdict_dagster.records.base.errors import InputError, NotFoundError
-from everdict_dagster.records.base.json import dump, frame_rows, is_frame
 from everdict_dagster.records.base.names import split_reference
 from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.data.evaluations import DatasetRef
@@ -35,12 +33,9 @@ class JudgedSets:
         if labels is not None and "suite" not in given and (earlier := [ref for ref in self.all() if ref.id == name]):
             judged = next(self._context.store.cases(earlier[-1].digest)).judged
             given = {"suite": earlier[-1].judged_from, "items": judged and judged.limits} | given
-        with tempfile.TemporaryDirectory() as scratch:
-            if is_frame(labels):
-                labels = Path(scratch, "DataFrame.jsonl")
-                labels.write_text("".join(dump(row) + "\n" for row in frame_rows(given["labels"])), encoding="utf-8")
-            if isinstance(labels, os.PathLike):
-                given["labels"] = os.fspath(labels)
+        with nullcontext() if labels is None else sheet_file(labels) as file:
+            if file and not isinstance(labels, str):
+                given["labels"] = str(file)
             return ShownSet.of(judged_sets.build(self._context, validated(JudgedSetSpec, given)))
 
     def get(self, reference: str | DatasetRef) -> ShownSet:

@@ -8,9 +8,9 @@ from everdict_dagster.dagster_defs.layout import Layout, Names, as_failure, asse
 from everdict_dagster.project import Project
 from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.specs.project import CalibrationSpec, JudgedSetSpec
-from everdict_dagster.reports.charts import calibration_chart, markdown_image
+from everdict_dagster.reports.calibration import calibration_chart, calibration_page
+from everdict_dagster.reports.charts import markdown_image
 from everdict_dagster.reports.markdown import page_markdown
-from everdict_dagster.reports.people import calibration_page
 
 
 def judged_set_asset(

@@ -2,20 +2,27 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from everdict_dagster.operations.authoring import catalog, confinement
-from everdict_dagster.operations.authoring.drafts import draft, preview_judge, try_judge, validate_judge
+from everdict_dagster.operations.authoring.drafts import draft, is_draft_file, preview_judge, try_judge, validate_judge
 from everdict_dagster.operations.build.judges import build_judge, with_version
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.results import aliases
 from everdict_dagster.operations.results.compare import judge_diff
 from everdict_dagster.project.specs import as_spec
-from everdict_dagster.records.base.errors import ConflictError, InputError
+from everdict_dagster.records.base.errors import ConflictError, InputError, NotFoundError
 from everdict_dagster.records.results.authoring import RunChoice
+from everdict_dagster.records.base.record import validated
+from everdict_dagster.records.results.calibration import Split
 from everdict_dagster.records.specs.judges import JudgeSpec
+from everdict_dagster.records.specs.project import BudgetSpec
 from everdict_dagster.records.specs.rubrics import RubricSpec
 from everdict_dagster.reports.notebook import ShownJudgeDiff
 from everdict_dagster.reports.shown_judges import ShownPreview, ShownTrial, ShownValidation, ShownVersion, ShownVersions
+
+if TYPE_CHECKING:
+    from everdict_dagster.reports.calibration import ShownCalibration
 
 Draft: TypeAlias = str | os.PathLike[str] | JudgeSpec | Mapping[str, Any]
 """A reference, a spec or a dict of its keys, or, for the operator, the path of a spec file or of a script."""
@@ -28,6 +35,22 @@ class WhichRun(TypedDict, total=False):
     evaluation: str | None
     case_id: str | None
     trial: int | None
+
+
+class Calibrating(TypedDict, total=False):
+    evaluation: str | None
+    split: Split | None
+    """Default: all three, which counts as a look at the test cases."""
+    by: str | None
+    """A column, as for `slices`, or `split` or `evaluation`."""
+    threshold: float | None
+    """Cut the scores here, whatever their own verdicts."""
+    budget_usd: float | None
+    budget_tokens: int | None
+
+
+def _budget(usd: float | None, tokens: int | None) -> BudgetSpec | None:
+    return None if usd is None and tokens is None else validated(BudgetSpec, {"usd": usd, "tokens": tokens})
 
 
 class Judges:
@@ -70,6 +93,34 @@ class Judges:
     def set_tags(self, reference: str, tags: Sequence[str]) -> ShownVersion:
         spec = with_version(self._context, self._context.resolve("judge", reference))
         return ShownVersion.of(catalog.set_tags(self._context, "judge", spec, tags))
+
+    def calibrate(self, suite: str, *judges: Draft, **options: Unpack[Calibrating]) -> "ShownCalibration":
+        """A draft, or a judge that has never scored the suite, scores the labelled runs now. No scorecard changes."""
+        from everdict_dagster.operations.people.calibrate import calibrate
+        from everdict_dagster.reports.calibration import ShownCalibration
+
+        for name in options.keys() - Calibrating.__annotations__.keys():
+            raise NotFoundError("option", name, Calibrating.__annotations__)
+        result = calibrate(
+            self._context,
+            self._context.suite(suite),
+            [self._named_or_drafted(judge) for judge in judges],
+            evaluation=self._evaluation(suite, options.get("evaluation")),
+            split=options.get("split"),
+            by=options.get("by"),
+            threshold=options.get("threshold"),
+            budget=_budget(options.get("budget_usd"), options.get("budget_tokens")),
+        )
+        return ShownCalibration.showing(result)
+
+    def _named_or_drafted(self, judge: Draft) -> str | JudgeSpec:
+        """A name stays one, since it may be a recorded score's."""
+        if isinstance(judge, str) and (self._context.caller or not is_draft_file(judge)):
+            return judge
+        return self.get(judge)
+
+    def _evaluation(self, suite: str, name: str | None) -> str | None:
+        return name and aliases.named(self._context, suite, name)
 
     def diff(self, suite: str, before: str, after: str) -> ShownJudgeDiff:
         """Which verdicts flipped between two judges that scored the same runs, and which gate decisions would."""

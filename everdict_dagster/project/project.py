@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import duckdb
 
@@ -26,13 +26,11 @@ from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.data.access import Access
 from everdict_dagster.records.data.evaluations import Subset
-from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.results.pruning import Pruning
 from everdict_dagster.records.results.scorecards import Finding, Scorecard
 from everdict_dagster.records.specs.project import BudgetSpec, ProjectConfig
 from everdict_dagster.reports.notebook import (
     ShownAddedCase,
-    ShownCalibration,
     ShownListings,
     ShownRejudging,
     ShownScorecard,
@@ -48,8 +46,9 @@ if TYPE_CHECKING:
     from everdict_dagster.operations.evaluation.steps import Steps
     from everdict_dagster.project.access import AccessControl
     from everdict_dagster.project.judged_sets import JudgedSets
-    from everdict_dagster.project.judges import Judges, Rubrics
+    from everdict_dagster.project.judges import Calibrating, Draft, Judges, Rubrics
     from everdict_dagster.project.people import Judgments
+    from everdict_dagster.reports.calibration import ShownCalibration
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -304,12 +303,9 @@ class Project(Comparing):
 
         return ShownScorecard.of(read_scorecard(self._context, suite, self._named(suite, name), judge))
 
-    def calibrate(self, suite: str, *judges: str, evaluation: str | None = None) -> Calibration:
-        """How far judges or recorded scores agree with people. One judge is shown beside its other versions."""
-        from everdict_dagster.operations.people import calibrate
-
-        evaluation = evaluation and self._named(suite, evaluation)
-        return ShownCalibration.of(calibrate.calibrate(self._context, self._context.suite(suite), judges, evaluation))
+    def calibrate(self, suite: str, *judges: "Draft", **options: "Unpack[Calibrating]") -> "ShownCalibration":
+        """How far judges, drafts or recorded scores agree with people. One judge is shown beside its other versions."""
+        return self.judges.calibrate(suite, *judges, **options)
 
     def promote_baseline(self, suite: str, name: str) -> None:
         baselines.promote(self._context, self._context.suite(suite), self._named(suite, name))

@@ -7,7 +7,6 @@ from datetime import datetime
 from math import ceil
 
 from everdict_dagster.records.base.record import Interval
-from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.results.comparisons import Comparison
 from everdict_dagster.records.results.explanations import Explanation
 from everdict_dagster.records.results.scorecards import Scorecard
@@ -78,13 +77,6 @@ def metrics_chart(card: Scorecard) -> str:
         and all(0 <= end <= 1 for end in metric.ci or (metric.mean,))
     ]
     return interval_chart("Means, with 95% intervals", bars) if bars else ""
-
-
-def calibration_chart(result: Calibration) -> str:
-    bars = [
-        Bar(one.judge, one.accuracy, one.accuracy_ci) for one in (result, *result.others) if one.accuracy is not None
-    ]
-    return interval_chart("Agreement with people, with 95% intervals", bars)
 
 
 def comparison_chart(comparison: Comparison) -> str:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from everdict_dagster.records.results.authoring import AddedCase
-from everdict_dagster.records.results.calibration import Calibration
 from everdict_dagster.records.results.comparisons import Comparison, JudgeDiff
 from everdict_dagster.records.results.planning import Planning
 from everdict_dagster.records.results.rejudging import Rejudging
@@ -12,7 +11,6 @@ from everdict_dagster.records.results.scorecards import Listing, Scorecard, Verd
 from everdict_dagster.reports import charts
 from everdict_dagster.reports.comparisons import comparison_page, judge_diff_page, rejudging_page
 from everdict_dagster.reports.page import Page
-from everdict_dagster.reports.people import calibration_page
 from everdict_dagster.reports.planning import planning_page
 from everdict_dagster.reports.scorecards import listing_page, scorecard_page
 from everdict_dagster.reports.shown import Row, flat
@@ -125,11 +123,3 @@ class ShownListings(ShownList[Listing]):
 
 class ShownAddedCase(AddedCase, Shown):
     pass
-
-
-class ShownCalibration(Calibration, Shown):
-    def _page(self) -> Page:
-        return calibration_page(self)
-
-    def _chart(self) -> str:
-        return charts.calibration_chart(self)

@@ -1,14 +1,14 @@
 """Agreement between a judge and people, among people, and a pass rate corrected by people's sample."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from everdict_dagster.records.base.record import Interval
 from everdict_dagster.records.results.calibration import AmongPeople, Confusion
 from everdict_dagster.records.results.outcomes import Floats, Tally
-from everdict_dagster.stats.estimates import CONFIDENCE, Estimate, proportion, t_quantile
+from everdict_dagster.stats.estimates import Estimate, proportion, t_quantile
 
 _UNSEEN_ERRORS = 3
 """A sample is free of errors one time in twenty where this many were to be expected."""
@@ -31,32 +31,18 @@ def accuracy(right: Sequence[bool], cases: Sequence[str]) -> Estimate:
     return proportion(Tally(np.bincount(places, np.array(right, float)).astype(float), runs))
 
 
-def _kappa(cells: Floats) -> Floats:
-    both, only_judge, only_people, neither = np.moveaxis(cells, -1, 0)
-    chance = (both + only_judge) * (only_judge + neither) + (both + only_people) * (only_people + neither)
-    with np.errstate(invalid="ignore"):
-        kappa: Floats = 2 * (both * neither - only_judge * only_people) / chance
-    return kappa
-
-
-def cohens_kappa(table: Confusion, cases: int) -> tuple[float | None, Interval | None]:
-    """With a Jeffreys interval, which unlike the usual one does not collapse at perfect agreement."""
-    cells = np.array(list(dict(table).values()), float)
-    if np.isnan(kappa := float(_kappa(cells))):  # both always say the same one thing
-        return None, None
-    draws = np.random.default_rng(0).dirichlet(cells * cases / cells.sum() + 0.5, 20_000)
-    low, high = np.quantile(_kappa(draws), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    return kappa, (min(kappa, float(low)), max(kappa, float(high)))
-
-
-def among_people(votes: Sequence[tuple[int, int]]) -> AmongPeople:
-    """`votes` has each run's numbers of yes and of no."""
-    yes, no = np.array([pair for pair in votes if sum(pair) > 1], float).reshape(-1, 2).T
-    count = yes + no
-    share = proportion(Tally(1 - 2 * yes * no / (count * (count - 1)), np.ones(len(count))))
-    expected = yes.sum() * no.sum()
-    alpha = 1 - (count.sum() - 1) * float((yes * no / (count - 1)).sum()) / expected if expected else None
-    return AmongPeople(runs=len(count), agreement=share.mean, agreement_ci=share.ci, alpha=alpha)
+def among_people(votes: Sequence[Mapping[Any, int]]) -> AmongPeople:
+    """`votes` has, for each run, how many people gave each answer."""
+    shared = [run for run in votes if sum(run.values()) > 1]
+    answers = list({answer for run in shared for answer in run})
+    counts = np.array([[run.get(answer, 0) for answer in answers] for run in shared], float)
+    counts = counts.reshape(len(shared), len(answers))
+    people = counts.sum(axis=1)
+    differing = (people**2 - (counts**2).sum(axis=1)) / (people - 1)
+    share = proportion(Tally(1 - differing / people, np.ones(len(people))))
+    expected = people.sum() ** 2 - (counts.sum(axis=0) ** 2).sum()
+    alpha = 1 - (people.sum() - 1) * float(differing.sum()) / expected if expected else None
+    return AmongPeople(runs=len(people), agreement=share.mean, agreement_ci=share.ci, alpha=alpha)
 
 
 def corrected_rate(people: Floats, judge_on_sample: Floats, judge_on_rest: Floats) -> Estimate:

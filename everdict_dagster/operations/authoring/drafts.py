@@ -24,6 +24,11 @@ from everdict_dagster.records.results.scorecards import Spend
 from everdict_dagster.records.specs.judges import JudgeSpec
 
 _LANGUAGES = {".py": "python", ".mjs": "node", ".js": "node"}
+_SPEC_FILES = (".json", ".yaml", ".yml")
+
+
+def is_draft_file(judge: str) -> bool:
+    return Path(judge).suffix in (*_LANGUAGES, *_SPEC_FILES)
 
 
 def draft(context: Context, judge: str) -> JudgeSpec:
@@ -36,7 +41,7 @@ def draft(context: Context, judge: str) -> JudgeSpec:
                 return context.resolve("judge", declared.reference)
         script = {"id": "draft", "version": "0", "kind": "code", "language": language, "code": read_text(path) or " "}
         spec = spec_adapter("judge").validate_python(script)
-    elif path.suffix in (".json", ".yaml", ".yml"):
+    elif path.suffix in _SPEC_FILES:
         document = read_document(path)
         spec = context.frozen(document.validate(spec_adapter("judge"), document.data, [], lenient=True))
     else:

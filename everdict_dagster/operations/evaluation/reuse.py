@@ -3,6 +3,8 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Self
 
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.operations.results import baselines
@@ -11,6 +13,7 @@ from everdict_dagster.records.base.json import dump, fingerprint
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.reasoning import as_judged
 from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef, Score
+from everdict_dagster.store.alignment import AlignmentLogs
 
 RECENT_EVALUATIONS = 10
 
@@ -37,6 +40,12 @@ class Verdicts:
                 self.exchanges.setdefault(exchange.key, exchange)
             elif measured or exchange.key.startswith(REPLY_KEY):
                 self.exchanges[exchange.key] = exchange
+
+    def with_drafts(self, drafts: Iterable[tuple[str, Execution]], judge: JudgeRef) -> Self:
+        """What calibrating has paid for, by digest: this judge's verdicts, and the replies to its other drafts."""
+        for digest, execution in drafts:
+            self.keep(execution if digest == judge.digest else replace(execution, shown_key=None))
+        return self
 
     def find(self, key: str) -> Execution | None:
         return self._known.get(key)
@@ -65,7 +74,8 @@ def earlier_verdicts(plan: Plan, evaluations: Sequence[Evaluation], judge: Judge
     if judge.is_graders and plan.graders.model:
         for name in recent:
             _carry_inline_verdicts(plan, name)
-    return Verdicts(*store.reusable(suite.id, recent, judge))
+    drafts = AlignmentLogs(store, suite.id).executions(judge.id)
+    return Verdicts(*store.reusable(suite.id, recent, judge)).with_drafts(drafts, judge)
 
 
 def _carry_inline_verdicts(plan: Plan, name: str) -> None:

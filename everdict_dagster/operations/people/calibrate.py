@@ -1,108 +1,139 @@
 """`everdict calibrate`: a judge against people."""
 
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
+from everdict_dagster.operations.browsing.columns import groups_by
+from everdict_dagster.operations.browsing.opened import open_evaluation
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.results.compare import overall_scores, stored_judge
-from everdict_dagster.operations.results.sample import majority, whole_judgments
-from everdict_dagster.records.base.errors import InputError
-from everdict_dagster.records.data.judgments import Judgment
-from everdict_dagster.records.data.scores import JudgeRef, Score
-from everdict_dagster.records.results.calibration import Agreement, Calibration, Disagreement
-from everdict_dagster.records.specs.project import SuiteSpec
-from everdict_dagster.stats import agreement, paired
+from everdict_dagster.operations.people.alignment import figures
+from everdict_dagster.operations.people.alignment.labelled import SPLITS, Labelled, by_evaluation, labelled_runs
+from everdict_dagster.operations.people.alignment.looks import note_look
+from everdict_dagster.operations.people.alignment.reading import Reading, read
+from everdict_dagster.operations.people.alignment.scoring import Scorer, limit_for, stored_scores, usable
+from everdict_dagster.operations.results.compare import stored_judge
+from everdict_dagster.records.base.errors import InputError, NotFoundError
+from everdict_dagster.records.data.scores import JudgeRef
+from everdict_dagster.records.results.calibration import Calibration, SliceAgreement
+from everdict_dagster.records.results.scorecards import Spend
+from everdict_dagster.records.specs.judges import JudgeSpec
+from everdict_dagster.records.specs.project import BudgetSpec, SuiteSpec
 
 
-def calibrate(context: Context, suite: SuiteSpec, references: Sequence[str], evaluation: str | None) -> Calibration:
+def calibrate(
+    context: Context,
+    suite: SuiteSpec,
+    wanted: Sequence[str | JudgeSpec],
+    *,
+    evaluation: str | None = None,
+    split: str | None = None,
+    by: str | None = None,
+    threshold: float | None = None,
+    budget: BudgetSpec | None = None,
+) -> Calibration:
     """One judge is shown beside its other versions. Several are shown beside each other."""
-    if evaluation:
-        context.store.evaluation(suite.id, evaluation)
-    judgments, weights = whole_judgments(context, suite.id, evaluation), context.store.judgments.weights()
-    majorities = {run_id: majority(group, weights) for run_id, group in judgments.items()}
-    people = {run_id: said for run_id, said in majorities.items() if said is not None}
-    names = {group[0].evaluation for group in judgments.values()}
+    if split is not None and split not in SPLITS:
+        raise NotFoundError("split", split, SPLITS)
+    if threshold is not None and not math.isfinite(threshold):
+        raise InputError(f"The threshold must be a number, not {threshold}.")
+    everything, form = labelled_runs(context, suite, evaluation), suite.labels
+    labelled = [one for one in everything if split in (None, one.split)]
+    judges, drafts = _judges(context, suite, wanted, has_threshold=threshold is not None)
+    groups = _groups(context, suite, labelled, by) if by else {}
+    scorer = Scorer(context, suite, labelled)
+    if drafts:
+        scorer.allow(limit_for(suite, [usable(context, spec) for spec in drafts.values()], budget))
 
-    results: list[Agreement] = []
-    first: dict[str, bool] = {}
-    for judge in _judges(context, suite, references):
-        scores = _verdicts(context, suite, names, judge)
-        right = {run_id: scores[run_id].passed == said for run_id, said in people.items() if run_id in scores}
-        result = _agreement(judge, scores, right, judgments).replace(unmeasured=len(people) - len(right))
-        if not results:
-            first = right
-        elif shared := [run_id for run_id in right if run_id in first]:
-            places = np.unique([judgments[run_id][0].case_id for run_id in shared], return_inverse=True)[1]
-            gains = np.array([right[run_id] - first[run_id] for run_id in shared], float)
-            by_case = np.bincount(places, gains).astype(float)
-            result = result.replace(accuracy_delta=float(gains.mean()), p_value=paired.sign_flip_p(by_case))
-        results.append(result)
-    votes = [(yes := sum(one.verdict == "yes" for one in group), len(group) - yes) for group in judgments.values()]
+    readings = []
+    for judge in judges:
+        spec = drafts.get(judge.digest)
+        scored = scorer.score(spec, labelled) if spec else stored_scores(context, suite, labelled, judge)
+        readings.append(read(judge, scored, form, threshold))
+    first = readings[0]
+    results = [figures.agreement_of(reading, labelled, form, scorer.runs) for reading in readings]
+    for place, reading in enumerate(readings[1:], 1):
+        if same := figures.same_runs(first, reading, labelled):
+            delta = same.accuracy - same.first_accuracy
+            results[place] = results[place].replace(same_runs=same, accuracy_delta=delta, p_value=same.p_value)
+    people, persons = figures.among_people(labelled, first, form, context.store.judgments.weights())
+    has_answers = bool(first.by_label or form.is_yes_or_no or people.majorities)
+    sizes = Counter(one.split for one in everything)
     return Calibration(
         **dict(results[0]),
         suite=suite.id,
-        ties=len(judgments) - len(people),
-        people=agreement.among_people(votes),
+        split=split,
+        splits={name: sizes[name] for name in SPLITS},
+        ties=sum(first.answer_of(one.people) is None for one in labelled) if has_answers else 0,
+        people=people,
+        persons=persons,
+        by=by,
+        slices=[_slice(value, first, runs, suite) for value, runs in groups.items()],
         others=results[1:],
+        notes=[note for reading in readings for note in reading.notes],
+        looks=note_look(scorer.logs, "calibrate", readings, labelled),
+        usage=Spend.of(scorer.budget.spent),
     )
 
 
-def _judges(context: Context, suite: SuiteSpec, references: Sequence[str]) -> list[JudgeRef]:
-    used = {judge.digest: judge for card in context.store.scorecards_by_any_judges(suite.id) for judge in card.judges}
-    if not references:
-        if not (references := [judge.id for judge in used.values() if judge.gives_verdict is not False]):
-            raise InputError(f"No judge has passed or failed a run of the suite {suite.id!r} yet.")
-        references = list(dict.fromkeys(references))
-    own = dict(zip(suite.judge_ids, suite.judges, strict=True))
-    named = [stored_judge(context, suite, own.get(reference, reference)) for reference in references]
-    for judge in named:
-        if judge.gives_verdict is False:
-            raise InputError(f"{judge} gives no pass or fail, so there is nothing to hold against people's yes or no.")
-    versions = [judge for judge in used.values() if judge.id == named[0].id and judge.gives_verdict is not False]
-    return list({judge.digest: judge for judge in (*named, *(versions if len(named) == 1 else ()))}.values())
+def used_judges(context: Context, suite: SuiteSpec) -> dict[str, JudgeRef]:
+    return {judge.digest: judge for card in context.store.scorecards_by_any_judges(suite.id) for judge in card.judges}
 
 
-def _verdicts(context: Context, suite: SuiteSpec, names: set[str], judge: JudgeRef) -> dict[str, Score]:
-    return {
-        record.run_id: record.score
-        for name in names
-        if (evaluation := context.store.find(suite.id, name))
-        for record in overall_scores(context, evaluation, judge)
-        if record.score.passed is not None
-    }
+def named_judge(context: Context, suite: SuiteSpec, wanted: str | JudgeSpec) -> tuple[JudgeRef, str | JudgeSpec]:
+    """With the spec, or the reference that the suite's own name for it stands for."""
+    if not isinstance(wanted, str):
+        return usable(context, wanted).ref, wanted
+    reference = dict(zip(suite.judge_ids, suite.judges, strict=True)).get(wanted, wanted)
+    return stored_judge(context, suite, reference), reference
 
 
-def _agreement(
-    judge: JudgeRef, scores: dict[str, Score], right: dict[str, bool], judgments: dict[str, list[Judgment]]
-) -> Agreement:
-    said = [bool(scores[run_id].passed) for run_id in right]
-    table = agreement.confusion(said, [passed == agrees for passed, agrees in zip(said, right.values(), strict=True)])
-    cases = [judgments[run_id][0].case_id for run_id in right]
-    accuracy = agreement.accuracy(list(right.values()), cases)
-    kappa, kappa_ci = agreement.cohens_kappa(table, len(set(cases)))
-    return Agreement(
-        judge=judge.id if judge.is_recorded else str(judge),
-        n=len(right),
-        unmeasured=0,
-        accuracy=accuracy.mean,
-        accuracy_ci=accuracy.ci,
-        kappa=kappa,
-        kappa_ci=kappa_ci,
-        confusion=table,
-        disagreements=[
-            _disagreement(scores[run_id], judgments[run_id]) for run_id, agrees in right.items() if not agrees
-        ],
-    )
+def _judges(
+    context: Context, suite: SuiteSpec, wanted: Sequence[str | JudgeSpec], *, has_threshold: bool
+) -> tuple[list[JudgeRef], dict[str, JudgeSpec]]:
+    """The judges to show and, by digest, the specs of those that are to score the runs now."""
+
+    def can_agree(judge: JudgeRef) -> bool:
+        return judge.gives_verdict is not False or has_threshold or not suite.labels.is_yes_or_no
+
+    used = used_judges(context, suite)
+    usual = [judge for judge in used.values() if can_agree(judge) and not (judge.unbounded or judge.is_pooled)]
+    if not (references := wanted or list(dict.fromkeys(judge.id for judge in usual))):
+        raise InputError(f"No judge has passed or failed a run of the suite {suite.id!r} yet.")
+    named, drafts = [], {}
+    for reference in references:
+        judge, source = named_judge(context, suite, reference)
+        if not can_agree(judge):
+            raise InputError(
+                f"{judge} gives no pass or fail, so there is nothing to hold against people's yes or no. "
+                "Give a `--threshold`, or let `everdict judge align` fit one."
+            )
+        named.append(judge)
+        if context.caller:  # a viewer's request must cost nothing
+            continue
+        if not isinstance(source, str):
+            drafts[judge.digest] = source
+        elif wanted and judge.digest not in used:
+            drafts[judge.digest] = context.resolve("judge", source)
+    versions = [judge for judge in usual if judge.id == named[0].id] if len(named) == 1 else []
+    return list({judge.digest: judge for judge in (*named, *versions)}.values()), drafts
 
 
-def _disagreement(score: Score, group: list[Judgment]) -> Disagreement:
-    return Disagreement(
-        evaluation=group[0].evaluation,
-        case_id=group[0].case_id,
-        trial=group[0].trial,
-        run_id=group[0].run_id,
-        judge_passed=bool(score.passed),
-        judge_reason=score.detail,
-        people_reasons=[f"{one.person} ({one.verdict}): {one.reason}" for one in group if one.reason],
-    )
+def _groups(context: Context, suite: SuiteSpec, labelled: list[Labelled], by: str) -> dict[str | None, list[Labelled]]:
+    groups: dict[str | None, list[Labelled]] = defaultdict(list)
+    if by in ("split", "evaluation"):
+        for one in labelled:
+            groups[getattr(one, by)].append(one)
+        return groups
+    runs = {one.run_id: one for one in labelled}
+    for name in by_evaluation(labelled):
+        if context.store.find(suite.id, name):
+            opened = open_evaluation(context, suite.id, name)
+            for value, rows in groups_by(opened, by).items():
+                groups[value] += [runs[run_id] for row in rows if (run_id := opened.index.run_ids[row]) in runs]
+    return {value: found for value, found in groups.items() if found}
+
+
+def _slice(value: str | None, reading: Reading, runs: list[Labelled], suite: SuiteSpec) -> SliceAgreement:
+    found = dict(figures.agreement_of(reading, runs, suite.labels, {}))
+    return SliceAgreement(value=value, **{name: found[name] for name in SliceAgreement.model_fields if name in found})

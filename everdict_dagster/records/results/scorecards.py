@@ -13,6 +13,7 @@ from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.results.assertions import why_not_passed
 from everdict_dagster.records.results.calibration import CorrectedRate
 from everdict_dagster.records.results.comparisons import Comparison, Decision, Difference
+from everdict_dagster.records.results.spend import Spend as Spend
 from everdict_dagster.records.specs.project import GateSpec
 
 Status: TypeAlias = Literal["complete", "pending", "stopped_early", "unfinished"]
@@ -53,20 +54,6 @@ class TrialSummary(Record):
     pass_pow_k_ci: dict[str, Interval | None]
     cases_at_k: dict[str, int]
     flaky_cases: int
-
-
-class Spend(Record):
-    calls: int
-    input_tokens: int
-    output_tokens: int
-    usd: float | None
-    """None when a call's price is unknown; `known_usd` has the rest."""
-    known_usd: float
-    unpriced_calls: int
-
-    @classmethod
-    def of(cls, usage: Usage) -> Self:
-        return cls.model_validate(usage, from_attributes=True)
 
 
 class JudgeSpend(Spend):

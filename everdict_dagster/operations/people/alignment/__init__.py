@@ -1,0 +1,1 @@
+"""The parts of `calibrate` and `judge align`."""

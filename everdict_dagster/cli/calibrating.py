@@ -1,5 +1,6 @@
 """`everdict calibrate` and `everdict judge align`."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -45,3 +46,30 @@ def calibrate(
         budget_tokens=budget_tokens,
     )
     show(as_json, result, lambda: calibration_page(result))
+
+
+def align(
+    suite: SuiteArgument,
+    judge: Annotated[str, typer.Argument(metavar="JUDGE", help="A judge, a recorded score or a draft's file.")],
+    evaluation: EvaluationOption = None,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="REF", help="A model to try. Default: the project's cheaper ones.")
+    ] = None,
+    budget: BudgetOption = None,
+    budget_tokens: TokensOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the proposed spec here, as YAML.")] = None,
+    project: ProjectOption = None,
+    runtime: RuntimeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Look for a judge that agrees better with people, or costs less, and test it on held-out cases."""
+    from everdict_dagster.reports.alignment import alignment_page, spec_text
+    from everdict_dagster.reports.exports import writing
+
+    result = open_project(project, runtime).judges.align(
+        suite, judge, evaluation=evaluation, models=model, budget_usd=budget, budget_tokens=budget_tokens
+    )
+    show(as_json, result, lambda: alignment_page(result))
+    if out and result.spec:
+        with writing(out):
+            out.write_text(spec_text(result), encoding="utf-8")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from everdict_dagster.cli.calibrating import align
 from everdict_dagster.cli.shell import (
     EXIT_BAD_INPUT,
     JsonOption,
@@ -17,7 +18,8 @@ from everdict_dagster.cli.shell import (
     show_lines,
 )
 
-commands = typer.Typer(help="Write judges. Only `register` and `tag` store anything.", no_args_is_help=True)
+commands = typer.Typer(help="Write judges. Only `register` and `tag` change the registry.", no_args_is_help=True)
+commands.command()(align)
 
 JudgeArgument = Annotated[str, typer.Argument(metavar="JUDGE", help="ID, ID@VERSION, a spec file, or a script.")]
 SuiteOption = Annotated[str | None, typer.Option(help="Default: one that the judge is in.")]

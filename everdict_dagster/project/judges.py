@@ -12,8 +12,8 @@ from everdict_dagster.operations.results import aliases
 from everdict_dagster.operations.results.compare import judge_diff
 from everdict_dagster.project.specs import as_spec
 from everdict_dagster.records.base.errors import ConflictError, InputError, NotFoundError
-from everdict_dagster.records.results.authoring import RunChoice
 from everdict_dagster.records.base.record import validated
+from everdict_dagster.records.results.authoring import RunChoice
 from everdict_dagster.records.results.calibration import Split
 from everdict_dagster.records.specs.judges import JudgeSpec
 from everdict_dagster.records.specs.project import BudgetSpec
@@ -22,6 +22,7 @@ from everdict_dagster.reports.notebook import ShownJudgeDiff
 from everdict_dagster.reports.shown_judges import ShownPreview, ShownTrial, ShownValidation, ShownVersion, ShownVersions
 
 if TYPE_CHECKING:
+    from everdict_dagster.reports.alignment import ShownAlignment
     from everdict_dagster.reports.calibration import ShownCalibration
 
 Draft: TypeAlias = str | os.PathLike[str] | JudgeSpec | Mapping[str, Any]
@@ -112,6 +113,33 @@ class Judges:
             budget=_budget(options.get("budget_usd"), options.get("budget_tokens")),
         )
         return ShownCalibration.showing(result)
+
+    def align(
+        self,
+        suite: str,
+        judge: Draft,
+        *,
+        evaluation: str | None = None,
+        models: Sequence[str] | None = None,
+        budget_usd: float | None = None,
+        budget_tokens: int | None = None,
+    ) -> "ShownAlignment":
+        """Fit on train, choose on dev, and test the choice once. It proposes a spec, and registers nothing.
+
+        `models` are those to try in place of the judge's own; by default, the project's cheaper ones.
+        """
+        from everdict_dagster.operations.people.align import align
+        from everdict_dagster.reports.alignment import ShownAlignment
+
+        result = align(
+            self._context,
+            self._context.suite(suite),
+            self._named_or_drafted(judge),
+            evaluation=self._evaluation(suite, evaluation),
+            models=[models] if isinstance(models, str) else models,
+            budget=_budget(budget_usd, budget_tokens),
+        )
+        return ShownAlignment.of(result)
 
     def _named_or_drafted(self, judge: Draft) -> str | JudgeSpec:
         """A name stays one, since it may be a recorded score's."""

@@ -2,21 +2,19 @@ import numpy as np
 import pytest
 from statsmodels.stats.inter_rater import cohens_kappa
 
-from everdict_dagster.records.results.calibration import Confusion
-from everdict_dagster.stats import agreement
+from everdict_dagster.stats import agreement, concordance
 
 
 def test_kappa_and_its_interval_agree_with_statsmodels():
     expected = cohens_kappa(np.array([[200, 30], [50, 120]]))
-    kappa, ci = agreement.cohens_kappa(
-        Confusion(both_pass=200, only_judge_passes=30, only_people_pass=50, both_fail=120), 400
-    )
+    people, judge = np.repeat([[1, 1], [0, 1], [1, 0], [0, 0]], [200, 30, 50, 120], axis=0).T.tolist()
+    kappa, ci = concordance.kappa_with_interval(people, judge, list(map(str, range(400))))
     assert kappa == pytest.approx(expected.kappa)
     assert ci == pytest.approx((expected.kappa_low, expected.kappa_upp), abs=0.01)
-    assert (
-        agreement.cohens_kappa(Confusion(both_pass=9, only_judge_passes=0, only_people_pass=0, both_fail=9), 18)[1][0]
-        < 0.9
-    )
+    assert concordance.kappa_with_interval([0, 1] * 9, [0, 1] * 9, list(map(str, range(18))))[1][0] < 0.9
+    table = np.array([[9, 3, 1], [4, 8, 2], [0, 5, 7]])
+    first, second = np.repeat(list(np.ndindex(3, 3)), table.ravel(), axis=0).T.tolist()
+    assert concordance.weighted_kappa(first, second) == pytest.approx(cohens_kappa(table, wt="quadratic").kappa)
 
 
 def lenient_judge(random, runs):

@@ -16,5 +16,5 @@ def note_look(logs: AlignmentLogs, how: str, readings: Sequence[Reading], labell
         judges = [[one.judge.digest, one.threshold] for one in readings]
         key = digest([how, judges, [[one.run_id, list(one.people)] for one in seen]])
         names = [one.name if one.threshold is None else f"{one.name} cut at {one.threshold:g}" for one in readings]
-        logs.add_look(key, how, names, len(seen))
+        logs.add_look(key, how, list(dict.fromkeys(names)), len(seen))
     return logs.looks()

@@ -1,7 +1,7 @@
 """A judge's scores, read in the form in which people were asked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from everdict_dagster.operations.people.alignment.labelled import Labelled
 from everdict_dagster.operations.people.alignment.scoring import Scored
@@ -33,6 +33,13 @@ class Reading:
     def sign(self) -> int:
         return -1 if self.judge.direction_of(self.judge.metric) == "lower_is_better" else 1
 
+    def cut_at(self, threshold: float) -> "Reading":
+        values, sign = {run_id: score.value for run_id, score in self.scores.items()}, self.sign
+        said: dict[str, bool | str] = {
+            run_id: sign * value >= sign * threshold for run_id, value in values.items() if value is not None
+        }
+        return replace(self, said=said, threshold=threshold)
+
     def answer_of(self, people: Consensus) -> bool | str | None:
         return people.label if self.by_label else people.passed
 
@@ -45,11 +52,14 @@ class Reading:
         return people, [self.said[one.run_id] for one in runs], [one.case_id for one in runs]
 
 
-def read(judge: JudgeRef, scored: Scored, form: LabelForm, threshold: float | None = None) -> Reading:
-    reading = Reading(judge, scored.scores, threshold=threshold)
+def read(
+    judge: JudgeRef, scored: Scored, form: LabelForm, threshold: float | None = None, *, as_verdicts: bool = False
+) -> Reading:
+    """With `as_verdicts`, a choice counts only as the pass or fail that it is."""
+    reading = Reading(judge, scored.scores)
     for why, count in scored.failures.most_common(2):
         reading.notes.append(f"{reading.name} did not score {counted(count, 'run')}: {brief(why)}")
-    if threshold is None and (labels := _labels(reading, form)):
+    if threshold is None and not as_verdicts and (labels := _labels(reading, form)):
         reading.said, reading.by_label = dict(labels), True
         if others := len(reading.scores) - len(labels):
             reading.notes.append(f"Left out: {counted(others, 'score')} of {reading.name} that name no choice.")
@@ -57,15 +67,10 @@ def read(judge: JudgeRef, scored: Scored, form: LabelForm, threshold: float | No
     _place_on_scale(reading, form)
     has_verdicts = any(score.passed is not None for score in reading.scores.values())
     if threshold is None and not has_verdicts and reading.is_on_scale and form.pass_threshold is not None:
-        reading.threshold = form.pass_threshold
-        reading.notes.append(f"{reading.name} has no pass mark, so it is cut as people are: at {reading.threshold:g}.")
-    for run_id, score in reading.scores.items():
-        if reading.threshold is None:
-            if score.passed is not None:
-                reading.said[run_id] = score.passed
-        elif score.value is not None:
-            reading.said[run_id] = reading.sign * score.value >= reading.sign * reading.threshold
-    return reading
+        threshold = form.pass_threshold
+        reading.notes.append(f"{reading.name} has no pass mark, so it is cut as people are: at {threshold:g}.")
+    reading.said = {run_id: score.passed for run_id, score in reading.scores.items() if score.passed is not None}
+    return reading if threshold is None else reading.cut_at(threshold)
 
 
 def _labels(reading: Reading, form: LabelForm) -> dict[str, str]:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from everdict_dagster.judges.protocol import Judge
@@ -86,7 +87,7 @@ class Scorer:
         """Raises OutOfBudgetError: figures on just the runs that the money reached would mislead."""
         judge = usable(self.context, spec)
         runs = [self.runs[one.run_id] for one in labelled if one.run_id in self.runs]
-        with self.context.store.work(self.suite.id).claiming([claim(f"drafts/{judge.ref.id}")]):
+        with self.claiming(judge.ref.id):
             judge.prepare()
             if judge.model:
                 judge.model.pace = Pace(self.suite.concurrency)
@@ -109,6 +110,10 @@ class Scorer:
             else:
                 scored.failures[(overall and overall.detail) or "It gave no overall score."] += 1
         return scored
+
+    def claiming(self, judge_id: str) -> AbstractContextManager[object]:
+        """A second process waits, and then finds the replies there."""
+        return self.context.store.work(self.suite.id).claiming([claim(f"drafts/{judge_id}")])
 
     def _known(self, judge: Judge) -> Verdicts | None:
         if not is_worth_reusing(judge):

@@ -1,0 +1,53 @@
+"""What `judge align` tried, and what it proposes."""
+
+from typing import Literal, TypeAlias
+
+from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.record import Interval, Record
+from everdict_dagster.records.results.calibration import Look, Split
+from everdict_dagster.records.results.spend import Spend
+
+Outcome: TypeAlias = Literal["better", "cheaper", "keep"]
+
+
+class Tried(Record):
+    """One candidate, on the runs of one split."""
+
+    name: str
+    threshold: float | None
+    """If it was fitted, on train."""
+    n: int
+    unmeasured: int
+    accuracy: float | None
+    accuracy_ci: Interval | None
+    kappa: float | None
+    kappa_ci: Interval | None
+    tpr: float | None
+    tnr: float | None
+    usd_per_run: float | None
+
+
+class Alignment(Record):
+    suite: str
+    judge: str
+    outcome: Outcome
+    summary: str
+    splits: dict[Split, int]
+    """The runs in each that people passed or failed."""
+    candidates: list[Tried]
+    """On dev, where the choice was made. The judge as it stands is the first."""
+    chosen: str
+    before: Tried
+    """The judge as it stands, on test."""
+    after: Tried | None
+    """The chosen one on the same runs of test, if it is another."""
+    gain: float | None
+    """In kappa, on test."""
+    gain_ci: Interval | None
+    spec: dict[str, Json] | None
+    """The proposal, to commit. None if the outcome is `keep`, or if the judge has no spec that could hold it."""
+    threshold: float | None
+    """The proposal's fitted threshold."""
+    notes: list[str]
+    looks: list[Look]
+    usage: Spend

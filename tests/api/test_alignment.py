@@ -1,0 +1,119 @@
+import json
+import re
+
+import pandas as pd
+import pytest
+import yaml
+
+from everdict_dagster.operations.people.alignment.labelled import split_of
+from everdict_dagster.records.base.errors import InputError, StoppedError
+
+pytestmark = pytest.mark.slow
+
+JUDGE = {"id": "j", "version": "1.0.0", "kind": "model", "model": {"ref": "m"}, "rubric": "Is it helpful?"}
+CASES = 80
+
+
+def reply(call):
+    """It passes everything, until a rubric tells it that rudeness fails. `junk` never learns."""
+    if "You revise the rubric" in call.text:
+        return "Is it helpful? Rudeness fails."
+    passed = not ("Rudeness fails" in call.text and "rude answer" in call.text and call.body["model"] != "junk")
+    return json.dumps({"reason": "so it seems", "score": int(passed), "pass": passed})
+
+
+@pytest.fixture
+def labelled(folder, provider):
+    provider.reply = reply
+    cheap = provider.binding(id="small", model="small", price={"input": 0.1, "output": 1})
+    junk = provider.binding(id="junk", model="junk", price={"input": 0.01, "output": 0.1})
+    folder.configure(models=[provider.binding(), cheap, junk]).suite(JUDGE)
+    rows = [
+        {"id": f"c{n}", "task": f"task <{n}>", "output": f"{'rude' if n % 2 else 'kind'} answer"}
+        | {"ann": "no" if n % 2 else "yes", "why": f"curt <{n}>", "parity": n % 2}
+        for n in range(CASES)
+    ]
+    folder.imported(rows, mapping={"label.ann": "ann", "reason": "why"})
+    provider.calls.clear()
+    return folder
+
+
+def test_align_learns_from_train_alone_and_proposes_the_cheapest_good_judge(labelled, provider):
+    project = labelled.open()
+    with pytest.raises(InputError, match="nope"):
+        project.judges.align("s", "j", models=["nope"])
+    assert not provider.calls
+
+    result = project.judges.align("s", "j")
+    assert (result.outcome, result.chosen) == ("better", "revised rubric, model small")
+    assert (result.before.kappa, result.after.kappa, result.after.n) == (0, 1, result.splits["test"])
+    changed = {"version": "1.1.0", "model": {"ref": "small", "version": "1.0.0"}}
+    assert result.spec == JUDGE | changed | {"rubric": "Is it helpful? Rudeness fails."}
+    taught = {number for call in provider.calls for number in re.findall(r"curt <(\d+)>", call.text)}
+    assert {split_of(f"c{number}") for number in taught} == {"train"}
+    assert result.usage.calls == len(provider.calls)
+    assert list(result.frame().query("split == 'test'").kappa) == [0, 1]
+
+    paid = len(provider.calls)
+    assert "Better: revised rubric" in labelled.cli("judge", "align", "s", "j", "--out", "new.yaml").out
+    assert len(provider.calls) == paid
+    assert len(project.calibrate("s", "j", split="dev").looks) == 1
+    labelled.suite(yaml.safe_load((labelled.path / "new.yaml").read_text())).open().rejudge("s")
+    assert len(provider.calls) == paid
+
+
+def test_a_draft_is_calibrated_within_a_budget_and_changes_no_scorecard(labelled, provider):
+    project, draft = labelled.open(), JUDGE | {"rubric": "Rudeness fails."}
+    card, views = project.scorecard("s", "e"), labelled.rows("SELECT count(*) FROM scores")
+    with pytest.raises(StoppedError, match="used up"):
+        project.calibrate("s", draft, budget_usd=0.004)
+    result = project.calibrate("s", "j", draft, split="dev", by="parity")
+    assert (result.accuracy, result.tpr, result.tnr, result.looks) == (result.always_yes, 1, 0, [])
+    assert (result.others[0].same_runs.n, result.others[0].kappa) == (result.splits["dev"], 1)
+    assert {one.value: one.accuracy for one in result.slices} == {"0": 1, "1": 0}
+    first = result.disagreements.frame().iloc[0]
+    assert (first.output, first.judge_reason, first.split) == ("rude answer", "so it seems", "dev")
+
+    assert [one.runs for one in project.calibrate("s", draft).looks] == [result.splits["test"]]
+    assert len(provider.calls) == CASES
+    assert (project.scorecard("s", "e"), labelled.rows("SELECT count(*) FROM scores")) == (card, views)
+    short = project.judges.align("s", "j", budget_usd=0)
+    assert (short.outcome, len(provider.calls)) == ("keep", CASES)
+    assert "Not tried: examples, for want of budget." in " ".join(short.notes)
+
+
+def test_hanna(folder, data):
+    stories = pd.read_csv(data / "hanna/coherence.csv")
+    stories["id"] = stories.system + "-" + stories.prompt.astype(str)
+    project = folder.suite(labels={"scale": [1, 5], "passThreshold": 3.5}).open()
+    mapping = {"task": "prompt", "output": "system", "score.chatgpt": "ChatGPT", "score.orca": "OrcaPlatypus"}
+    project.import_runs("s", stories, name="e", mapping=mapping | {f"label.r{n}": f"rater{n}" for n in (1, 2, 3)})
+
+    chatgpt, orca = (project.judges.align("s", judge) for judge in ("chatgpt", "orca"))
+    print(chatgpt, chatgpt.frame().to_string(), orca, orca.frame().to_string(), sep="\n")
+    assert chatgpt.after.kappa == pytest.approx(0.35, abs=0.06)
+    assert chatgpt.after.kappa > chatgpt.before.kappa
+    assert (orca.outcome, orca.threshold) == ("keep", None)
+    assert orca.summary.startswith("Nothing is better beyond noise")
+
+    result = project.calibrate("s", "chatgpt", "orca")
+    assert (result.kendall, result.spearman) == pytest.approx((0.3765, 0.4475), abs=5e-5)
+    assert (result.kappa, result.others[0].kappa) == pytest.approx((0.28, 0.33), abs=0.006)
+    assert (result.n, result.others[0].unmeasured, len(result.looks)) == (1056, 2, 3)
+
+
+def test_pandalm(folder, data):
+    pairs, gpt, panda = (
+        pd.read_json(data / f"pandalm/{name}testset-v1.json") for name in ("", "gpt-3.5-turbo-", "pandalm-7b-")
+    )
+    pairs = pairs.assign(gpt=pd.to_numeric(gpt.gpt_result.replace("Tie", "0"), "coerce"), panda=panda.pandalm_result)
+    project = folder.suite(labels={"choices": ["1", "2", "0"]}).open()
+    mapping = {"caseId": "idx", "task": "instruction", "output": "cmp_key", "score.gpt": "gpt", "score.panda": "panda"}
+    project.import_runs("s", pairs, name="e", mapping=mapping | {f"label.p{n}": f"annotator{n}" for n in (1, 2, 3)})
+
+    result = project.calibrate("s", "gpt", "panda")
+    print(folder.cli("calibrate", "s").out[:5000])
+    assert (result.accuracy, result.n, result.unmeasured) == (pytest.approx(697 / 974), 974, 25)
+    assert (result.others[0].accuracy, result.others[0].same_runs.n) == (pytest.approx(667 / 999), 974)
+    assert [round(pair.kappa, 2) for pair in result.people.pairs] == [0.85, 0.88, 0.86]
+    assert result.people.majorities == {"0": 105, "1": 422, "2": 472}

@@ -158,7 +158,7 @@ def import_runs(
         typer.Option(
             "--map",
             metavar="FIELD=SOURCE",
-            help="Read caseId, trial, task, expected, output, messages or score.METRIC from a column or JSON Pointer.",
+            help="Read a field, such as task, output, score.METRIC or label.PERSON, from a column or JSON Pointer.",
         ),
     ] = None,
     where: Annotated[list[str] | None, typer.Option(metavar="SOURCE=VALUE", help="Keep only such rows.")] = None,

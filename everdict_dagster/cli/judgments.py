@@ -1,4 +1,4 @@
-"""`everdict judgments`: people's yes and no."""
+"""`everdict judgments`: people's labels."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -30,25 +30,26 @@ def record(
     suite: SuiteArgument,
     evaluation: Annotated[str, typer.Argument(metavar="EVALUATION")],
     case: Annotated[str, typer.Argument(metavar="CASE")],
-    verdict: Annotated[Literal["yes", "no"], typer.Argument(case_sensitive=False)],
+    answer: Annotated[str, typer.Argument(metavar="ANSWER", help="yes or no, or what the suite's `labels` ask for.")],
     trial: Annotated[int | None, typer.Option()] = None,
     item: Annotated[
         str | None, typer.Option(help="An element's id or JSON Pointer. Default: the whole output.")
     ] = None,
     reason: TextOption = None,
+    mode: Annotated[list[str] | None, typer.Option(help="A failure mode. Repeat for several.")] = None,
     judge_class: Annotated[str | None, typer.Option("--class")] = None,
     participant: Annotated[str | None, typer.Option(help="Whose opinion you are passing on.")] = None,
     settles: Annotated[bool, typer.Option("--settles", help="It ends a dispute, and alone counts.")] = False,
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Record your yes or no on one item of a run. It supersedes your earlier one."""
+    """Record your answer on one item of a run. It supersedes your earlier one."""
     from everdict_dagster.records.base.record import validated
     from everdict_dagster.records.data.judgments import NewJudgment
 
     run = {"suite": suite, "evaluation": evaluation, "case_id": case, "trial": trial, "item": item and {"key": item}}
-    said = {"verdict": verdict, "reason": reason, "judge_class_id": judge_class, "participant_id": participant}
-    new = validated(NewJudgment, run | said | {"settles": settles})
+    said = {"label": answer, "reason": reason, "judge_class_id": judge_class, "participant_id": participant}
+    new = validated(NewJudgment, run | said | {"settles": settles, "modes": mode})
     _show_recording(open_project(project).judgments.record_all([new]), as_json)
 
 
@@ -57,7 +58,7 @@ def list_judgments(
     suite: Annotated[str | None, typer.Argument(metavar="[SUITE]")] = None,
     evaluation: TextOption = None,
     case: TextOption = None,
-    verdict: Annotated[Literal["yes", "no"] | None, typer.Option()] = None,
+    verdict: Annotated[Literal["yes", "no", "neither"] | None, typer.Option()] = None,
     participant: TextOption = None,
     history: Annotated[bool, typer.Option("--history", help="With superseded and removed ones.")] = False,
     limit: int = 25,
@@ -97,7 +98,7 @@ def export(
     evaluation: NewestOption = None,
     reviewer: Annotated[list[str] | None, typer.Option(help="Who will fill it in. Repeat for a sheet each.")] = None,
     queue: Annotated[
-        Literal["runs", "items", "sample", "new", "disagreements"], typer.Option(help="What to ask.")
+        Literal["runs", "items", "sample", "new", "disagreements", "teach"], typer.Option(help="What to ask.")
     ] = "runs",
     project: ProjectOption = None,
     as_json: JsonOption = False,
@@ -117,7 +118,7 @@ def import_sheet(
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Record a sheet's judgments, all or none. It needs the columns evaluation, case_id and verdict."""
+    """Record a sheet's judgments, all or none. It needs the columns evaluation, case_id, and verdict or label."""
     _show_recording(open_project(project).judgments.import_sheet(suite, file), as_json)
 
 
@@ -133,6 +134,20 @@ def sample(
     run_ids = open_project(project).judgments.draw_sample(suite, evaluation, size=size)
     advice = "Judge them in order, with `everdict view` or `everdict judgments export --queue sample`."
     show_lines(as_json, {"runIds": run_ids}, f"The sample has {len(run_ids):,} runs. {advice}")
+
+
+@commands.command()
+def modes(
+    suite: SuiteArgument,
+    evaluation: Annotated[str | None, typer.Option(help="Default: all of them.")] = None,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Count the failure modes that people have marked."""
+    from everdict_dagster.reports.modes import modes_page
+
+    found = open_project(project).judgments.modes(suite, evaluation)
+    show(as_json, found, lambda: modes_page(found))
 
 
 def _show_classes(found: "list[JudgeClass] | JudgeClass", as_json: bool) -> None:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from everdict_dagster.importers.columns import Columns, is_blank
 from everdict_dagster.importers.datasets import cell_text, id_text
+from everdict_dagster.importers.label_columns import modes_in
 from everdict_dagster.importers.run_tables import trial_number
 from everdict_dagster.importers.tables import Row, read_rows
 from everdict_dagster.importers.workbooks import unformatted
@@ -31,6 +32,11 @@ _COLUMNS = {
 _VERDICTS: dict[str, Verdict] = {
     **dict.fromkeys(("yes", "y", "true", "1", "1.0", "pass"), "yes"),
     **dict.fromkeys(("no", "n", "false", "0", "0.0", "fail"), "no"),
+}
+_OF_JUDGMENTS = {
+    "verdict": ("verdict", "label", "value", "rating"),
+    "modes": ("modes", "failure_modes"),
+    "queue": ("queue",),
 }
 _GUARDED = re.compile(r"'(?=['\s]*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r])")  # what our export put before a formula
 
@@ -70,11 +76,25 @@ def _text(value: Json) -> str:
 
 
 def read_judgments(path: Path, suite: str) -> Iterator[tuple[str, NewJudgment | None]]:
-    for row, cells in _filled_rows(path, ("evaluation", "case_id")):
-        if cells is None:
+    """None for a row with no answer. The answer is as typed, since its item decides which form it is in."""
+    columns = Columns(_COLUMNS | _OF_JUDGMENTS, {})
+    for row in read_rows(path, ["verdict", "case_id"]):
+        fields, _ = columns.split(row)
+        if "verdict" not in fields:
+            raise columns.missing(row, "verdict")
+        cells = {name: _text(value) for name, value in fields.items() if not is_blank(value)}
+        if "verdict" not in cells:
+            if modes_in(fields.get("modes")):
+                raise InputError(f"{row.place}: the row has a failure mode, but no answer.")
             yield row.place, None
             continue
-        given = {name: cells.get(name) for name in ("evaluation", "case_id", "verdict", "reason")} | {
+        for name in ("evaluation", "case_id"):
+            if name not in cells:
+                raise InputError(f"{row.place}: `{name}` is empty.") if name in fields else columns.missing(row, name)
+        given = {name: cells.get(name) for name in ("evaluation", "case_id", "reason")} | {
+            "label": _text(unformatted(fields["verdict"])),
+            "modes": modes_in(fields.get("modes")),
+            "teaches": cells.get("queue") == "teach",
             "suite": suite,
             "trial": trial_number(row, cells.get("trial")),
             "item": {"key": cells["item"]} if "item" in cells else None,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.people import classes, queues
+from everdict_dagster.operations.people.modes import count_modes
 from everdict_dagster.operations.people.queues import Question, QueueKind
 from everdict_dagster.operations.people.record import import_sheet, local_user, record_judgments, with_copy
 from everdict_dagster.operations.people.review import Review
@@ -28,6 +29,7 @@ from everdict_dagster.reports.shown_judgments import (
     ShownJudgmentWithCopy,
     ShownRecording,
 )
+from everdict_dagster.reports.modes import ShownModes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,6 +80,10 @@ class Judgments:
     def review(self, suite: str, evaluation: str, kind: QueueKind) -> Review:
         """Your way through a queue, as the site's pages take it."""
         return Review(self._context, self.principal, self._evaluation(suite, evaluation), kind)
+
+    def modes(self, suite: str, evaluation: str | None = None) -> ShownModes:
+        """The failure modes that people have marked, the commonest first."""
+        return ShownModes(count_modes(self._context, suite, evaluation))
 
     def draw_sample(self, suite: str, evaluation: str | None = None, *, size: int = 100) -> list[str]:
         """The run ids of the evaluation's random sample, enlarged to `size`."""

@@ -15,7 +15,7 @@ def _judgments_table(title: str, judgments: Sequence[Judgment]) -> Table:
             one.evaluation,
             one.case_id,
             one.item.key,
-            one.verdict + " (ended)" * bool(one.unregistered_at),
+            one.answer + " (ended)" * bool(one.unregistered_at),
             one.person,
             brief(one.reason or "", 80),
         )

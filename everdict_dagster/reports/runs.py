@@ -108,7 +108,7 @@ def _side(
         yield from _lane(lane)
     for one in run.judgments:
         if not one.unregistered_at:
-            yield from _labelled(f"{one.person} says {one.verdict} to the {one.item.key}", one.reason or "")
+            yield from _labelled(f"{one.person} says {one.answer} to the {one.item.key}", one.reason or "")
     yield "Steps: the same." if start is None else "Steps, from where the two part:" if start else "Steps:"
     for step in steps_of(run.trace)[len(run.trace) if start is None else start :]:
         if step.place == parts_at:

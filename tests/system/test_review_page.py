@@ -216,3 +216,20 @@ def test_a_code_judge_is_checked_registered_given_a_new_version_and_scores_store
     page.get_by_role("button", name="Register").click()
     expect(page.get_by_role("heading", name="no-apology 2.0.0")).to_be_visible()
     assert server.folder.json("judge", "show", "no-apology")["dockerOnly"]
+
+
+def test_a_scale_is_asked_by_digit_with_its_failure_modes(folder, page):
+    labels = {"scale": [1, 5], "passThreshold": 3.5, "modes": ["rude", "wrong"]}
+    folder.configure(runtime="local").suite(MATCH, labels=labels).imported(answers(range(0, 40, 4)))
+    with signed_in(folder, page) as server:
+        page.goto(f"{server.url}/ui/review/s/e/teach")
+        fits_both_widths(page, "review-scale")
+        page.get_by_label("wrong").check()
+        press(page, "2")
+        expect(page.locator("#last")).to_contain_text("You said 2")
+        page.locator("#last").get_by_role("link").last.click()
+        expect(page.get_by_label("wrong")).to_be_checked()
+        page.get_by_role("button", name="4", exact=True).click()
+        expect(page.locator(".opinions")).to_contain_text("changed since")
+    found = folder.rows("SELECT value, verdict, modes, teaches FROM judgment_history ORDER BY created_at")
+    assert found == [(2, "no", ["wrong"], True), (4, "yes", ["wrong"], False)]

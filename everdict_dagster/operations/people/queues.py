@@ -13,31 +13,23 @@ from everdict_dagster.judgments import sets
 from everdict_dagster.judgments.items import OutputItem
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.people.record import items_of
+from everdict_dagster.operations.people.teaching import most_telling
+from everdict_dagster.operations.results.sample import consensus, form_of, whole_judgments
 from everdict_dagster.records.base.errors import ConflictError, InputError
+from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.judgments import Judgment
 from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.reports.exports import write_csv, writing
 from everdict_dagster.reports.page import clipped
 from everdict_dagster.store.run_index import PASSED, UNDECIDED, RunIndex, index_of
 
-QueueKind: TypeAlias = Literal["runs", "items", "sample", "new", "disagreements"]
+QueueKind: TypeAlias = Literal["runs", "items", "sample", "new", "disagreements", "teach"]
 
 OF_ITEMS = ("items", "new")
 
 _TIE = 1e-9
-_SHEET_COLUMNS = (
-    "evaluation",
-    "case_id",
-    "trial",
-    "item",
-    "participant",
-    "task",
-    "expected",
-    "output",
-    "verdict",
-    "reason",
-    "class",
-)
 _LONGEST_CELL = 30_000  # Excel's limit is 32,767
 
 
@@ -50,7 +42,7 @@ class Question:
 def queue(context: Context, evaluation: Evaluation, kind: QueueKind) -> Iterator[Question]:
     order = run_order(context, evaluation, "runs" if kind in OF_ITEMS else kind)
     runs = context.store.stream_runs(evaluation, set(order))
-    if kind in ("sample", "disagreements"):
+    if kind in ("sample", "disagreements", "teach"):
         found = {run.id: run for run in runs}
         runs = (found[run_id] for run_id in order)
     for run in runs:
@@ -67,6 +59,11 @@ def run_order(context: Context, evaluation: Evaluation, kind: QueueKind, *, sett
     if kind == "disagreements":
         return _disputed(context, evaluation, settled_too)
     index = _index(context, evaluation)
+    if kind == "teach":
+        taken = {*context.store.sample(evaluation), *context.store.judgments.judged(evaluation, to_teach=False)}
+        if not settled_too:
+            taken.update(context.store.judgments.judged(evaluation, to_teach=True))
+        return [one for one in index.facts.get("teach", lambda: most_telling(context, index)) if one not in taken]
     if kind == "sample":
         rows = (index.row_of.get(run_id) for run_id in context.store.sample(evaluation))
         return [index.run_ids[row] for row in rows if row is not None and index.has_output[row]]
@@ -126,8 +123,25 @@ def _disputed(context: Context, evaluation: Evaluation, settled_too: bool) -> li
     yes, no, lead = judgments.votes(evaluation, index.facts.get("ids", lambda: pa.array(index.run_ids, pa.string())))
     against_judges = np.where(index.verdicts == PASSED, lead < _TIE, lead > -_TIE) & (index.verdicts != UNDECIDED)
     is_disputed = (yes + no > 0) & ((yes * no > 0) | against_judges)
+    if not (form := form_of(context, evaluation.suite)).is_yes_or_no:
+        weights = judgments.weights()
+        for run_id, group in whole_judgments(context, evaluation.suite, evaluation.name).items():
+            if (row := index.row_of.get(run_id)) is not None:
+                passed, verdict = consensus(group, weights, form).passed, index.verdicts[row]
+                differs = passed is not None and verdict != UNDECIDED and passed != (verdict == PASSED)
+                is_disputed[row] = differs or _are_apart(group)
     is_disputed[index.rows_of(judgments.settled(evaluation))] = settled_too
     return [index.run_ids[row] for row in np.flatnonzero(is_disputed).tolist()]
+
+
+def _are_apart(group: list[Judgment]) -> bool:
+    """By their choices, by pass and fail, or by half the scale or more."""
+    grades = [one.grade for one in group if one.grade is not None]
+    return (
+        len({one.label for one in group if one.label}) > 1
+        or {"yes", "no"} <= {one.verdict for one in group}
+        or max(grades, default=0) - min(grades, default=0) >= 0.5 - _TIE
+    )
 
 
 def export_sheets(
@@ -147,16 +161,30 @@ def export_sheets(
     questions = list(queue(context, evaluation, kind))
     if not questions:
         raise InputError(f"The queue {kind!r} of {evaluation.name!r} is empty.")
+    form = form_of(context, evaluation.suite)
     for reviewer, target in paths.items():
-        rows = (
-            [evaluation.name, ask.run.case.id, ask.run.trial, ask.item.key, reviewer]
-            + [
-                clipped(text, _LONGEST_CELL)
-                for text in (ask.run.case.task, ask.run.case.expected or "", ask.item.value)
-            ]
-            + ["", "", ""]
-            for ask in questions
-        )
+        rows = (_sheet_row(evaluation, kind, form, ask, reviewer) for ask in questions)
+        columns = list(_sheet_row(evaluation, kind, form, questions[0], reviewer))
         with writing(target):
-            write_csv(target, _SHEET_COLUMNS, rows)
+            write_csv(target, columns, (list(row.values()) for row in rows))
     return list(paths.values())
+
+
+def _sheet_row(
+    evaluation: Evaluation, kind: QueueKind, form: LabelForm, ask: Question, reviewer: str
+) -> dict[str, Json]:
+    case = ask.run.case
+    shown = {"task": case.task, "expected": case.expected or "", "output": ask.item.value}
+    row: dict[str, Json] = {"evaluation": evaluation.name, "case_id": case.id, "trial": ask.run.trial}
+    row |= {"item": ask.item.key, "participant": reviewer}
+    row |= {name: clipped(text, _LONGEST_CELL) for name, text in shown.items()}
+    if form.is_yes_or_no:
+        row["verdict"] = ""
+    else:
+        row |= {"answer_with": (form if ask.item.rank is None else LabelForm()).wanted, "label": ""}
+    row |= {"reason": "", "class": "", "modes": ""}
+    if form.modes:
+        row["modes_to_choose_from"] = "; ".join(form.modes)
+    if kind == "teach":
+        row["queue"] = kind
+    return row

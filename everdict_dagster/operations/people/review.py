@@ -1,6 +1,6 @@
 """One person's way through a queue: what to ask next, and what to make of the answer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from everdict_dagster.judgments.items import OutputItem
@@ -9,14 +9,15 @@ from everdict_dagster.operations.people import queues
 from everdict_dagster.operations.people.queues import QueueKind
 from everdict_dagster.operations.people.record import record_judgments
 from everdict_dagster.operations.results.details import details
-from everdict_dagster.operations.results.sample import with_correction
+from everdict_dagster.operations.results.sample import form_of, with_correction
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.data.evaluations import Evaluation
-from everdict_dagster.records.data.judgments import WHOLE_KEYS, Judgment, NewJudgment, Principal, Verdict
+from everdict_dagster.records.data.judgments import WHOLE_KEYS, Judgment, NewJudgment, Principal
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.results.calibration import CorrectedRate
 from everdict_dagster.records.results.details import RunDetail
+from everdict_dagster.records.specs.label_form import LabelForm
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,20 @@ class Review:
     evaluation: Evaluation
     kind: QueueKind
 
+    @property
+    def form(self) -> LabelForm:
+        return form_of(self.context, self.evaluation.suite)
+
     def step(self, skip: int, run_id: str | None) -> ReviewStep:
         """The run that is named, or else the next after `skip` others that are waiting."""
         store, evaluation = self.context.store, self.evaluation
         order = queues.run_order(self.context, evaluation, self.kind, settled_too=True)
-        mine = store.judgments.answered(evaluation, self.principal, keep=self._is_of_its_kind)
+        mine = store.judgments.answered(
+            evaluation, self.principal, keep=self._is_of_its_kind, teaching_too=self.kind != "sample"
+        )
         done = store.judgments.settled(evaluation) if self.kind == "disagreements" else mine
+        if self.kind == "teach":  # a second opinion teaches less than a first
+            done = store.judgments.judged(evaluation, to_teach=True)
         waiting = [one for one in order if not self._is_done(one, done)] if done else order
         members = set(order) if mine else set()
         last = self._mine(next((one for one in reversed(mine) if one in members and one in done), None), live=True)
@@ -131,15 +140,26 @@ class Review:
         return next((one for one in found if one.run.id == run_id), None)
 
     def answer(
-        self, run_id: str, verdicts: Mapping[int, Verdict], reason: str, judge_class: str | None, seen: list[str]
+        self,
+        run_id: str,
+        verdicts: Mapping[int, str],
+        reason: str,
+        judge_class: str | None,
+        seen: list[str],
+        modes: Sequence[str] = (),
     ) -> None:
         """`verdicts` is by the place among the items asked. `seen` has the answers of theirs that the page showed."""
         items = queues.on_the_page(self.context, self.evaluation, self._run(run_id), self.kind)[0]
         if not verdicts or max(verdicts) >= len(items):
-            raise InputError("Choose yes or no first.")
-        said = {"reason": reason, "judge_class_id": judge_class, "settles": self.kind == "disagreements"}
+            raise InputError(f"Choose {(LabelForm() if self.kind == 'items' else self.form).wanted} first.")
+        said: dict[str, object] = {
+            "reason": reason,
+            "judge_class_id": judge_class,
+            "settles": self.kind == "disagreements",
+        }
+        said |= {"modes": list(modes), "teaches": self.kind == "teach"}
         given = [
-            validated(NewJudgment, {"run_id": run_id, "item": {"key": items[place].key}, "verdict": verdict, **said})
+            validated(NewJudgment, {"run_id": run_id, "item": {"key": items[place].key}, "label": verdict, **said})
             for place, verdict in verdicts.items()
         ]
         record_judgments(self.context, [(None, new) for new in given], self.principal, replacing=seen)

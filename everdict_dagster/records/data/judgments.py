@@ -190,6 +190,16 @@ class Recording(Record):
     blank: int = 0
 
 
+class FailureMode(Record):
+    mode: str
+    runs: int
+    """That anyone has marked with it."""
+    judged_runs: int
+    marks: int
+    examples: list[str]
+    """Each as EVALUATION/CASE."""
+
+
 class NewJudgeClass(Spec):
     """It applies to the workspace, to a suite, or to one harness in a suite."""
 

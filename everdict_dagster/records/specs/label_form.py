@@ -85,6 +85,15 @@ class LabelForm(Spec):
         return [str(step) for step in range(int(low), int(high) + 1)] if has_steps else []
 
     @property
+    def shortcuts(self) -> list[str]:
+        """The key of each option, if it has one: its own digit where options are numbers, or else its place."""
+        if self.is_yes_or_no:
+            return ["y", "n"]
+        has_numbers = any(option.isdigit() for option in self.options)
+        keys = self.options if has_numbers else [str(place + 1) for place in range(len(self.options))]
+        return [key if len(key) == 1 and key.isdigit() else "" for key in keys]
+
+    @property
     def wanted(self) -> str:
         if self.scale:
             return f"a number from {self.scale[0]:g} to {self.scale[1]:g}"
@@ -111,7 +120,9 @@ class LabelForm(Spec):
                 return self._valued(self.choices[choice], choice)
             return Answer("neither", label=choice)
         hint = " For a scale or choices, set the suite's `labels`." if self.is_yes_or_no else ""
-        raise InputError(f"The answer must be {self.wanted}, not {text[:60]!r}.{hint}")
+        raise InputError(
+            f"The {'verdict' if self.is_yes_or_no else 'label'} must be {self.wanted}, not {text[:60]!r}.{hint}"
+        )
 
     def choice_named(self, text: str) -> str | None:
         """A table with an empty cell holds its whole numbers as 2.0."""

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from everdict_dagster.project import Browsing
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.record import validated
-from everdict_dagster.records.data.judgments import Verdict
 from everdict_dagster.records.results.runs import RunQuery
 from everdict_dagster.reports.links import Links
 from everdict_dagster.reports.scorecards import scorecard_page
 from everdict_dagster.server.guard import Caller, Member, Viewer
 from everdict_dagster.server.pages.rendering import Field, page, to
+from everdict_dagster.server.pages.review import marked_modes
 
 router = APIRouter()
 
@@ -129,6 +129,7 @@ def run(
         as_typed=as_typed,
         whole=whole,
         datasets=_datasets(caller),
+        form=caller.project.judgments.review(suite, found.evaluation, "runs").form,
         classes=[one for one in caller.project.judgments.classes() if one.suite in (None, suite)],
     )
 
@@ -145,14 +146,15 @@ def judge_run(
     trial: int,
     caller: Member,
     run_id: Field,
-    verdict: Annotated[Verdict, Form()],
+    verdict: Field,
+    modes: Annotated[list[str], Form(default_factory=list)],
     seen: Annotated[list[str], Form(default_factory=list)],
     reason: Field = "",
     judge_class: Field = "",
     against: str = "",
 ) -> Response:
     review = caller.project.judgments.review(suite, name, "runs")
-    review.answer(run_id, {0: verdict}, reason.replace("\r\n", "\n"), judge_class or None, seen)
+    review.answer(run_id, {0: verdict}, reason.replace("\r\n", "\n"), judge_class or None, seen, marked_modes(modes))
     return to(Links(suite, name, against or None).run(case, trial=trial))
 
 

@@ -1,12 +1,12 @@
 """The review queues, and a reviewer's own answers."""
 
+import re
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from everdict_dagster.project import QueueKind
 from everdict_dagster.records.base.errors import InputError
-from everdict_dagster.records.data.judgments import Verdict
 from everdict_dagster.reports.links import Links
 from everdict_dagster.server import api
 from everdict_dagster.server.guard import Caller, Member, Viewer
@@ -21,6 +21,11 @@ Skip = Annotated[int, Query(ge=0, le=2**31)]
 Listed = Annotated[list[str], Form(default_factory=list)]
 
 
+def marked_modes(fields: list[str]) -> list[str]:
+    """Of ticked boxes, or of one field with commas in it."""
+    return [name.strip() for name in re.split("[,;]", ",".join(fields)) if name.strip()]
+
+
 def _review_page(
     request: Request, caller: Caller, links: Links, queue: QueueKind, skip: int, run: str | None, **refused: object
 ) -> Response:
@@ -33,6 +38,7 @@ def _review_page(
         step=review.step(skip, run),
         links=Links(links.suite, review.evaluation.name),
         queue=queue,
+        form=review.form,
         skip=skip,
         classes=[one for one in judgments.classes() if one.suite in (None, links.suite)],
         as_typed="as_typed" in request.query_params,
@@ -57,21 +63,20 @@ def answer(
     run_id: Field,
     seen: Listed,
     verdict: Listed,
+    modes: Listed,
     reason: Field = "",
     judge_class: Field = "",
     skip: Skip = 0,
 ) -> Response:
     """There is a `verdict` for each item that was asked about, in order, and empty where there is no answer."""
     links, reason = Links(suite, evaluation), reason.replace("\r\n", "\n")
-    verdicts: dict[int, Verdict] = {
-        place: "yes" if said == "yes" else "no" for place, said in enumerate(verdict) if said in ("yes", "no")
-    }
+    verdicts, marked = {place: said for place, said in enumerate(verdict) if said}, marked_modes(modes)
     try:
         caller.project.judgments.review(suite, evaluation, queue).answer(
-            run_id, verdicts, reason, judge_class or None, seen
+            run_id, verdicts, reason, judge_class or None, seen, marked
         )
     except InputError as cause:
-        return _review_page(request, caller, links, queue, skip, run_id, error=str(cause), reason=reason)
+        return _review_page(request, caller, links, queue, skip, run_id, error=str(cause), reason=reason, modes=marked)
     return to(links.review(queue, skip=skip or None))
 
 

@@ -96,9 +96,9 @@ document.addEventListener("pointerdown", forget);
 document.addEventListener("keydown", (event) => {
   if (leaving || event.ctrlKey || event.metaKey || event.altKey || event.isComposing || !document.querySelector("[data-key]")) return;
   if (event.target.matches("textarea, input:not([type=checkbox])")) {
-    if (event.target === reason && (event.key === "Escape" || (event.key === "Enter" && !event.shiftKey))) {
+    if (event.target.matches("#answer textarea") && (event.key === "Escape" || (event.key === "Enter" && !event.shiftKey))) {
       event.preventDefault();
-      reason.blur();
+      event.target.blur();
     }
   } else if (event.key === "Enter" && (typed || (items.length > 0 && event.target === document.body))) {
     event.preventDefault();

@@ -11,6 +11,7 @@ from everdict_dagster.stats.estimates import CONFIDENCE
 
 _DRAWS = 2000
 _MOST_PATTERNS = 500
+_REFITS = 100
 
 
 def kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> float | None:
@@ -97,14 +98,20 @@ def kappa_gain(
 
 
 def best_threshold(values: Sequence[float], people: Sequence[bool]) -> float | None:
-    """The cut with the highest kappa, where a value at or over it passes. It lies between two values seen."""
+    """The cut for the highest kappa, where a value at or over it passes. It lies between two values seen.
+
+    The best cut of one sample follows its accidents, so this is the mean of the best cuts of many reweightings.
+    """
     levels, places = np.unique(np.array(values, float), return_inverse=True)
     if len(levels) < 2 or len(set(people)) < 2:
         return None
-    said = np.array(people, float)
-    yes, no = (np.cumsum(np.bincount(places, side)) for side in (said, 1 - said))
-    tables = np.stack([no[:-1], no[-1] - no[:-1], yes[:-1], yes[-1] - yes[:-1]], axis=1).reshape(-1, 2, 2)
-    best = int(np.argmax(_kappas(tables)))
+    said, chance = np.array(people, float), np.random.default_rng(0)
+    counts = [np.bincount(places, side) for side in (said, 1 - said)]
+    yes, no = (np.cumsum(chance.gamma(side, size=(_REFITS, len(levels))), axis=1) for side in counts)
+    cells = [no[:, :-1], no[:, -1:] - no[:, :-1], yes[:, :-1], yes[:, -1:] - yes[:, :-1]]
+    kappas = _kappas(np.stack(cells, axis=2).reshape(-1, 2, 2)).reshape(_REFITS, -1)
+    middles = (levels[:-1] + levels[1:]) / 2
+    best = int(np.searchsorted(levels, middles[np.argmax(kappas, axis=1)].mean())) - 1
     low, high = float(levels[best]), float(levels[best + 1])
     short = (round((low + high) / 2, digits) for digits in range(1, 13))
     return next((cut for cut in short if low < cut < high), (low + high) / 2)

@@ -71,6 +71,7 @@ def test_a_draft_is_calibrated_within_a_budget_and_changes_no_scorecard(labelled
     assert (result.accuracy, result.tpr, result.tnr, result.looks) == (result.always_yes, 1, 0, [])
     assert (result.others[0].same_runs.n, result.others[0].kappa) == (result.splits["dev"], 1)
     assert {one.value: one.accuracy for one in result.slices} == {"0": 1, "1": 0}
+    assert result.others[0].judge != result.judge
     first = result.disagreements.frame().iloc[0]
     assert (first.output, first.judge_reason, first.split) == ("rude answer", "so it seems", "dev")
 
@@ -90,9 +91,8 @@ def test_hanna(folder, data):
     project.import_runs("s", stories, name="e", mapping=mapping | {f"label.r{n}": f"rater{n}" for n in (1, 2, 3)})
 
     chatgpt, orca = (project.judges.align("s", judge) for judge in ("chatgpt", "orca"))
-    print(chatgpt, chatgpt.frame().to_string(), orca, orca.frame().to_string(), sep="\n")
-    assert chatgpt.after.kappa == pytest.approx(0.35, abs=0.06)
-    assert chatgpt.after.kappa > chatgpt.before.kappa
+    assert (chatgpt.outcome, chatgpt.threshold) == ("better", 1.5)
+    assert (chatgpt.before.kappa, chatgpt.after.kappa) == pytest.approx((0.219, 0.335), abs=0.001)
     assert (orca.outcome, orca.threshold) == ("keep", None)
     assert orca.summary.startswith("Nothing is better beyond noise")
 
@@ -112,7 +112,6 @@ def test_pandalm(folder, data):
     project.import_runs("s", pairs, name="e", mapping=mapping | {f"label.p{n}": f"annotator{n}" for n in (1, 2, 3)})
 
     result = project.calibrate("s", "gpt", "panda")
-    print(folder.cli("calibrate", "s").out[:5000])
     assert (result.accuracy, result.n, result.unmeasured) == (pytest.approx(697 / 974), 974, 25)
     assert (result.others[0].accuracy, result.others[0].same_runs.n) == (pytest.approx(667 / 999), 974)
     assert [round(pair.kappa, 2) for pair in result.people.pairs] == [0.85, 0.88, 0.86]

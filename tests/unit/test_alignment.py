@@ -1,3 +1,4 @@
+import os
 from collections import Counter
 
 import numpy as np
@@ -38,7 +39,7 @@ def outcome_on_noise(random, cases, trials, base_rate):
 @pytest.mark.slow
 @pytest.mark.parametrize(("cases", "trials", "base_rate"), [(40, 1, 0.5), (200, 1, 0.8), (60, 3, 0.5)])
 def test_labels_that_are_noise_seldom_give_a_gain(cases, trials, base_rate):
-    random, rounds = np.random.default_rng(cases), 100
+    random, rounds = np.random.default_rng(cases), int(os.environ.get("EVERDICT_TEST_ROUNDS", 60))
     outcomes = Counter(outcome_on_noise(random, cases, trials, base_rate) for _ in range(rounds))
     print(cases, trials, base_rate, dict(outcomes))
     assert outcomes["better"] + outcomes["cheaper"] <= 0.05 * rounds

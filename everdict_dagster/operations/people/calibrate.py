@@ -83,7 +83,11 @@ def used_judges(context: Context, suite: SuiteSpec) -> dict[str, JudgeRef]:
 def named_judge(context: Context, suite: SuiteSpec, wanted: str | JudgeSpec) -> tuple[JudgeRef, str | JudgeSpec]:
     """With the spec, or the reference that the suite's own name for it stands for."""
     if not isinstance(wanted, str):
-        return usable(context, wanted).ref, wanted
+        judge = usable(context, wanted).ref
+        if any(str(one) == str(judge) and one.digest != judge.digest for one in used_judges(context, suite).values()):
+            wanted = wanted.replace(version=None)  # an edited copy must not pass for the version that it came from
+            judge = usable(context, wanted).ref
+        return judge, wanted
     reference = dict(zip(suite.judge_ids, suite.judges, strict=True)).get(wanted, wanted)
     return stored_judge(context, suite, reference), reference
 
@@ -97,7 +101,11 @@ def _judges(
         return judge.gives_verdict is not False or has_threshold or not suite.labels.is_yes_or_no
 
     used = used_judges(context, suite)
-    usual = [judge for judge in used.values() if can_agree(judge) and not (judge.unbounded or judge.is_pooled)]
+    usual = [
+        judge
+        for judge in used.values()
+        if judge.gives_verdict is not False or (can_agree(judge) and not (judge.unbounded or judge.is_pooled))
+    ]
     if not (references := wanted or list(dict.fromkeys(judge.id for judge in usual))):
         raise InputError(f"No judge has passed or failed a run of the suite {suite.id!r} yet.")
     named, drafts = [], {}

@@ -59,7 +59,14 @@ def read(
     reading = Reading(judge, scored.scores)
     for why, count in scored.failures.most_common(2):
         reading.notes.append(f"{reading.name} did not score {counted(count, 'run')}: {brief(why)}")
-    if threshold is None and not as_verdicts and (labels := _labels(reading, form)):
+    labels = _labels(reading, form)
+    if labels and judge.is_recorded and isinstance(form.choices, dict) and (as_verdicts or threshold is not None):
+        worth = {run_id: form.choices[label] for run_id, label in labels.items()}  # its number may be only a name
+        reading.scores = {
+            run_id: replace(scored.scores[run_id], value=value, passed=bool(form.passes(value)))
+            for run_id, value in worth.items()
+        }
+    elif labels and threshold is None and not as_verdicts:
         reading.said, reading.by_label = dict(labels), True
         if others := len(reading.scores) - len(labels):
             reading.notes.append(f"Left out: {counted(others, 'score')} of {reading.name} that name no choice.")

@@ -83,8 +83,10 @@ class NewJudgment(Remarks):
     def _names_a_run(self) -> Self:
         if not (self.run_id or (self.suite and self.evaluation and self.case_id)):
             raise ValueError("Give `runId`, or `suite`, `evaluation` and `caseId`")
+        if (self.verdict, self.value, self.label) == (None, None, None):
+            raise ValueError("The key 'verdict' is missing. For a scale give `value`, and for choices `label`")
         if [self.verdict, self.value, self.label].count(None) != 2:
-            raise ValueError("Give one of `verdict`, `value` and `label`")
+            raise ValueError("Give only one of `verdict`, `value` and `label`")
         return self
 
 

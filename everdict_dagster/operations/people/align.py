@@ -61,6 +61,8 @@ def align(
     if len({one.case_id for one in dev if one.run_id in search.candidates[0].reading.scores}) < _FEWEST_CASES:
         why = " ".join(search.notes)
         raise InputError(f"{search.candidates[0].reading.name} has scored too few of the labelled runs. {why}".strip())
+    if not search.candidates[0].reading.said:
+        search.notes.append("As it stands it has no pass mark, so it passes and fails nothing.")
     if isinstance(spec, ModelJudgeSpec):
         scorer.allow(_share_of(limit, _SEARCH_SHARE))
         held_out = [run for one in (*dev, *test) if (run := scorer.runs.get(one.run_id))]
@@ -80,13 +82,15 @@ def align(
     shared = after.reading.comparable(before.reading.comparable(test) or test)
     if not choosing.measures_enough(before, after, test) and after is not before:
         search.notes.append(f"{after.name} left too many test runs unscored to be proposed.")
+    # A wording with no pass mark is a candidate only with its fitted threshold.
+    shown = [one for one in search.candidates if one.name == CURRENT or one.reading.said or not one.reading.scores]
     result = Alignment(
         suite=suite.id,
         judge=before.reading.name,
         outcome=outcome,
         summary="",
         splits={name: len(runs) for name, runs in parts.items()},
-        candidates=[_tried(one, dev, len(dev), suite) for one in search.candidates],
+        candidates=[_tried(one, dev, len(dev), suite) for one in shown],
         chosen=chosen.name,
         before=_tried(before, shared, len(test), suite),
         after=None if after is before else _tried(after, shared, len(test), suite),

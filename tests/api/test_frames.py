@@ -61,6 +61,8 @@ def test_a_dict_is_checked_as_the_project_file_is(folder):
     project = folder.suite().open()
     with pytest.raises(InputError, match="Unknown key 'confg'"):
         project.judges.validate({"id": "n", "kind": "builtin", "grader": "steps", "confg": {}})
+    with pytest.raises(InputError, match="scale"):
+        project.judges.validate({"id": "n", "kind": "model", "model": {"ref": "m"}, "rubric": "Good?", "scale": [1]})
     with pytest.raises(InputError, match="Judgment 1"):
         project.judgments.record_all([{"verdict": "yes"}])
     rubric = {"id": "r", "version": "1", "text": "Is it kind?"}

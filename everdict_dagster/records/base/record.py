@@ -120,7 +120,7 @@ def _path_in(data: Json, problem: ErrorDetails) -> list[str | int]:
     for step in steps:
         if isinstance(data, Mapping) and at_new_object and data.get("kind") == step:
             at_new_object = False
-        elif (isinstance(data, Mapping) and step in data) or (isinstance(data, list) and isinstance(step, int)):
+        elif (isinstance(data, Mapping) and step in data) or (isinstance(data, list) and step in range(len(data))):
             path.append(step)
             data, at_new_object = data[step], True  # type: ignore[index]
     return path

@@ -269,7 +269,7 @@ def test_a_sheet_is_chosen_alike_for_datasets_imports_and_judgments(folder):
     assert read(folder, name="b.xlsx", sheet="B")[0].task == "b"
     folder.suite().cli("import", "s", "b.xlsx#B", "--name", "e")
     assert folder.rows("SELECT case_id, value FROM scores") == [("c2", 0.456)]
-    assert [new.verdict for _, new in read_judgments(folder.path / "b.xlsx#B", "s")] == ["no"]
+    assert [new.label for _, new in read_judgments(folder.path / "b.xlsx#B", "s")] == ["no"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.people.alignment.labelled import split_of
 from everdict_dagster.operations.results.compare import overall_scores
 from everdict_dagster.records.base.json import fingerprint
 from everdict_dagster.records.data.scores import ScoreRecord
@@ -16,8 +17,10 @@ _SPLIT, _NEAR_THE_CUT, _FLAKY = 2.0, 1.0, 0.5
 
 
 def most_telling(context: Context, index: RunIndex) -> list[str]:
-    """Every run that has an output. No label bears on the order, so it holds still while people work through it."""
+    """No label bears on the order, so it holds still while people work through it."""
     doubt, rows = _doubt(context, index), np.flatnonzero(index.has_output).tolist()
+    # Nothing may be learnt from a held-out case, and hard ones picked for it would skew the held-out agreement.
+    rows = [row for row in rows if split_of(index.case_ids[row]) != "test"]
     rows.sort(key=lambda row: (-doubt[row], fingerprint(index.run_ids[row].encode())))
     cases, alike, places = Counter[str](), Counter[tuple[int, float, int]](), {}
     for row in rows:

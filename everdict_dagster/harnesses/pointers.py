@@ -47,8 +47,9 @@ def read_reply(run: Run, reply: Json, parts: dict[str, Json], subject: Subject) 
     t = run.duration_ms or 0
     if "usage" in parts and not traces.of_kind(run.trace, "llm_call"):  # or the same calls would count twice
         run.trace += _model_calls(parts["usage"], reply, t)
-    if parts.get("contexts", ABSENT) is not ABSENT and (passages := contexts_in(parts["contexts"])) is not None:
-        run.evidence = (run.evidence or {}) | {"contexts": passages}
+    if "contexts" in parts:  # where it finds nothing, no column may stand in
+        passages = None if parts["contexts"] is ABSENT else contexts_in(parts["contexts"])
+        run.evidence = (run.evidence or {}) | {"contexts": run.contexts if passages is None else passages}
     try:
         run.output, closing = _closing(run, reply, parts, subject)
     except ValueError as cause:

@@ -73,7 +73,8 @@ class PythonHarness:
         recording.listen()  # first, since the agent may make its tracer provider as it is imported
         if not isinstance(self._spec.entrypoint, str):
             return self._spec.entrypoint
-        return sources.load_function(self._spec.entrypoint, self._folder, f"the entrypoint of {self._spec.reference}")
+        role = f"the entrypoint of {self._spec.reference}"
+        return sources.load_function(self._spec.entrypoint, self._folder, role, self._spec.files)
 
     async def run(self, case: Case) -> Run:
         watching = opened.current.set(self.watcher)

@@ -17,7 +17,7 @@ from weakref import WeakSet
 from everdict_dagster.harnesses import http_clients, merging, otel
 from everdict_dagster.harnesses.recorder import Recorder, current, follow_threads, own_forks, running
 from everdict_dagster.harnesses.replay import Replay, ToolKind
-from everdict_dagster.records.base.json import plain
+from everdict_dagster.records.base.json import frame_rows, is_frame, plain
 from everdict_dagster.records.data import traces
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -133,14 +133,23 @@ def _recorded(name: str, arguments: Callable[[], dict[str, Any]], kind: ToolKind
         if substitute and substitute.error:
             raise substitute.error
         yield (result := [substitute.value] if substitute else [])
+        value = result[0]
+        if isinstance(value, Iterator):  # recording it must not use it up
+            if kind == "retrieval" or inspect.isgenerator(value):
+                value = list(value)
+                result[0] = (item for item in value)
+            else:
+                value = f"<{type(value).__name__}>"
     except Exception as failure:
+        if kind == "retrieval" and not is_nested:
+            recorder.retrievals.append((started, time.time_ns(), []))
         recorder.result(call_id, f"{type(failure).__name__}: {failure}", ok=False, source=source)
         raise
     finally:
         _is_retrieving.reset(retrieving)
-    recorder.result(call_id, result[0], ok=source != "refused", source=source)
+    recorder.result(call_id, value, ok=source != "refused", source=source)
     if kind == "retrieval" and not is_nested:  # the agent got what the outer one made of it
-        recorder.retrievals.append((started, time.time_ns(), plain(result[0])))
+        recorder.retrievals.append((started, time.time_ns(), frame_rows(value) if is_frame(value) else plain(value)))
 
 
 def _named(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from everdict_dagster.importers.traces.spans import MALFORMED, Tree
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
+_LISTS = (*retrieval.LISTS, "matches", "hits", "points")
+
 
 def evidence_in(recorder: Recorder) -> dict[str, Json]:
     """Empty if no retrieval was seen. `contexts` is None if one cannot be read, so that no column stands in for it."""
@@ -24,6 +26,8 @@ def evidence_in(recorder: Recorder) -> dict[str, Json]:
 
 
 def _passages(result: Json) -> list[str] | None:
+    if isinstance(result, dict):
+        result = next((result[key] for key in _LISTS if isinstance(result.get(key), list)), result)
     texts = retrieval.texts_in(result)
     return (contexts_in(result) or []) if texts is None else texts
 
@@ -38,7 +42,8 @@ def _of_spans(recorder: Recorder) -> list[list[str] | None]:
         span
         for span, reading in readings.items()
         if reading.kind == "retriever"
-        and reading.error is None
         and not any(span.start <= end and start <= span.end for start, end, _ in recorder.retrievals)
     ]
-    return [retrieval.contexts(tree, readings, Notes(), among=apart)] if apart else []
+    if succeeded := [span for span in apart if readings[span].error is None]:
+        return [retrieval.contexts(tree, readings, Notes(), among=succeeded)]
+    return [[]] if apart else []

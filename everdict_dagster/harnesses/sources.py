@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -25,6 +25,11 @@ _imported: dict[str, tuple[Path, str]] = {}
 """What each module's file held when we imported it."""
 _imported_together: dict[str, set[str]] = {}
 """The modules that each entrypoint's module brought with it."""
+_imported_with: dict[str, dict[str, str]] = {}
+"""What the `files` of each entrypoint's module held when we imported it, since it may have read them then."""
+_added_to_path: set[Path] = set()
+"""By the modules that we imported. A digest must be the same before and after that."""
+_INSTALLED = ("site-packages", "dist-packages")
 
 
 def _file_of(module: str, root: Path) -> Path | None:
@@ -46,17 +51,37 @@ def root_of(module: str, folder: Path) -> Path:
     return next((root for root in (folder, *map(Path, sys.path)) if _file_of(module, root)), folder)
 
 
+def _other_root(package: str, folder: Path) -> Path | None:
+    """Where a package of the team's own is: in `src/`, on PYTHONPATH, or installed as editable."""
+    if package in sys.stdlib_module_names:
+        return None
+    with suppress(ImportError, ValueError):
+        if spec := importlib.util.find_spec(package):
+            place = next(iter(spec.submodule_search_locations or ()), spec.origin)
+            root = Path(place).resolve().parent if place else None
+            if root not in _added_to_path:
+                return root if root and not set(_INSTALLED) & set(root.parts) else None
+    # The code may put one of the project's folders on the path itself.
+    return next((root for root in sorted(folder.glob("[!.]*")) if root.is_dir() and _file_of(package, root)), None)
+
+
 def source_files(module: str, folder: Path) -> dict[str, tuple[Path, str]]:
     """Each module's file and fingerprint, found without running any of it."""
     root = root_of(module, folder)
     found: dict[str, tuple[Path, str]] = {}
     waiting = [module]
     # Among installed packages, follow only the agent's own.
-    within = f"{module.partition('.')[0]}." if root.name in ("site-packages", "dist-packages") else ""
+    within = f"{module.partition('.')[0]}." if root.name in _INSTALLED else ""
+
+    @functools.cache
+    def root_for(package: str) -> Path:
+        return root if _file_of(package, root) or (root / package).is_dir() else _other_root(package, folder) or root
+
     while waiting:
         name = waiting.pop()
-        followed = name.partition(".")[0] not in ("", _OUR_PACKAGE) and f"{name}.".startswith(within)
-        if name in found or not followed or not (file := _file_of(name, root)):
+        package = name.partition(".")[0]
+        followed = package not in ("", _OUR_PACKAGE) and f"{name}.".startswith(within)
+        if name in found or not followed or not (file := _file_of(name, root_for(package))):
             continue
         source = file.read_bytes().replace(b"\r\n", b"\n")
         found[name] = (file.resolve(), fingerprint(source))
@@ -78,12 +103,17 @@ def _is_stale(name: str, file: Path, content: str) -> bool:
     return Path(loaded).resolve() != file or file.stat().st_mtime > _LOADED_AT  # the user imported it
 
 
-def import_current(module: str, folder: Path) -> ModuleType:
+def import_current(module: str, folder: Path, patterns: Sequence[str] = ()) -> ModuleType:
     """Import the source as it is now, in a notebook too, where an older edit may be loaded."""
     if sys.path[:1] != [str(folder)]:
         sys.path.insert(0, str(folder))
     files = source_files(module, folder)
-    if stale := {name for name, now in files.items() if _is_stale(name, *now)}:
+    stale = {name for name, now in files.items() if _is_stale(name, *now)}
+    data, before = files_digest(patterns, folder), _imported_with.setdefault(module, {})
+    if module in sys.modules and not data.items() <= before.items():
+        stale = set(files)
+    before.update(data)
+    if stale:
         # Another entrypoint that shares an edited module would otherwise keep the old one.
         sharing = [names for names in _imported_together.values() if names & stale]
         for name in set(files).union(*sharing) - {"__main__"}:
@@ -98,13 +128,17 @@ def import_current(module: str, folder: Path) -> ModuleType:
                 bytecode.unlink()
     importlib.invalidate_caches()
     _imported.update(files)
-    return importlib.import_module(module)
+    path = set(sys.path)
+    try:
+        return importlib.import_module(module)
+    finally:
+        _added_to_path.update(Path(entry).resolve() for entry in set(sys.path) - path)
 
 
-def load_function(entrypoint: str, folder: Path, role: str) -> Callable[..., Any]:
+def load_function(entrypoint: str, folder: Path, role: str, files: Sequence[str] = ()) -> Callable[..., Any]:
     module, _, name = entrypoint.partition(":")
     try:
-        function: Any = functools.reduce(getattr, name.split("."), import_current(module, folder))
+        function: Any = functools.reduce(getattr, name.split("."), import_current(module, folder, files))
     except (Exception, SystemExit) as cause:
         frames = [frame for frame in traceback.extract_tb(cause.__traceback__) if frame.name == "<module>"]
         own = [frame for frame in frames if frame.filename.startswith(str(folder))] or frames
@@ -115,7 +149,7 @@ def load_function(entrypoint: str, folder: Path, role: str) -> Callable[..., Any
     return function  # type: ignore[no-any-return]
 
 
-def files_digest(patterns: list[str], folder: Path) -> dict[str, str]:
+def files_digest(patterns: Sequence[str], folder: Path) -> dict[str, str]:
     found: dict[str, str] = {}
     for pattern in patterns:
         names = [name for name in glob.glob(pattern, root_dir=folder, recursive=True) if (folder / name).is_file()]

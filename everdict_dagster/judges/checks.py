@@ -126,6 +126,7 @@ def _similarity(measure: Callable[[str, str], float]) -> Callable[[builtins.Simi
             is_flat = isinstance(listed, list) and listed and not any(isinstance(one, list | dict) for one in listed)
             accepted = [as_text(one) for one in listed or () if one is not None] if is_flat else []
             value = max(measure(one.strip(), answer.strip()) for one in accepted or [expected])
+            value = 1.0 if expected == answer else value
             detail = None if value == 1 else f"Expected {_brief(expected)}; the answer is {_brief(answer)}."
             return value, None if config.min is None else value >= config.min, detail
 

@@ -3,11 +3,13 @@
 import inspect
 import pickle
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
+from everdict_dagster.judges.evidence import contexts_of
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.records.base.errors import InputError, suggest
-from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.json import Json, load
 from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data.cases import EXPECTED_COLUMNS
 from everdict_dagster.records.data.runs import Run
@@ -18,7 +20,7 @@ EVIDENCE: dict[str, Callable[[Run], Any]] = {
     "expected": lambda run: run.case.expected,
     "task": lambda run: run.case.task,
     "input": lambda run: run.case.task if run.case.input is None else run.case.input,
-    "contexts": lambda run: run.contexts,
+    "contexts": contexts_of,
     "metadata": lambda run: run.case.metadata,
     "tags": lambda run: run.case.tags,
     "choices": lambda run: run.case.choices or None,
@@ -47,6 +49,15 @@ def column(run: Run, name: str) -> Json:
     return found.get(key, run.case.expected if key in _LIKE_EXPECTED else None)
 
 
+def _in_the_form_of(output: Json, expected: str) -> Json:
+    """A case holds its expected answer as text, which would never equal an output that is a number or an object."""
+    with suppress(ValueError):
+        value = load(expected)
+        if type(value) is type(output) or {type(value), type(output)} == {int, float}:
+            return value
+    return expected
+
+
 class Arguments:
     def __init__(self, function: Callable[..., Any], params: Mapping[str, Json], judge: str) -> None:
         try:
@@ -69,6 +80,7 @@ class Arguments:
         wanted = dict.fromkeys([*named, *(_FOR_KWARGS if self._takes_any else ())])
         self._names = [name for name in wanted if name not in settled]
         self._settled = settled
+        self._compares_output = "output" in named and "answer" not in named
         self._required = [name for name in self._names if name in named and named[name].default is named[name].empty]
         self.required_columns = [name for name in self._required if name not in EVIDENCE]
         if not self._names:
@@ -82,6 +94,8 @@ class Arguments:
         }
         if lacking := [name for name in self._required if name not in found]:
             raise CannotJudgeError("missing_evidence", f"The function takes, and the run lacks: {', '.join(lacking)}.")
+        if self._compares_output and "expected" in found and not isinstance(found.get("output", ""), str):
+            found["expected"] = _in_the_form_of(found["output"], found["expected"])
         if self._takes_any:
             for name, value in columns_of(run).items():
                 if value is not None and not (name in EVIDENCE or name in self._settled or name == "self"):

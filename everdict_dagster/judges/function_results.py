@@ -52,6 +52,9 @@ class Results:
 
     def _named(self, returned: Any) -> list[Score]:
         if isinstance(returned, Mapping) and not _is_one_score(returned):
+            if "score" in returned and (others := sorted(map(repr, returned.keys() - _KEYS))):
+                problem = f"Beside `score`, it is unclear whether {', '.join(others)} is a score too."
+                return [Score.invalid(OVERALL, f"{problem} Leave that out, or name the overall one `{OVERALL}`.")]
             return [replace(self._one(item), metric=str(name)) for name, item in returned.items()]
         if isinstance(returned, list | tuple) and not _is_value_and_reason(returned):
             return [self._one(item) for item in returned]

@@ -124,6 +124,7 @@ class _Description:
         used = {name: function.__globals__[name] for name in read & function.__globals__.keys()} | cells
         state = _state(steps, used)
         kept = {name: _as_read(steps, name, used[name]) for name in sorted(used.keys() - state)}
+        kept |= {name: part for name in sorted(state & used.keys()) if (part := _only_read(steps, name, used[name]))}
         imported = [self._files(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
         return [self.of([code, function.__defaults__, function.__kwdefaults__, kept]), imported]
 
@@ -168,6 +169,9 @@ def _settings(value: object, method: str = "__call__") -> dict[str, Any]:
     """An object without its working state: for a library's, the attributes that its constructors name."""
     kind, attributes = type(value), _attributes(value)
     names = attributes.keys() - _state(_method_steps(kind, method), attributes, stores=_OF_ATTRIBUTES)
+    if _is_own(kind) and (code := getattr(kind.__init__, "__code__", None)):  # what it was given counts regardless
+        given = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        names |= {name for name in attributes if name.lstrip("_") in given and isinstance(attributes[name], _LITERALS)}
     if not all(_is_own(base) for base in kind.__mro__[:-1]) and kind.__module__ not in ("types", "argparse"):
         made_with = set(getattr(kind, "model_fields", ()))
         for base in kind.__mro__:
@@ -208,6 +212,15 @@ def _state(
             if following.argval in _CHANGING if is_method else start(step) in items_set:
                 names.add(step.argval)
     return names
+
+
+def _only_read(steps: list[dis.Instruction], name: str, value: object) -> dict[object, object]:
+    """Of a dict that the code changes, the entries that it only looks up by a constant are settings all the same."""
+    read, written = set[object](), set[object]()
+    for step, key, use in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname in _LOADS and step.argval == name and key.opname == "LOAD_CONST":
+            (read if use.opname == "BINARY_SUBSCR" else written).add(key.argval)
+    return {key: item for key, item in value.items() if key in read - written} if isinstance(value, dict) else {}
 
 
 def _as_read(steps: list[dis.Instruction], name: str, value: object) -> object:

@@ -50,7 +50,8 @@ class FunctionJudge(Judge):
             with recording.observe() as recorder:
                 recorder.printed = []
                 if isinstance(function, str):
-                    function = sources.load_function(function, self._folder, f"the entrypoint of the judge {self.ref}")
+                    role = f"the entrypoint of the judge {self.ref}"
+                    function = sources.load_function(function, self._folder, role, spec.files)
                     if with_source_digest(spec, self._folder) != spec:
                         raise InputError(f"The code of the judge {self.ref} was edited just now. Try again.")
                 if isinstance(function, type):

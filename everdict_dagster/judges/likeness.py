@@ -12,10 +12,10 @@ _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
 def token_f1(expected: str, answer: str) -> float:
-    """As SQuAD 2.0 defines it, so two texts that have no words left are equal."""
+    """As SQuAD 2.0 defines it, except that an expected `A` or `+`, which has no words left, must be given."""
     wanted, given = (Counter(_words(text)) for text in (expected, answer))
-    if not (wanted and given):
-        return float(wanted == given)
+    if not wanted:
+        return float(expected.lower().strip(" .()") == answer.lower().strip(" .()"))
     return 2 * (wanted & given).total() / (wanted.total() + given.total())
 
 

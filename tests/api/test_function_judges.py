@@ -11,9 +11,10 @@ import urllib.request
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from everdict_dagster import EverdictError, Project, Score, record_usage
+from everdict_dagster import EverdictError, Project, Score, record_usage, tool
 from everdict_dagster.judges.function_results import Results
 from everdict_dagster.judges.function_sources import with_source_digest
 from everdict_dagster.records.data.scores import JudgeRef
@@ -314,3 +315,90 @@ def test_a_caller_of_the_server_cannot_declare_one_and_reading_imports_none(fold
             assert (refusal.status_code, "only the project file" in refusal.text) == (422, True), route
         assert client.get("/judges/j/versions/1.0.0").json()["entrypoint"] == "marks:judge"
     assert not (folder.path / "imported").exists()
+
+
+def passes(folder, project, name):
+    return imported(folder, project, name).verdict.passed
+
+
+@pytest.mark.parametrize("on_path", [True, False])
+def test_an_edit_to_the_teams_package_elsewhere_is_another_judge(folder, monkeypatch, on_path):
+    package = f"team_{on_path}"
+    source = folder.path / "src"
+    opening = "" if on_path else f"import sys; sys.path.append({str(source)!r})\n"
+    folder.write(f"uses_{on_path}.py", f"{opening}from {package}.rules import ok\n")
+    folder.write(f"src/{package}/__init__.py", "")
+    monkeypatch.setattr(sys, "path", [*sys.path, str(source)] if on_path else list(sys.path))
+    for verdict, passed in (("True", 2), ("False", 0)):
+        folder.write(f"src/{package}/rules.py", f"def ok(output): return {verdict}\n")
+        assert passes(folder, project_with(folder, {"j": f"uses_{on_path}:ok"}), verdict) == passed
+
+
+def test_a_file_that_is_read_at_import_is_read_again(folder):
+    folder.write("worded.py", f"W = open({str(folder.path / 'w.txt')!r}).read()\ndef has(output): return W in output\n")
+    for word, passed in (("Paris", 1), ("zebra", 0)):
+        folder.write("w.txt", word)
+        project = project_with(folder, {"j": {"entrypoint": "worded:has", "files": ["w.txt"]}})
+        assert passes(folder, project, word) == passed
+
+
+def test_a_setting_counts_though_the_code_touches_it(folder):
+    class Has:
+        def __init__(self, word):
+            self.word = word
+
+        def __call__(self, output):
+            self.word = self.word.strip()
+            return self.word in output
+
+    settings = {}
+
+    def has(output):
+        settings["calls"] = 1
+        return settings["word"] in output
+
+    for word, passed in (("Paris", 1), ("zebra", 0)):
+        settings["word"] = word
+        assert passes(folder, project_with(folder, {"j": Has(word)}), f"class-{word}") == passed
+        assert passes(folder, project_with(folder, {"j": has}), f"dict-{word}") == passed
+
+
+def test_a_structured_output_can_equal_its_expected_value(folder):
+    values = [4, {"a": 1}, ["x", "y"], True, "4"]
+    folder.write("d.jsonl", [{"id": n, "task": str(n), "expected": value} for n, value in enumerate(values)])
+    agent = {"id": "a", "kind": "python", "entrypoint": lambda task: values[int(task)]}
+    config = {"datasets": [{"id": "d", "path": "d.jsonl"}], "harnesses": [agent]}
+    suite = {"dataset": "d", "harnesses": ["a"]}
+    project = project_with(folder, {"j": lambda output, expected: output == expected}, suite, **config)
+    assert project.evaluate("s").verdict.passed == 5
+
+
+def _down():
+    raise OSError("The index is down")
+
+
+@pytest.mark.parametrize(
+    ("search", "passages"),
+    [
+        (None, ["GOLD"]),
+        (_down, []),
+        (lambda: (text for text in "pq"), ["p", "q"]),
+        (lambda: {"matches": [{"text": "p"}, {"text": "q"}], "namespace": ""}, ["p", "q"]),
+        (lambda: {"matches": [], "namespace": ""}, []),
+        (lambda: pd.DataFrame({"text": ["p" * 99, "q"]}), ["p" * 99, "q"]),
+    ],
+)
+def test_the_datasets_passages_stand_in_only_where_no_search_was_made(folder, search, passages):
+    def agent(task):
+        try:
+            return str(len(list(tool(search, kind="retrieval")()))) if search else "1"
+        except OSError:
+            return "1"
+
+    folder.write("d.jsonl", [{"task": "q", "contexts": ["GOLD"]}])
+    config = {
+        "datasets": [{"id": "d", "path": "d.jsonl"}],
+        "harnesses": [{"id": "a", "kind": "python", "entrypoint": agent}],
+    }
+    judge = {"j": lambda answer, contexts: contexts == passages and answer != "0"}
+    assert project_with(folder, judge, {"dataset": "d", "harnesses": ["a"]}, **config).evaluate("s").verdict.passed == 1

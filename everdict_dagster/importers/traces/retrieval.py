@@ -6,7 +6,7 @@ from everdict_dagster.importers.traces.spans import Span, Tree, first_of, shape_
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data.chat import decoded
 
-_LISTS = ("documents", "docs", "results", "nodes", "output")
+LISTS = ("documents", "docs", "results", "nodes", "output")
 _TEXTS = ("page_content", "pageContent", "content", "text", "document", "node", "kwargs")
 
 
@@ -32,7 +32,7 @@ def texts_in(value: Json) -> list[str] | None:
     if isinstance(value, str):
         return [value]
     if isinstance(value, dict):
-        return texts_in(first_of(value, *_LISTS, *_TEXTS))
+        return texts_in(first_of(value, *LISTS, *_TEXTS))
     if not isinstance(value, list):
         return None
     each = list(map(texts_in, value))

@@ -28,8 +28,8 @@ class PromptedJudgeBase(JudgeBase, Prompted):
     @classmethod
     def _bundled_by_name(cls, rubric: str | Reference | None) -> str | Reference | None:
         """As a rubric's whole text, such a name would get verdicts that mean nothing."""
-        if isinstance(rubric, str) and re.fullmatch(rf"{re.escape(BUNDLED)}\S+", rubric.strip()):
-            return Reference.model_validate(rubric.strip())
+        if isinstance(rubric, str) and re.fullmatch(rf"{re.escape(BUNDLED)}\S+", rubric.strip().lower()):
+            return Reference.model_validate(rubric.strip().lower())
         return rubric
 
     @model_validator(mode="after")

@@ -1,14 +1,14 @@
 """Golden labels: a verdict, a grade of relevance or both on each item of a case, with no run behind them."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from everdict_dagster.importers.columns import Columns, is_blank
-from everdict_dagster.importers.datasets import cell_text, id_text
+from everdict_dagster.importers.datasets import cell_text
+from everdict_dagster.importers.sheets import typed_text
 from everdict_dagster.importers.tables import Row, read_rows
 from everdict_dagster.importers.workbooks import unformatted
 from everdict_dagster.records.base.errors import InputError
@@ -26,7 +26,6 @@ _VERDICTS: dict[str, Literal["yes", "no"]] = {
     **dict.fromkeys(("yes", "y", "true", "1", "1.0", "pass"), "yes"),
     **dict.fromkeys(("no", "n", "false", "0", "0.0", "fail"), "no"),
 }
-_GUARDED = re.compile(r"'(?=['\s]*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r])")  # what our export put before a formula
 
 
 @dataclass(frozen=True)
@@ -57,21 +56,16 @@ def read_golden_labels(path: Path) -> Iterator[GoldenLabel]:
             raise InputError(f"{row.place}: some labels have a grade and some have none. Grade all of them, or none.")
         is_graded = "grade" in filled
         grade = _grade(row, filled["grade"]) if is_graded else None
-        text = {name: _text(value) for name, value in filled.items()}
+        text = {name: typed_text(value) for name, value in filled.items()}
         verdict = _verdict(row, filled.get("verdict"), grade)
         yield GoldenLabel(
             row.place, text["case_id"], text["item"], verdict, grade, text.get("reason"), text.get("task")
         )
 
 
-def _text(value: Json) -> str:
-    text = id_text(value)
-    return text[1:] if _GUARDED.match(text) else text
-
-
 def _grade(row: Row, value: Json) -> float:
     try:
-        grade = float(_text(unformatted(value)))
+        grade = float(typed_text(unformatted(value)))
     except ValueError:
         grade = math.nan
     if not 0 <= grade < math.inf:
@@ -82,7 +76,7 @@ def _grade(row: Row, value: Json) -> float:
 def _verdict(row: Row, value: Json, grade: float | None) -> Literal["yes", "no"]:
     if value is None:
         return "yes" if grade else "no"
-    if (verdict := _VERDICTS.get(_text(unformatted(value)).lower())) is None:
+    if (verdict := _VERDICTS.get(typed_text(unformatted(value)).lower())) is None:
         advice = " For graded relevance, name the column `grade`." if cell_text(value).isdigit() else ""
         raise InputError(f"{row.place}: the verdict must be yes or no, not {cell_text(value)[:60]!r}.{advice}")
     if verdict == "yes" and grade == 0:

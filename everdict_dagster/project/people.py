@@ -19,6 +19,7 @@ from everdict_dagster.records.base.json import frame_rows, is_frame
 from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.judgments import JudgmentFilter, NewJudgeClass, NewJudgment
+from everdict_dagster.reports.modes import ShownModes
 from everdict_dagster.reports.shown import Row, ShownList
 from everdict_dagster.reports.shown_judgments import (
     ShownClass,
@@ -29,7 +30,6 @@ from everdict_dagster.reports.shown_judgments import (
     ShownJudgmentWithCopy,
     ShownRecording,
 )
-from everdict_dagster.reports.modes import ShownModes
 
 if TYPE_CHECKING:
     import pandas as pd

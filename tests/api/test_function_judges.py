@@ -366,7 +366,7 @@ def test_a_setting_counts_though_the_code_touches_it(folder):
 def test_a_structured_output_can_equal_its_expected_value(folder):
     values = [4, {"a": 1}, ["x", "y"], True, "4"]
     folder.write("d.jsonl", [{"id": n, "task": str(n), "expected": value} for n, value in enumerate(values)])
-    agent = {"id": "a", "kind": "python", "entrypoint": lambda task: values[int(task)]}
+    agent = {"id": "a", "kind": "python", "entrypoint": lambda case: values[int(case.task)]}
     config = {"datasets": [{"id": "d", "path": "d.jsonl"}], "harnesses": [agent]}
     suite = {"dataset": "d", "harnesses": ["a"]}
     project = project_with(folder, {"j": lambda output, expected: output == expected}, suite, **config)

@@ -33,7 +33,8 @@ def _requests(layout: Layout, instance: dg.DagsterInstance) -> Iterator[dg.RunRe
         if collection is None:
             continue
         names = list(neighbours)
-        work = digest([layout.suite.id, names, list(collection.tokens)])
+        # Collecting for an earlier version of a judge is one piece of work, and finishing by the present one another.
+        work = digest([layout.suite.id, names, list(collection.tokens), *collection.versions])
         tries = instance.get_run_records(dg.RunsFilter(tags={COLLECTS: work}))
         if sensors.seconds_to_next_try(tries) > 0:
             continue

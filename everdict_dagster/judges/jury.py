@@ -86,6 +86,7 @@ class Jury(Judge):
             execution.scores = self._scores(ballots)
         else:
             execution.scores = [self._no_verdict(ballots)]
+        if not self._is_decided(ballots) or self._open_parts(ballots):
             execution.tried_enough = any(ballot.execution.tried_enough for ballot in ballots)
             execution.unreadable = [exchange for ballot in ballots for exchange in ballot.execution.unreadable]
             self._undecided |= {exchange.key: exchange for exchange in execution.exchanges}
@@ -98,7 +99,18 @@ class Jury(Judge):
             return self.majority
         if any(ballot.is_heard and ballot.overall.passed is None for ballot in ballots):
             return len(self.members)  # values alone settle nothing
-        return max(0, self._short_by(ballots))
+        return max(0, self._short_by(ballots), *self._open_parts(ballots).values())
+
+    def _open_parts(self, ballots: list[_Ballot]) -> dict[str, int]:
+        """The criteria that further votes could turn, each with the fewest that could settle it."""
+        heard, short_by = [ballot.scores for ballot in ballots if ballot.is_heard], {}
+        for part in {part for scores in heard for part in scores if part}:
+            votes = Counter(scores[part].passed if part in scores else None for scores in heard)
+            voters = len(self.members) - votes[None]
+            needed = min(voters // 2 + 1 - votes[True], voters - voters // 2 - votes[False])
+            if needed > 0 and votes[None] < len(heard):
+                short_by[part] = needed
+        return short_by
 
     def _short_by(self, ballots: list[_Ballot]) -> int:
         """Counted against all the members, so no vote of one who was not heard could change a verdict."""
@@ -112,13 +124,16 @@ class Jury(Judge):
         heard = [ballot for ballot in ballots if ballot.is_heard]
         parts = dict.fromkeys(part for ballot in heard for part in ballot.scores if part)
         overall = _merged(self.ref.metric, "", heard)
-        count = self._count(ballots)
+        count, open_parts = self._count(ballots), self._open_parts(ballots)
         if overall.passed is not None:
             overall.passed = sum(ballot.overall.passed is True for ballot in heard) >= self.majority
         overall.detail = "\n".join([count, *(ballot.line() for ballot in ballots)])
         return [
             overall,
-            *(_merged(self.ref.metric, part, heard) for part in parts),
+            *(
+                self._no_verdict(ballots, part) if part in open_parts else _merged(self.ref.metric, part, heard)
+                for part in parts
+            ),
             Score(f"{self.ref.metric}:{DISAGREEMENT}", _disagreement(heard), detail=count),
         ]
 
@@ -127,11 +142,11 @@ class Jury(Judge):
         counts["not asked"] = len(self.members) - len(ballots)
         return f"Of {len(self.members)} members: {', '.join(f'{n} {what}' for what, n in counts.items() if n)}."
 
-    def _no_verdict(self, ballots: list[_Ballot]) -> Score:
+    def _no_verdict(self, ballots: list[_Ballot], part: str = "") -> Score:
         failures = [ballot.overall for ballot in ballots if not ballot.is_heard]
         cause = next((failure for failure in failures if failure.retryable), failures[0])
         lines = [f"Those who were not heard could decide it. {self._count(ballots)}", *(one.line() for one in ballots)]
-        return replace(cause, metric=self.ref.metric, detail="\n".join(lines))
+        return replace(cause, metric=self.ref.metric + part, detail="\n".join(lines))
 
     async def close(self) -> None:
         await asyncio.gather(*(member.judge.close() for member in self.members))

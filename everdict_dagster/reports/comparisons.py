@@ -197,7 +197,9 @@ def rejudging_page(done: Rejudging) -> Page:
         return Page(
             "", [line], [Table("", ("Judge", "Evaluations", "Missing", "To judge", "Estimate"), rows, range(1, 5))]
         )
-    line = f"Filled in {counted(done.missing, 'score')}, and refreshed {counted(len(done.scorecards), 'scorecard')}."
+    filled = counted(done.missing - done.unmeasured, "score")
+    line = f"Filled in {filled}, and refreshed {counted(len(done.scorecards), 'scorecard')}."
+    line += f" Still unmeasured: {done.unmeasured:,}." if done.unmeasured else ""
     rates = [(one.evaluation, percent(one.verdict.pass_rate), one.status) for one in done.scorecards if one.verdict]
     aside = "These are not the suite's judges, so they move no decision. Read them with `everdict scorecard --judge`."
     lines = [line] if done.by_suites_judges else [line, aside]

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, as_text
 from everdict_dagster.records.results.details import RunDetail
+from everdict_dagster.records.results.preferences import Pair
 from everdict_dagster.records.results.scorecards import Scorecard
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -27,8 +28,23 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {cause.strerror or cause}.") from cause
 
 
-def write_junit(path: Path, card: Scorecard, details: Iterable[RunDetail]) -> None:
-    """A failed run is a failure and an undecided one an error. The gate is a test of its own."""
+def _by_preference(pairs: Sequence[Pair]) -> tuple[str | None, list[str]]:
+    if not pairs:
+        return "skipped", ["There is no run of a baseline to compare it with."]
+    if losses := [f"The baseline's run is preferred. {pair.why_lost}" for pair in pairs if pair.outcome == "loss"]:
+        return "failure", losses
+    problems = [pair.problem or "It is unmeasured." for pair in pairs if pair.outcome == "unmeasured"]
+    return "error" if problems else None, problems
+
+
+def write_junit(path: Path, card: Scorecard, details: Iterable[RunDetail], pairs: Sequence[Pair] | None = None) -> None:
+    """A failed run is a failure and an undecided one an error. The gate is a test of its own.
+
+    `pairs` are given where a preference stands in for verdicts.
+    """
+    by_run: dict[str, list[Pair]] = {}
+    for pair in pairs or ():
+        by_run.setdefault(pair.run_id, []).append(pair)
     suite = ElementTree.Element("testsuite", name=f"{card.suite}.{card.evaluation}")
 
     def add(name: str, problem: str | None, reasons: Sequence[str], seconds: float = 0) -> None:
@@ -47,8 +63,10 @@ def write_junit(path: Path, card: Scorecard, details: Iterable[RunDetail]) -> No
         )
     for detail in details:
         name = detail.run.case.id + (f" #{detail.run.trial}" if card.runs > card.cases else "")
-        problem = {True: None, False: "failure", None: "error"}[detail.passed]
-        add(name, problem, detail.reasons, (detail.run.duration_ms or 0) / 1000)
+        problem, reasons = {True: None, False: "failure", None: "error"}[detail.passed], detail.reasons
+        if pairs is not None and detail.passed is None and detail.run.status != "infra_failed":
+            problem, reasons = _by_preference(by_run.get(detail.run.id, []))
+        add(name, problem, reasons, (detail.run.duration_ms or 0) / 1000)
     for attribute, found in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
         suite.set(attribute, str(len(suite.findall(found))))
     root = ElementTree.Element("testsuites")

@@ -152,6 +152,18 @@ class Gate:
         lacking = np.isnan(self.lead.after.values)
         return self.pairing.ids(lacking if self.lead is self.verdict else lacking & ~np.isnan(self.lead.before.values))
 
+    @cached_property
+    def unmeasured_before(self) -> list[str]:
+        """The cases that cannot be paired only because the baseline has no result for them."""
+        lacking = np.zeros(self.pairing.size, bool)
+        pooled = tuple(f"{judge.metric}:" for judge in self.baseline.judges if judge.is_pooled)
+        for figure in self.gated:
+            metric = self.baseline.metrics.get(figure.name)
+            # A judged set's ratio has no value where nobody judged an item, and its coverage answers for that.
+            if figure is self.verdict or (metric and metric.unmeasured and not f"{figure.name}:".startswith(pooled)):
+                lacking |= np.isnan(figure.before.values) & ~np.isnan(figure.after.values)
+        return self.pairing.ids(lacking)
+
     def comparison(self) -> Comparison:
         bare = _bare(self.candidate, self.baseline.evaluation.name, self.policy, self.ruling).replace(
             baseline_began=self.baseline.evaluation.created_at, judges=[judge.digest for judge in self.candidate.judges]
@@ -197,14 +209,23 @@ class Gate:
 
     def _ruling_on_the_whole(self) -> _Ruling:
         if self._lacks_too_many:
-            counted = f"{len(self.missing):,} of {self.pairing.size:,} cases are absent, changed or undecided"
-            limit = f"over the limit of {self.policy.max_missing_fraction:.0%}"
-            return "blocked_missing", [f"{counted} in the candidate, {limit}: {_some(self.missing)}."]
+            return "blocked_missing", list(self._what_lacks())
         if doubts := list(self._doubts(self.gated)):
             return "inconclusive", doubts
         worst = [figure.worst_case() for figure in self.gated]
         at_worst = [*self._blocks(worst), *self._doubts(worst), *floors.unmet(self.candidate, self.policy, worst=True)]
         return ("blocked_missing", [f"{_IF_FAILURES} {at_worst[0]}"]) if at_worst else ("pass", [])
+
+    def _what_lacks(self) -> Iterator[str]:
+        size, limit = self.pairing.size, f"over the limit of {self.policy.max_missing_fraction:.0%}"
+        if self.missing and self.unmeasured_before:
+            limit = f"and the two sides together are {limit}"
+        if cases := self.missing:
+            counted = f"{len(cases):,} of {size:,} cases are absent, changed or undecided"
+            yield f"{counted} in the candidate, {limit}: {_some(cases)}."
+        if cases := self.unmeasured_before:
+            counted = f"{len(cases):,} of {size:,} cases are unmeasured in the baseline"
+            yield f"{counted} {self.baseline.evaluation.name!r}, {limit}: {_some(cases)}. {_rejudge(self.baseline)}"
 
     def _ruling_on_a_prefix(self) -> _Ruling:
         """Any of the cases that are left might break, so a limit on how many may is never known to hold."""
@@ -220,7 +241,8 @@ class Gate:
 
     @property
     def _lacks_too_many(self) -> bool:
-        return len(self.missing) > self.policy.max_missing_fraction * self.pairing.size + SLACK
+        lacking = {*self.missing, *self.unmeasured_before}
+        return len(lacking) > self.policy.max_missing_fraction * self.pairing.size + SLACK
 
     @property
     def has_nothing_to_read(self) -> bool:
@@ -314,7 +336,8 @@ class Gate:
 
 def _why_not_comparable(baseline: Outcomes, candidate: Outcomes) -> str | None:
     if why := baseline.why_unfit:
-        return f"{baseline.evaluation.name!r} cannot be a baseline. {why}"
+        advice = "" if 2 * (baseline.crashed + baseline.spoiled) > baseline.evaluation.runs else _rejudge(baseline)
+        return f"{baseline.evaluation.name!r} cannot be a baseline. {why} {advice}".rstrip()
     before, after = ({judge.digest: judge for judge in side.judges} for side in (baseline, candidate))
     if different := [judge for digest, judge in (before | after).items() if (digest in before) != (digest in after)]:
         names = ", ".join(dict.fromkeys(map(str, different)))
@@ -333,6 +356,10 @@ def _why_not_comparable(baseline: Outcomes, candidate: Outcomes) -> str | None:
     if {judge.digest for judge in baseline.voters} - {judge.digest for judge in candidate.voters}:
         return "Different judges decided the verdicts of the two."
     return None
+
+
+def _rejudge(baseline: Outcomes) -> str:
+    return f"`everdict rejudge {baseline.evaluation.suite}` tries its scores again, and with --fresh those given up."
 
 
 def _fall(figure: Figure) -> str:

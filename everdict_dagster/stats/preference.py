@@ -16,6 +16,8 @@ from everdict_dagster.stats.estimates import rate_interval
 from everdict_dagster.stats.figures import SLACK
 
 _LOSSES_NAMED = 15
+_CHANCE = 0.5
+"""How often the two orders agree if a coin picks the winner."""
 _GAINS = {"win": 1.0, "tie": 0.0, "loss": -1.0}
 _FIRST = {"A": 1.0, "tie": 0.0, "B": -1.0, None: 0.0}
 
@@ -101,6 +103,10 @@ def ruling(preference: Preference, gate: GateSpec) -> tuple[Decision, list[str]]
         counted += f" and {left_out:,} cases are absent or changed" if left_out else ""
         why = (preference.problem or "").partition("\n")[0]
         return "blocked_missing", [f"{counted}, over the limit of {gate.max_missing_fraction:.0%}. {why}".rstrip()]
+    if preference.agreement_ci and preference.agreement_ci[1] <= _CHANCE:
+        agrees = f"agree in {preference.agreement:.0%} of {preference.judged:,} judged pairs"
+        advice = "Its ties could hide a loss. Use a stronger model or a sharper rubric"
+        return "inconclusive", [f"The two orders of {judge} {agrees}, which is no better than chance. {advice}."]
     if rate < lowest:
         noise = f"but within noise (p = {preference.p_value:.2g}). More cases would tell"
         return "inconclusive", [f"The win rate by {judge} is {rate:.1%}: under even by more than `maxDrop`, {noise}."]

@@ -186,3 +186,43 @@ def test_in_dagster_a_backfill_is_collected_by_one_run_and_failures_are_not_sent
     assert dg.AssetKey(["s", "scorecard"]) in {one.asset_key for one in run.get_asset_materialization_events()}
     assert [one.verdict.passed for one in folder.open().evaluations("s")] == [1, 2]
     assert (batch_provider.sizes, collect(definitions, instance)) == ([3], [])
+
+
+@pytest.mark.slow
+def test_what_a_rescored_baseline_lacks_blocks_and_is_tried_again(folder, batch_provider):
+    folder.suite(BATCHED, gate={}).imported(rows("a", "x-1", "x-2"), "a")
+    folder.imported(rows(*"def"), "b")
+    folder.suite(BATCHED | {"version": "2.0.0", "rubric": "New?"}, gate={})
+    assert folder.open().rejudge("s", evaluations=["b"], dry_run=True).judges[0].calls == 6
+    batch_provider.reply = by_output({"x-1": EXPIRED, "x-2": EXPIRED})
+    gate = folder.imported(rows(*"def"), "b").gate
+    assert gate.decision == "blocked_missing"
+    assert "2 of 3 cases are unmeasured in the baseline 'a'" in gate.reasons[0]
+    assert "Filled in 0 scores, and refreshed 2 scorecards. Still unmeasured: 2." in folder.cli("rejudge", "s").out
+    batch_provider.reply = PASS
+    assert folder.imported(rows(*"def"), "b").gate.decision == "pass"
+    assert batch_provider.sizes == [3, 3, 3, 3, 2, 2]
+
+
+def test_a_batch_of_an_edited_judge_is_mentioned_until_it_is_collected(folder, batch_provider, monkeypatch, caplog):
+    to_backfill(folder, batch_provider, "openai", "a")
+    interrupted(folder, monkeypatch, BatchApi, "has_ended")
+    folder.suite(JUDGE | {"version": "2.0.0", "rubric": "New?"}).open().rejudge("s")
+    [told] = [line for line in caplog.messages if "uncollected" in line]
+    folder.cli(*told.split("`")[1].split()[1:])
+    caplog.clear()
+    folder.open().rejudge("s")
+    assert ("uncollected" in caplog.text, batch_provider.sizes, folder.rows(SPEND)) == (False, [1], [(2, 0.003)])
+
+
+@pytest.mark.slow
+def test_in_dagster_an_evaluation_is_finished_by_a_draft_that_was_edited_meanwhile(folder, batch_provider, instance):
+    draft = BATCHED | {"version": None}
+    folder.agent(AGENT, [{"id": "a", "task": "a"}]).suite(draft)
+    batch_provider.holds = True
+    materialize(build_definitions(folder.open()), instance, "agent@1.0.0")
+    batch_provider.holds = False
+    definitions = build_definitions(folder.suite(draft | {"rubric": "New?"}).open())
+    for _ in range(3):
+        collect(definitions, instance)
+    assert ([one.status for one in folder.open().evaluations("s")], batch_provider.sizes) == (["complete"], [1, 1])

@@ -91,3 +91,17 @@ def test_a_scale_with_no_pass_mark_takes_every_member(folder, provider):
     provider.reply = lambda call: json.dumps({"reason": "so", "score": {"x": 2, "y": 3, "z": 7}[call.body["model"]]})
     bind(folder, provider).suite(THREE | {"scale": [1, 10]}).imported(rows("one"))
     assert folder.rows("SELECT value, passed FROM scores ORDER BY metric") == [(4, None), (2, None)]
+
+
+@pytest.mark.parametrize(("votes", "passed"), [((0, 1, 1), True), ((1, 0, 0), False), ((0, 1, None), None)])
+def test_more_are_asked_while_a_criterion_is_unsettled(folder, provider, votes, passed):
+    def reply(call):
+        vote = votes["xyz".index(call.body["model"])]
+        cites = {"reason": "r", "score": vote, "pass": bool(vote)}
+        return "Hm." if vote is None else json.dumps(json.loads(PASS) | {"criteria": {"cites": cites}})
+
+    provider.reply = reply
+    bind(folder, provider).suite(THREE | {"criteria": [{"id": "cites", "description": "Cites"}]})
+    assert folder.imported(rows("a")).verdict.passed == 1
+    assert folder.rows("SELECT passed FROM scores WHERE metric = 'judge:j:cites'") == [(passed,)]
+    assert (asked(provider)["x"], asked(provider)["y"]) == (1, 1)

@@ -72,12 +72,19 @@ def test_a_gate_blocks_on_a_loss_and_on_what_is_unmeasured(folder, provider):
     lost = card.gate
     assert (card.usage.judges.usd, lost.preference.first_losses[0].swapped_reason) == (0.032, "B it is")
     assert (lost.decision, lost.preference.p_value, lost.preference.ci[1] < 0.5) == ("block", 2 / 256, True)
-    provider.reply = lambda call: "No idea." if shown(call, "task") == "task 0" else prefers_good(call)
+    with pytest.raises(AssertionError, match="c7 lost: A it is"):
+        card.assert_passed()
+    provider.reply = lambda call: "No idea." if shown(call, "task") == "task 0" else says("tie")
     lacking = folder.imported(rows(*["good too"] * 8), "c").gate
     assert (lacking.decision, counts(lacking.preference)) == ("blocked_missing", (0, 7, 0, 1))
-    provider.reply, paid = prefers_good, len(provider.calls)
+    for name, counted in (("a", (9, 0, 0)), ("b", (0, 9, 0)), ("c", (0, 1, 1))):
+        folder.cli("report", "s", name, "junit.xml")
+        xml = (folder.path / "junit.xml").read_text()
+        assert tuple(xml.count(f"<{tag} ") for tag in ("skipped", "failure", "error")) == counted
+    provider.reply, paid = says("tie"), len(provider.calls)
     assert folder.open().compare("s", "a", "c").decision == "blocked_missing"
     assert folder.open().compare("s", "a", "c", judge="prefer", fresh=True).decision == "pass"
+    folder.open().compare("s", "c", "a", judge="prefer", fresh=True)
     assert len(provider.calls) == paid + 2
 
     folder.configure(judges=[PREFER | {"version": "2.0.0", "rubric": "Which is kinder?"}])
@@ -120,6 +127,13 @@ def test_a_budget_and_an_outage_are_resumed(folder, provider):
     provider.reply, provider.calls = prefers_good, []
     assert counts(folder.open().compare("s", "a", "b", judge="prefer").preference) == (4, 0, 0, 0)
     assert len(provider.calls) == 5
+
+
+def test_a_judge_that_goes_by_position_passes_nothing(folder, provider):
+    set_up(folder, provider, gate=GATE).imported(rows(*["good"] * 8), "a")
+    provider.reply = says("A")
+    gate = folder.imported(rows(*["bad"] * 8), "b").gate
+    assert (gate.decision, "agree in 0% of 8 judged pairs" in gate.reasons[0]) == ("inconclusive", True)
 
 
 def test_it_cannot_score_one_run(folder, provider):

@@ -11,6 +11,7 @@ from everdict_dagster.operations.browsing.slices import slices
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results.compare import compare
 from everdict_dagster.operations.results.details import details, trend
+from everdict_dagster.operations.results.preferences import deciding_pairs
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.results.scorecards import Listing
 from everdict_dagster.records.specs.project import SuiteSpec
@@ -40,7 +41,7 @@ def write_report(context: Context, suite: SuiteSpec, name: str, path: Path, base
             case ".md":
                 path.write_text(page_markdown(scorecard_page(card)), encoding="utf-8")
             case ".xml":
-                exports.write_junit(path, card, details(context, card))
+                exports.write_junit(path, card, details(context, card), deciding_pairs(context, suite, card))
             case ".csv":
                 exports.write_runs_csv(path, card, details(context, card))
             case _:

@@ -1,6 +1,7 @@
 """One judge's batches during one pass of the pipeline: which runs they answer, and which must wait."""
 
 import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -44,6 +45,22 @@ def open_batches(plan: Plan, judge: Judge) -> list[Batch]:
         return []
     batches = Batches(plan.context.store, plan.suite.id).open()
     return [batch for batch in batches if batch.is_of(judge.ref) and batch.model == digest(judge.model.identity)]
+
+
+def mention_orphans(plan: Plan) -> None:
+    """The batches that were submitted by a judge which has since been changed or taken out, and so are not awaited."""
+    if plan.leaves_batches or not plan.by_own_judges:
+        return
+    store, suite, current = plan.context.store, plan.suite.id, {judge.ref.digest for judge in plan.judges}
+    for batch in Batches(store, suite).open():
+        if batch.digest in current or batch.token in plan.mentioned or not batch.id:
+            continue
+        plan.mentioned.add(batch.token)
+        if names := "".join(f" --evaluation {name}" for name in batch.evaluations if store.find(suite, name)):
+            logging.getLogger(__name__).warning(
+                f"The batch {batch.name} of {batch.judge} is uncollected, so its cost is in no view. "
+                f"Collect it with `everdict rejudge {suite} --judge {batch.judge}{names}`."
+            )
 
 
 def keys_in_batches(plan: Plan, judge: Judge) -> set[str]:

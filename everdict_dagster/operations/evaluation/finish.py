@@ -1,16 +1,17 @@
 """Before two evaluations are compared, the baseline gets the scores that it lacks."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from everdict_dagster.judges.evidence import shown_to
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import costs_money, kind_of
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.evaluation.batching import mention_orphans
 from everdict_dagster.operations.evaluation.budget import OverBudgetError
 from everdict_dagster.operations.evaluation.estimates import total_of, work_of
-from everdict_dagster.operations.evaluation.gaps import find_gaps
+from everdict_dagster.operations.evaluation.gaps import Gaps, find_gaps
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Plan, make_plan
 from everdict_dagster.operations.evaluation.preferring import ask_for_gate
@@ -31,19 +32,37 @@ def finish(plan: Plan, evaluation: Evaluation) -> Scorecard:
     """Its scorecard, gated against a baseline that has the same judges."""
     update_baseline(plan, evaluation)
     ask_for_gate(plan, evaluation)
+    mention_orphans(plan)
     return plan.finish(evaluation)
 
 
-def update_baseline(plan: Plan, evaluation: Evaluation) -> None:
+def _baseline_of(plan: Plan, evaluation: Evaluation) -> Evaluation | None:
     context, suite = plan.context, plan.suite
     chosen = baselines.chosen_for(context, evaluation, plan.baseline)
     is_gated = chosen or suite.is_gated or evaluation.judged_set
     name = baselines.name_of(context, suite, evaluation, chosen) if is_gated else None
-    if name and name != evaluation.name and (baseline := context.store.find(suite.id, name)):
+    return context.store.find(suite.id, name) if name and name != evaluation.name else None
+
+
+def gaps_of_baselines(plan: Plan, evaluations: Sequence[Evaluation]) -> list[Gaps]:
+    """What finishing these will score besides them."""
+    again, names = replace(plan, fresh=False), {evaluation.name for evaluation in evaluations}
+    gaps = []
+    for evaluation in evaluations:
+        baseline = _baseline_of(plan, evaluation)
+        if baseline and baseline.name not in names and _is_worth_paying(plan, baseline, evaluation):
+            names.add(baseline.name)
+            gaps.append(find_gaps(again, baseline, _to_score(again, baseline, evaluation)))
+    return gaps
+
+
+def update_baseline(plan: Plan, evaluation: Evaluation) -> None:
+    context, suite = plan.context, plan.suite
+    if baseline := _baseline_of(plan, evaluation):
         again = replace(plan, agent=None, baseline=None, fresh=False, promote=False, stop_early=False)
         scored = _score_baseline(again, baseline, evaluation)
         # The suite's baseline is exported by its scorecard. Any other keeps the decision that it got.
-        if scored and plan.by_own_judges and name == baselines.name_of(context, suite, baseline):
+        if scored and plan.by_own_judges and baseline.name == baselines.name_of(context, suite, baseline):
             with context.store.read(baseline, plan.refs_of(baseline)) as reader:
                 is_scored = reader.is_scored()
             if is_scored:
@@ -51,12 +70,12 @@ def update_baseline(plan: Plan, evaluation: Evaluation) -> None:
 
 
 def _score_baseline(plan: Plan, baseline: Evaluation, evaluation: Evaluation) -> bool:
-    """Whether it lacked any. A try with other judges, or on a few cases, is not worth paying for all of it."""
-    wanted = {judge.digest for judge in plan.refs_of(evaluation)}
-    if not (judges := _lacking(plan, baseline, wanted)):
+    """Whether it lacked any."""
+    if not (judges := _to_score(plan, baseline, evaluation)):
         return False
-    if not plan.by_own_judges or evaluation.subset or not _may_share_a_case(plan.context, baseline, evaluation):
-        return _score_for_free(plan, baseline, wanted)
+    if not _is_worth_paying(plan, baseline, evaluation):
+        return _score_for_free(plan, baseline, {judge.digest for judge in plan.refs_of(evaluation)})
+    plan.tried.add(baseline.name)
     gaps = [find_gaps(plan, baseline, judges)]
     work = [work_of(plan, judge, gaps, estimate=True) for judge in judges]
     if missing := sum(part.missing for part in work):
@@ -70,6 +89,21 @@ def _score_baseline(plan: Plan, baseline: Evaluation, evaluation: Evaluation) ->
     except OverBudgetError as stop:  # the evaluation itself is whole, and its gate will say what is lacking
         _log.warning(f"The baseline could not be scored. {stop}")
     return True
+
+
+def _to_score(plan: Plan, baseline: Evaluation, evaluation: Evaluation) -> list[Judge]:
+    """The judges that its scorecard lacks, and those that have scores of it pending."""
+    wanted = {judge.digest for judge in plan.refs_of(evaluation)}
+    lacking, card = _lacking(plan, baseline, wanted), plan.context.store.scorecard(baseline.suite, baseline.name)
+    if not (card and card.pending) or baseline.name in plan.tried:
+        return lacking
+    others = [judge for judge in plan.judges_of(baseline) if judge.ref.digest in wanted and judge not in lacking]
+    return lacking + find_gaps(plan, baseline, others).judges_with_work
+
+
+def _is_worth_paying(plan: Plan, baseline: Evaluation, evaluation: Evaluation) -> bool:
+    """A try with other judges, or on a few cases, is not worth paying for all of the baseline."""
+    return plan.by_own_judges and not evaluation.subset and _may_share_a_case(plan.context, baseline, evaluation)
 
 
 def _may_share_a_case(context: Context, baseline: Evaluation, evaluation: Evaluation) -> bool:

@@ -67,6 +67,10 @@ class Plan:
     only_collects: bool = False
     """Nothing that has failed in a batch is sent again."""
     paces: dict[object, Pace] = field(default_factory=dict)
+    tried: set[str] = field(default_factory=set)
+    """The evaluations whose pending scores have had their try in this piece of work."""
+    mentioned: set[str] = field(default_factory=set)
+    """The tokens of the uncollected batches that it has told of."""
     _prepared: list[Judge] = field(default_factory=list)
 
     @property

@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 from everdict_dagster.operations.build.judges import costs_money
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.evaluation.batching import can_batch
+from everdict_dagster.operations.evaluation.batching import can_batch, mention_orphans
 from everdict_dagster.operations.evaluation.budget import OverBudgetError, raise_refusals
 from everdict_dagster.operations.evaluation.estimates import total_of, work_of
-from everdict_dagster.operations.evaluation.finish import finish
-from everdict_dagster.operations.evaluation.gaps import find_gaps
+from everdict_dagster.operations.evaluation.finish import finish, gaps_of_baselines
+from everdict_dagster.operations.evaluation.gaps import Gaps, find_gaps
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Backfill, Plan, make_plan
 from everdict_dagster.operations.evaluation.preferring import work_for_gate
@@ -48,8 +49,9 @@ def rejudge(
         plan.check(evaluation)
     gaps = [found for one in evaluations if (found := find_gaps(plan, one, plan.every_judge)).runs]
     judging = plan.every_judge if any(evaluation.graders for evaluation in evaluations) else plan.judges
-    work = [work_of(plan, judge, gaps, estimate=dry_run) for judge in judging]
-    work += work_for_gate(plan, evaluations, estimate=dry_run)
+    all_gaps = gaps + gaps_of_baselines(plan, evaluations)
+    pairs = work_for_gate(plan, evaluations, estimate=dry_run)
+    work = [work_of(plan, judge, all_gaps, estimate=dry_run) for judge in judging] + pairs
     result = Rejudging(
         suite=suite.id,
         dry_run=dry_run,
@@ -62,8 +64,10 @@ def rejudge(
         by_suites_judges=plan.by_own_judges,
     )
     if dry_run or not evaluations:
+        mention_orphans(plan)
         return result
 
+    plan.tried.update(evaluation.name for evaluation in evaluations)
     store.registry.register(plan.entries)
     try:
         fill(plan, [found.evaluation for found in gaps], judging)
@@ -72,7 +76,18 @@ def rejudge(
         raise
     listings = _finish(plan, evaluations)
     raise_refusals(judge.model for judge in judging)
-    return result.replace(scorecards=listings)
+    unmeasured = sum(_still_unmeasured(plan, found) for found in all_gaps)
+    if asked := sum(part.missing for part in pairs):
+        left = [one for one in evaluations if one.name in pairs[0].evaluations and store.find(suite.id, one.name)]
+        unmeasured += min(asked, work_for_gate(replace(plan, fresh=True), left, estimate=False)[0].missing)
+    return result.replace(scorecards=listings, unmeasured=unmeasured)
+
+
+def _still_unmeasured(plan: Plan, before: Gaps) -> int:
+    if not plan.context.store.find(plan.suite.id, before.evaluation.name):  # it was pruned meanwhile
+        return 0
+    after = find_gaps(replace(plan, fresh=True), before.evaluation, list(before.unjudged))
+    return sum(len(run_ids & after.unjudged[judge]) for judge, run_ids in before.unjudged.items())
 
 
 def _use_batches(plan: Plan) -> None:

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+from everdict_dagster.operations.build.judges import judge_refs
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.preferences import Pair, Preference
+from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.stats.preference import summarize
 from everdict_dagster.store.preferences import key_of
 
@@ -48,6 +51,20 @@ def preference_of(
         calls=cost.calls,
         usd=None if cost.unpriced_calls else round(cost.known_usd, 10),
     )
+
+
+def deciding_pairs(context: Context, suite: SuiteSpec, card: Scorecard) -> list[Pair] | None:
+    """Those of its gate, where no judge gives verdicts and a preference stands in for them."""
+    if card.voters or not card.gate or not suite.policy.preference:
+        return None
+    if not (card.gate.preference and card.gate.baseline):
+        return []
+    before, after = (context.store.find(suite.id, name) for name in (card.gate.baseline, card.evaluation))
+    if not (before and after):
+        return []
+    [judge] = judge_refs(context, [suite.policy.preference.judge])
+    as_it_was = judge.replace(digest=card.gate.preference.judge_digest)
+    return preference_of(context, as_it_was, before, after, card.gate.alpha).pairs
 
 
 def _paired(before: list[_Side], after: list[_Side]) -> list[tuple[_Side, _Side]]:

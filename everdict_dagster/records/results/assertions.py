@@ -13,6 +13,10 @@ def why_not_passed(card: "Scorecard") -> str | None:
     """With a baseline the gate decides. Without one, every run must pass."""
     gate, verdict = card.gate, card.verdict
     counts = f"{verdict.failed:,} of {card.runs:,} runs failed, and {verdict.undecided:,} are undecided."
+    if gate and (found := gate.preference) and not card.voters:
+        counts = (
+            f"Pairs: {found.wins:,} won, {found.ties:,} tied, {found.losses:,} lost, {found.unmeasured:,} unmeasured."
+        )
     is_compared = gate is not None and gate.decision != "no_baseline" and gate.baseline not in (None, card.evaluation)
     if gate and gate.is_red:
         lines = [f"the gate's decision is {gate.decision}.", *gate.reasons, *filter(None, [card.unfit]), counts]
@@ -34,6 +38,10 @@ def _cases(card: "Scorecard") -> list[str]:
         if cases:
             rest = f" and {len(cases) - _MOST_NAMED:,} more" if len(cases) > _MOST_NAMED else ""
             lines.append(f"{title}: {', '.join(cases[:_MOST_NAMED])}{rest}")
+    if card.gate and (preference := card.gate.preference):
+        lines += [f"  {pair.case_id} lost: {_indented(pair.why_lost)}" for pair in preference.first_losses]
+        if more := preference.losses - len(preference.first_losses):
+            lines.append(f"  and {more:,} more lost")
     lines += [
         f"  {case.case_id} failed {case.failed} of {case.runs}: {_indented(case.reason)}" for case in card.worst_cases
     ]

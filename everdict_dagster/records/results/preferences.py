@@ -35,6 +35,10 @@ class Pair(Record):
     def run_ids(self) -> tuple[str, str]:
         return self.baseline_run_id, self.run_id
 
+    @property
+    def why_lost(self) -> str:
+        return "It crashed, and the baseline's run did not." if self.basis == "crash" else self.reason or ""
+
 
 class Preference(Record):
     """For the candidate. Wins, ties, losses and unmeasured count pairs."""

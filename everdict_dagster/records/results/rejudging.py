@@ -22,6 +22,8 @@ class Rejudging(Record):
     suite: str
     dry_run: bool
     missing: int
+    unmeasured: int = 0
+    """How many of those were tried, and failed."""
     estimated_usd: float | None
     """None if it is not a dry run, or a price is unknown."""
     estimated_direct_usd: float | None = None

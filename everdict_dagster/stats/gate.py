@@ -154,15 +154,18 @@ class Gate:
 
     @cached_property
     def unmeasured_before(self) -> list[str]:
-        """The cases that cannot be paired only because the baseline has no result for them."""
-        lacking = np.zeros(self.pairing.size, bool)
+        """The cases for which the baseline has no result, though the candidate has one or a judge may yet give it."""
+        lacking: set[str] = set()
         pooled = tuple(f"{judge.metric}:" for judge in self.baseline.judges if judge.is_pooled)
         for figure in self.gated:
             metric = self.baseline.metrics.get(figure.name)
             # A judged set's ratio has no value where nobody judged an item, and its coverage answers for that.
             if figure is self.verdict or (metric and metric.unmeasured and not f"{figure.name}:".startswith(pooled)):
-                lacking |= np.isnan(figure.before.values) & ~np.isnan(figure.after.values)
-        return self.pairing.ids(lacking)
+                lacking.update(self.pairing.ids(np.isnan(figure.before.values) & ~np.isnan(figure.after.values)))
+            for judge, cases in self.baseline.unsettled.items():
+                if f"{figure.name}:".startswith(f"{judge}:"):
+                    lacking.update(set(cases).intersection(self.pairing.ids(np.isnan(figure.before.values))))
+        return [case_id for case_id in self.baseline.case_ids if case_id in lacking]
 
     def comparison(self) -> Comparison:
         bare = _bare(self.candidate, self.baseline.evaluation.name, self.policy, self.ruling).replace(

@@ -73,6 +73,7 @@ def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: b
         passed=cases.sum(positions, runs["passed"] == 1),
         failed=cases.sum(positions, runs["passed"] == 0),
         metrics=metrics,
+        unsettled=_unsettled(reader, dict(zip(cases.positions.tolist(), ids, strict=True))) if with_ids else {},
         crashed=int(runs["crashed"].sum()),
         spoiled=int(runs["spoiled"].sum()),
         silent=silent,
@@ -95,6 +96,12 @@ def _tagged_trials(reader: Reader, voters: list[JudgeRef], tags: list[str]) -> d
         GROUP BY tag"""
     )
     return {tag: Verdicts(*(np.array(column, float) for column in columns)) for tag, *columns in rows}
+
+
+def _unsettled(reader: Reader, ids: dict[int, str]) -> dict[str, list[str]]:
+    metrics = {judge.digest: judge.metric for judge in reader.judges}
+    rows = reader.rows(f"SELECT judge_digest, list(position) FROM {reader.executions} WHERE NOT settled GROUP BY ALL")
+    return {metrics[digest]: [ids[position] for position in positions] for digest, positions in rows}
 
 
 def _identities(reader: Reader) -> tuple[list[str], list[str]]:

@@ -226,3 +226,13 @@ def test_in_dagster_an_evaluation_is_finished_by_a_draft_that_was_edited_meanwhi
     for _ in range(3):
         collect(definitions, instance)
     assert ([one.status for one in folder.open().evaluations("s")], batch_provider.sizes) == (["complete"], [1, 1])
+
+
+def test_scores_that_both_sides_lack_block_where_no_judge_gives_verdicts(folder, batch_provider):
+    batch_provider.reply = lambda call: EXPIRED if "x-1" in call.text else '{"reason": "r", "score": 4}'
+    folder.suite(BATCHED | {"scale": [1, 5]}).imported(rows("a", "x-1"), "a")
+    gate = folder.imported(rows("b", "x-1"), "b", baseline="a").gate
+    assert (gate.decision, "1 of 2 cases are unmeasured in the baseline" in gate.reasons[0]) == (
+        "blocked_missing",
+        True,
+    )

@@ -113,6 +113,8 @@ class Outcomes:
     """Each tag's cases, by position."""
     tagged_trials: Annotated[dict[str, Verdicts], Field(exclude=True)] = field(default_factory=dict)
     """For a tag that only some trials of a case have: those trials, in the order of its cases. For slices only."""
+    unsettled: Annotated[dict[str, list[str]], Field(exclude=True)] = field(default_factory=dict)
+    """By a judge's metric, the ids of the cases that it will try again. For comparisons only."""
     crashed: int = 0
     """Runs that the agent failed."""
     spoiled: int = 0

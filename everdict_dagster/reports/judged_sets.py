@@ -19,6 +19,8 @@ _MOST_CHANGES = 200
 
 
 def _verdict(label: Label | None) -> str | None:
+    if label and label.verdict:
+        return label.verdict
     if label is None:
         return None
     if not (label.yes and label.no):  # on a scale, the pass mark need not be halfway

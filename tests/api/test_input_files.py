@@ -141,7 +141,7 @@ JUDGE = "judges:\n  - id: j\n    version: 1\n    kind: builtin\n    grader: step
         (JUDGE + "suites:\n  - id: s\n    judges: [j@2]\n", "line 8: There is no version of the judge 'j' named '2'"),
         (JUDGE + "    config: {maks: 1}\n", "line 6: config.maks: Unknown key 'maks'. Known: max."),
         (JUDGE.replace("steps", "stepz"), "line 5: grader: There is no built-in grader 'stepz'. Did you mean 'steps'?"),
-        (JUDGE.replace("    version: 1\n", ""), "line 2: The key 'version' is missing"),
+        (JUDGE.replace("    grader: steps\n", ""), "line 2: The key 'grader' is missing"),
         ("judges: [specs/*.yaml]\n", "line 1: no file matches"),
         ("a: &a [*a]\n", "nested deeper"),
         ("- a\n", "expected keys"),

@@ -4,7 +4,8 @@ import math
 import pandas as pd
 import pytest
 
-from everdict_dagster.records.base.errors import InputError
+from everdict_dagster import Project
+from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from tests.support.samples import builtin
 
 NDCG = "judge:judged-items:ndcgAtK"
@@ -137,3 +138,38 @@ def test_a_judgment_on_a_scale_counts_by_where_it_stands(folder):
         ["e", 1, 0.5],
         ["reworded", 0.75, 0.75],
     ]
+
+
+def test_cases_that_were_judged_in_two_imports_are_all_run(folder):
+    agent = {"id": "a", "kind": "python", "entrypoint": lambda case: "good"}
+    project = Project({"harnesses": [agent], "suites": [{"id": "s"}]}, folder=folder.path)
+    rows = pd.DataFrame({"id": list("abcd"), "task": list("ABCD")})
+    for output, said in (("good", "yes"), ("bad", "no")):
+        project.import_runs("s", rows.assign(output=output, ann=said), name=output, mapping={"label.ann": "ann"})
+    project.judged_sets.build("j", suite="s")
+    assert project.judged_sets.cases("j").frame().case_id.nunique() == 8
+    assert project.judged_sets.score("j", harness="a").runs == 8
+    assert [row.cases for row in project.judged_sets.table("j", "s/good", "s/bad").agents] == [8, 8]
+
+
+def test_a_sets_verdict_on_a_scale_follows_the_pass_mark(folder):
+    project = Project({"suites": [{"id": "s", "labels": {"scale": [1, 5], "passThreshold": 3.5}}]}, folder=folder.path)
+    rows = pd.DataFrame({"task": ["A", "B"], "output": "x", "p": [2, 3], "q": [5, 3], "r": [3, 5]})
+    project.import_runs("s", rows, name="e", mapping={f"label.{name}": name for name in "pqr"})
+    project.judged_sets.build("j", suite="s")
+    labels = project.judged_sets.labels("j").frame()
+    assert list(labels.sort_values("yes_share").verdict) == ["no", "yes"]
+
+
+def test_new_labels_are_no_gain_in_a_trend_or_a_leaderboard(folder):
+    project = Project({"suites": [{"id": "s"}]}, folder=folder.path)
+    outputs = pd.DataFrame({"id": list("abcd"), "task": list("abcd"), "output": [["x", "y"]] * 4})
+    for name, grades in (("one", [1, 2]), ("two", [2, 1])):
+        labels = pd.DataFrame({"case_id": list("aabbccdd"), "item": ["x", "y"] * 4, "grade": grades * 4})
+        project.judged_sets.build("j", suite="s", labels=labels)
+        project.import_runs("j", outputs, name=name)
+    assert [point.changed for point in project.trend("j")] == [[], ["cases"]]
+    with pytest.warns(EverdictWarning, match="no run of"):
+        project.import_runs("j", outputs[:1], name="smoke")
+    board = project.leaderboard("j", metric="judge:judged-items:ndcgAtK")
+    assert (board.cases, list(board.left_out), list(board.frame()["mean"])) == (4, ["smoke"], [1, 1])

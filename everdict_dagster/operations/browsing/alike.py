@@ -35,7 +35,11 @@ def alike(context: Context, suite: SuiteSpec, names: Sequence[str]) -> Alike:
     for evaluation in reversed(evaluations):
         why = _why_unusable(evaluation, cards.get(evaluation.name), is_named=bool(names))
         if why is None:
-            found = baselines.outcomes_of(context, suite, evaluation, like=kept[0].judges if kept else None)
+            like, beside = (kept[0].judges, kept[0].evaluation) if kept else (None, None)
+            found = baselines.outcomes_of(context, suite, evaluation, like, beside)
+            if len(kept) == 1 and not (names or found.why_unfit) and _is_a_small_part(kept[0], found):
+                left_out[kept.pop().evaluation.name] = f"It has only some of the cases of {evaluation.name}."
+                found = baselines.outcomes_of(context, suite, evaluation)
             why = found.why_unfit or (_why_unlike(found, kept[0], suite, is_named=bool(names)) if kept else None)
             if why is None:
                 kept.append(found)
@@ -72,6 +76,10 @@ def _why_unusable(evaluation: Evaluation, card: Scorecard | None, *, is_named: b
     if evaluation.subset and not is_named:
         return "It ran a subset of the cases."
     return None
+
+
+def _is_a_small_part(one: Outcomes, other: Outcomes) -> bool:
+    return 2 * len(one.case_ids) <= len(other.case_ids) and set(one.case_ids) <= set(other.case_ids)
 
 
 def _why_unlike(one: Outcomes, newest: Outcomes, suite: SuiteSpec, *, is_named: bool) -> str | None:

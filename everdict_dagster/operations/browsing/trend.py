@@ -18,7 +18,9 @@ def trend(context: Context, suite: SuiteSpec, harness: str | None, last: int | N
         raise NotFoundError("evaluated harness", harness, {name for one in every for name in _names(one)})
     listings = listings[-last if last else 0 :]
     cards = context.store.scorecards(suite.id, {one.evaluation for one in listings})
-    points, before = [], None
+    sets = {one.name: one.judged_set.digest for one in context.store.evaluations(suite.id) if one.judged_set}
+    points: list[TrendPoint] = []
+    before: dict[str, object] = {}
     for listing in listings:
         point = TrendPoint(
             evaluation=listing.evaluation,
@@ -31,7 +33,9 @@ def trend(context: Context, suite: SuiteSpec, harness: str | None, last: int | N
             cases=listing.cases,
         )
         if listing.status != "unfinished" and (card := cards.get(listing.evaluation)):
-            point, before = _with_figures(point, card, before), card
+            now = _footing(card, sets.get(listing.evaluation))
+            changed = [name for name in now if before and now[name] != before[name]]
+            point, before = _with_figures(point, card, changed), now
         points.append(point)
     return points
 
@@ -42,8 +46,7 @@ def _names(listing: Listing) -> set[str]:
     return {name for name in (listing.harness, own, own.partition("+")[0]) if name}
 
 
-def _with_figures(point: TrendPoint, card: Scorecard, before: Scorecard | None) -> TrendPoint:
-    was, now = _footing(before or card), _footing(card)
+def _with_figures(point: TrendPoint, card: Scorecard, changed: list[str]) -> TrendPoint:
     return point.replace(
         pass_rate=card.verdict.pass_rate,
         ci=card.verdict.ci,
@@ -51,13 +54,13 @@ def _with_figures(point: TrendPoint, card: Scorecard, before: Scorecard | None) 
         decision=card.gate.decision if card.gate else None,
         usd_per_run=usd_per_run(card),
         latency_ms=card.latency_ms.mean if card.latency_ms else None,
-        changed=[name for name in now if now[name] != was[name]],
+        changed=changed,
         means={metric.metric: metric.mean for metric in card.metrics},
     )
 
 
-def _footing(card: Scorecard) -> dict[str, object]:
+def _footing(card: Scorecard, judged_set: str | None) -> dict[str, object]:
     return {
         "judges": ({judge.digest for judge in card.judges}, set(card.voters)),
-        "cases": (card.dataset.digest if card.dataset else None, card.subset, card.cases),
+        "cases": (card.dataset.digest if card.dataset else judged_set, card.subset, card.cases),
     }

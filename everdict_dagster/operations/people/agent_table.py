@@ -19,6 +19,7 @@ from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.data.builtins import JudgedItems
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
+from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Score
 from everdict_dagster.records.results.judged_sets import AgentRow, AgentTable, SetFigure, StandIn, StandInLabel
 from everdict_dagster.records.specs.judges import BuiltinJudgeSpec
@@ -104,27 +105,33 @@ def _config(context: Context, evaluations: list[Evaluation], k: int | None) -> J
 def _score(context: Context, evaluation: Evaluation, cases: dict[str, Case], config: JudgedItems) -> _Scored:
     scored, seen = _Scored(evaluation), set()
     to_come = evaluation.runs
+    made_from = defaultdict(list)  # a case that was judged in several runs is several of the set's
+    for case in cases.values():
+        made_from[case.id.rpartition("~")[0]].append(case)
     for run in stored_runs(context, evaluation):
         to_come -= 1
-        if (case := cases.get(run.case.id)) is None:
-            continue
-        seen.add(case.id)
-        if _asked(case) != _asked(run.case) and not _only_named(case):
-            scored.unscored["The case asks something else now."] += 1
-        elif run.status != "completed":
-            scored.unscored["The run did not complete."] += 1
-        else:
-            try:
-                score = matched(run.output, case.judged, config)
-            except CannotJudgeError as skip:
-                scored.unscored[skip.detail] += 1
-            else:
-                scored.runs.append((run.case.replace(judged=case.judged) if _only_named(case) else case, score))
+        for case in [cases[run.case.id]] if run.case.id in cases else made_from.get(run.case.id, ()):
+            seen.add(case.id)
+            _add(scored, run, case, config)
     if absent := len(cases) - len(seen):
         scored.unscored["The case has no run."] = absent
     elif to_come > 0:
         scored.unscored["The run is yet to be made."] = to_come
     return scored
+
+
+def _add(scored: _Scored, run: Run, case: Case, config: JudgedItems) -> None:
+    if _asked(case) != _asked(run.case) and not _only_named(case):
+        scored.unscored["The case asks something else now."] += 1
+    elif run.status != "completed":
+        scored.unscored["The run did not complete."] += 1
+    else:
+        try:
+            score = matched(run.output, case.judged, config)
+        except CannotJudgeError as skip:
+            scored.unscored[skip.detail] += 1
+        else:
+            scored.runs.append((run.case.replace(judged=case.judged) if _only_named(case) else case, score))
 
 
 def _asked(case: Case) -> tuple[object, ...]:

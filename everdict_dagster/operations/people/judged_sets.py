@@ -10,7 +10,9 @@ from everdict_dagster.judgments.conversations import at_last_turn
 from everdict_dagster.judgments.labelled import case_changes, label_changes
 from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.context import Context
+from everdict_dagster.operations.results.sample import consensus, form_of
 from everdict_dagster.records.base.errors import ConflictError, InputError, NotFoundError
+from everdict_dagster.records.base.json import fingerprint
 from everdict_dagster.records.base.names import next_version, split_reference
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import DatasetRef
@@ -59,17 +61,29 @@ def _from_judgments(context: Context, spec: JudgedSetSpec) -> Iterator[Case]:
         and _in_period(spec, group[-1].created_at)
         and sets.labels_of(group, weights)
     }
-    uses = Counter(group[0].case_id for group in judged.values())
+    case_ids = _distinct_ids({run_id: group[0].case_id for run_id, group in judged.items()})
+    form = form_of(context, spec.suite)
     later = _judged_later(context, spec)
     limits = spec.items or context.suite(spec.suite).items
     for run in sorted(registry.copies(judged), key=lambda run: (run.case.id, run.id)):
         group = judged[run.id]
-        case_id = run.case.id if uses[run.case.id] == 1 else f"{run.case.id}~{run.id[-8:]}"
-        recorded = LabelledOutput(output=run.output, items=sets.labels_of(group, weights))
+        labels = sets.labels_of(group, weights)
+        if not form.is_yes_or_no and (whole := [one for one in group if one.is_of_whole]):
+            verdict = {True: "yes", False: "no", None: "neither"}[consensus(whole, weights, form).passed]
+            labels = [one.replace(verdict=verdict) if one.key == whole[0].item.key else one for one in labels]
+        recorded = LabelledOutput(output=run.output, items=labels)
         case, calls = at_last_turn(run, is_imported=group[0].harness_id is None)
         outputs = [recorded, *(output for task, output in later.get(run.case.id, ()) if task == case.task)]
         carried = Judged(subject=group[0].subject, limits=limits, outputs=outputs, calls=calls)
-        yield case.replace(id=case_id, judged=carried)
+        yield case.replace(id=case_ids[run.id], judged=carried)
+
+
+def _distinct_ids(cases: dict[str, str]) -> dict[str, str]:
+    """By run. The ids of imported runs of one case end alike, whatever their evaluations."""
+    uses = Counter(cases.values())
+    ids = {run: case if uses[case] == 1 else f"{case}~{run[-8:]}" for run, case in cases.items()}
+    uses = Counter(ids.values())
+    return {run: own if uses[own] == 1 else f"{cases[run]}~{fingerprint(run.encode())[:8]}" for run, own in ids.items()}
 
 
 def _in_period(spec: JudgedSetSpec, first_judged: datetime) -> bool:

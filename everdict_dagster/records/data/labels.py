@@ -33,6 +33,8 @@ class Label(Spec):
     reasons: list[Said] = Field(default_factory=list)
     grade: float | None = None
     """Its relevance, where golden labels are graded: the mean of its rows."""
+    verdict: Literal["yes", "no", "neither"] | None = None
+    """People's joint answer, where they answered on a scale or with a choice."""
 
     @property
     def share(self) -> float:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from everdict_dagster.cli.shell import JsonOption, ProjectOption, RuntimeOption, SuiteArgument, open_project, show
+from everdict_dagster.cli.shell import JsonOption, ProjectOption, RuntimeOption, SuiteArgument, open_project, say, show
 
 commands = typer.Typer()
 
@@ -57,6 +57,9 @@ def align(
     ] = None,
     budget: BudgetOption = None,
     budget_tokens: TokensOption = None,
+    ignore_cost: Annotated[
+        bool, typer.Option("--ignore-cost", help="Test the best on dev, not a cheaper one.")
+    ] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the proposed spec here, as YAML.")] = None,
     project: ProjectOption = None,
     runtime: RuntimeOption = None,
@@ -67,9 +70,18 @@ def align(
     from everdict_dagster.reports.exports import writing
 
     result = open_project(project, runtime).judges.align(
-        suite, judge, evaluation=evaluation, models=model, budget_usd=budget, budget_tokens=budget_tokens
+        suite,
+        judge,
+        evaluation=evaluation,
+        models=model,
+        budget_usd=budget,
+        budget_tokens=budget_tokens,
+        ignore_cost=ignore_cost,
     )
     show(as_json, result, lambda: alignment_page(result))
     if out and result.spec:
         with writing(out):
             out.write_text(spec_text(result), encoding="utf-8")
+    elif out:
+        older = " The file that is there is not from this run." if out.exists() else ""
+        say(f"Nothing was written to {out}: no spec is proposed.{older}")

@@ -60,7 +60,7 @@ def calibration_asset(project: Project, layout: Layout, spec: CalibrationSpec) -
     )
     def calibration() -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         with as_failure():
-            result = project.calibrate(layout.suite.id, *spec.judges)
+            result = project.calibrate(layout.suite.id, *spec.judges, routine=True)
         shown = page_markdown(calibration_page(result)) + "\n" + markdown_image(calibration_chart(result), "Accuracy")
         figures = {name: value for name in ("n", "accuracy", "kappa") if (value := getattr(result, name)) is not None}
         yield dg.MaterializeResult(metadata=figures | {"calibration": dg.MetadataValue.md(shown)})

@@ -48,6 +48,8 @@ class Calibrating(TypedDict, total=False):
     """Cut the scores here, whatever their own verdicts."""
     budget_usd: float | None
     budget_tokens: int | None
+    routine: bool
+    """For a scheduled check: stored scores only, no look at test recorded, and none of test's disagreements."""
 
 
 def _budget(usd: float | None, tokens: int | None) -> BudgetSpec | None:
@@ -111,6 +113,7 @@ class Judges:
             by=options.get("by"),
             threshold=options.get("threshold"),
             budget=_budget(options.get("budget_usd"), options.get("budget_tokens")),
+            routine=options.get("routine", False),
         )
         return ShownCalibration.showing(result)
 
@@ -123,10 +126,12 @@ class Judges:
         models: Sequence[str] | None = None,
         budget_usd: float | None = None,
         budget_tokens: int | None = None,
+        ignore_cost: bool = False,
     ) -> "ShownAlignment":
         """Fit on train, choose on dev, and test the choice once. It proposes a spec, and registers nothing.
 
         `models` are those to try in place of the judge's own; by default, the project's cheaper ones.
+        With `ignore_cost`, the best on dev is tested even if a cheaper one comes close.
         """
         from everdict_dagster.operations.people.align import align
         from everdict_dagster.reports.alignment import ShownAlignment
@@ -138,6 +143,7 @@ class Judges:
             evaluation=self._evaluation(suite, evaluation),
             models=[models] if isinstance(models, str) else models,
             budget=_budget(budget_usd, budget_tokens),
+            ignore_cost=ignore_cost,
         )
         return ShownAlignment.of(result)
 

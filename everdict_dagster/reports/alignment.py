@@ -7,17 +7,38 @@ import yaml
 from everdict_dagster.records.results.alignment import Alignment, Tried
 from everdict_dagster.reports.calibration import figure_table, looks_lines, looks_table, signed
 from everdict_dagster.reports.charts import Bar, interval_chart
-from everdict_dagster.reports.page import Page, Table, counted, dollars, number, number_range, percent, spending
+from everdict_dagster.reports.page import Page, Table, counted, dollars, exact, number, number_range, percent, spending
 from everdict_dagster.reports.shown import Row, Shown
 
 
 def summary_of(result: Alignment) -> str:
+    sentences = [_decision(result)]
+    if result.runs_backwards:
+        sentences.insert(
+            0 if result.outcome == "keep" else 1,
+            f"The score of {result.judge} runs the other way: it favours the runs that people fail. Record it "
+            "negated, or turn the judge's `direction` round, and align again.",
+        )
+    if result.gap:
+        sentences.append(
+            f"The best on dev, {result.best}, was not tested: its kappa there is higher by {number(result.gap)}, which "
+            "may be noise, and it costs more. To test it in place of the cheaper one, add `--ignore-cost`."
+        )
+    return " ".join(sentences)
+
+
+def _decision(result: Alignment) -> str:
     before, after = result.before, result.after
 
     def held_out(one: Tried) -> str:
         return f"kappa {number(one.kappa)} ({number_range(one.kappa_ci)}) on {counted(one.n, 'held-out run')}"
 
-    keep = f"Nothing is better beyond noise: keep {result.judge}."
+    if not result.tested:
+        untested = "No candidate has a kappa above 0 on dev, so test was not looked at."
+        return untested if result.runs_backwards else f"Nothing is better beyond noise on dev. {untested}"
+    keep = f"Nothing is better beyond noise in what was tested: keep {result.judge}."
+    if result.gap or result.runs_backwards:
+        keep = f"Keep {result.judge} for now."
     if after is None:
         return f"{keep} It has {held_out(before)}."
     change = "and it had no pass mark before"
@@ -57,7 +78,7 @@ def _table(title: str, tried: Sequence[Tried]) -> Table:
 
 
 def _on_test(result: Alignment) -> list[Tried]:
-    return [result.before, *filter(None, [result.after])]
+    return [result.before, *filter(None, [result.after])] if result.tested else []
 
 
 def alignment_page(result: Alignment) -> Page:
@@ -67,9 +88,15 @@ def alignment_page(result: Alignment) -> Page:
     if result.spec:
         lines.append(f"The judge to commit:\n{spec_text(result)}")
     elif result.threshold is not None:
-        lines.append(f"It has no `passThreshold` to set here. Cut it at {result.threshold:g} where it is computed.")
+        lines.append(
+            f"It has no `passThreshold` to set here. Cut it at {exact(result.threshold)} where it is computed."
+        )
     tables = [_table("Held out, on test", _on_test(result)), _table("Tried, on dev", result.candidates)]
-    return Page(f"{result.suite}: aligning {result.judge}", lines, [*tables, looks_table(result.looks)])
+    return Page(
+        f"{result.suite}: aligning {result.judge}",
+        lines,
+        [one for one in (*tables, looks_table(result.looks)) if one.rows],
+    )
 
 
 class ShownAlignment(Alignment, Shown):

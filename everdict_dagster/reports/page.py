@@ -98,3 +98,8 @@ def outcome_of(score: Score) -> str:
     if score.status != "measured":
         return f"{score.status}: {score.reason}"
     return {True: "pass", False: "fail", None: score.label or NOTHING}[score.passed]
+
+
+def exact(value: float) -> str:
+    """For a number that someone will copy, such as a threshold."""
+    return repr(float(value)).removesuffix(".0")

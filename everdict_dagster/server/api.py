@@ -22,7 +22,7 @@ from everdict_dagster.records.data.judgments import (
     Weight,
 )
 from everdict_dagster.records.results.authoring import Preview, Trial, Validation, VersionListing
-from everdict_dagster.records.results.calibration import Calibration
+from everdict_dagster.records.results.calibration import Calibration, Split
 from everdict_dagster.records.results.comparisons import Comparison
 from everdict_dagster.records.results.rejudging import Rejudging
 from everdict_dagster.records.results.scorecards import Listing, Scorecard
@@ -264,6 +264,6 @@ def score_stored_runs(suite: str, asked: Backfill, caller: Admin) -> Rejudging:
 
 
 @router.get("/suites/{suite}/calibration")
-def calibrate_judge(suite: str, caller: Viewer, judge: str | None = None) -> Calibration:
+def calibrate_judge(suite: str, caller: Viewer, judge: str | None = None, split: Split | None = None) -> Calibration:
     """Show how far a judge agrees with people."""
-    return caller.project.calibrate(suite, *filter(None, [judge]))
+    return caller.project.calibrate(suite, *filter(None, [judge]), split=split)

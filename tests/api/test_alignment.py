@@ -1,10 +1,12 @@
 import json
 import re
 
+import dagster as dg
 import pandas as pd
 import pytest
 import yaml
 
+from everdict_dagster import build_definitions
 from everdict_dagster.operations.people.alignment.labelled import split_of
 from everdict_dagster.records.base.errors import InputError, StoppedError
 
@@ -81,6 +83,86 @@ def test_a_draft_is_calibrated_within_a_budget_and_changes_no_scorecard(labelled
     short = project.judges.align("s", "j", budget_usd=0)
     assert (short.outcome, len(provider.calls)) == ("keep", CASES)
     assert "Not tried: examples, for want of budget." in " ".join(short.notes)
+
+
+def test_a_task_that_is_held_out_is_never_quoted(folder, provider):
+    provider.reply = reply
+    rows = [
+        {
+            "id": f"c{n}",
+            "task": f"task {n % 4}",
+            "output": f"answer {n}",
+            "ann": "no" if n % 2 else "yes",
+            "why": "curt",
+        }
+        for n in range(CASES)
+    ]
+    folder.configure(models=[provider.binding()]).suite(JUDGE).imported(
+        rows, mapping={"label.ann": "ann", "reason": "why"}
+    )
+    project = folder.open()
+    result = project.judges.align("s", "j")
+    assert not any("curt" in call.text for call in provider.calls)
+    assert "whose task is also in dev or test" in " ".join(result.notes)
+    for notes in (result.notes, project.calibrate("s", "j", split="train").notes):
+        assert "In more than one split: 4 of 4 tasks." in " ".join(notes)
+
+
+def test_the_best_on_dev_is_named_when_a_cheaper_one_is_chosen(labelled, provider):
+    slip = next(n for n in range(1, CASES, 2) if split_of(f"c{n}") == "dev")
+    passes = json.dumps({"reason": "so it seems", "score": 1, "pass": True})
+
+    def slipping(call):
+        number = int(re.findall(r"task <(\d+)>", call.text)[0])
+        is_wrong = number == slip or split_of(f"c{number}") == "test"
+        return passes if call.body["model"] == "small" and is_wrong else reply(call)
+
+    provider.reply = slipping
+    result = labelled.open().judges.align("s", "j", models=["small"])
+    assert (result.outcome, result.chosen, result.best) == ("keep", "revised rubric, model small", "revised rubric")
+    assert result.summary.startswith("Keep j@1.0.0 for now.")
+    assert "The best on dev, revised rubric, was not tested" in result.summary
+    best = labelled.json("judge", "align", "s", "j", "--model", "small", "--ignore-cost")
+    assert (best["outcome"], best["chosen"], best["gap"]) == ("better", "revised rubric", 0)
+
+
+def test_the_asset_spends_nothing_and_keeps_test_unseen(labelled, provider):
+    judges = [JUDGE, JUDGE | {"id": "new"}]
+    labelled.configure(judges=judges, suites=[{"id": "s", "judges": ["j"], "calibration": {"judges": ["j", "new"]}}])
+    project = labelled.open()
+    assets = build_definitions(project, standalone=True).assets
+    asset = next(one for one in assets if any(key.path[-1] == "calibration" for key in getattr(one, "keys", ())))
+    made = dg.materialize([asset]).get_asset_materialization_events()[0]
+    shown = made.materialization.metadata["calibration"].value.replace("\\", "")
+    assert "new@1.0.0 has no stored score" in shown
+    assert {split_of(case) for case in re.findall(r"e/(c\d+)", shown)} == {"train", "dev"}
+    assert (provider.calls, project.calibrate("s", "j", split="dev").looks) == ([], [])
+
+
+def test_recorded_scores_are_read_alike_in_every_split(folder):
+    failed = [n for n in range(200) if split_of(f"c{n}") == "test"][:18]
+    rows = [
+        {"id": f"c{n}", "task": f"t{n}", "output": "x", "ann": (stars := n % 5 + 1)}
+        | {"own": -1 if n in failed else stars, "harm": 6 - stars, "big": 1234559 + stars}
+        for n in range(200)
+    ]
+    mapping = {"label.ann": "ann"} | {f"score.{name}": name for name in ("own", "harm", "big")}
+    folder.suite(labels={"scale": [1, 5], "passThreshold": 3.5}).imported(rows, mapping=mapping)
+    project, older = folder.open(), folder.path / "older.yaml"
+
+    harm = project.judges.align("s", "harm")
+    assert harm.summary.startswith("The score of harm runs the other way")
+    assert (harm.outcome, harm.tested, harm.looks, list(harm.frame().split.unique())) == ("keep", False, [], ["dev"])
+    older.write_text("older")
+    assert "Nothing was written" in folder.cli("judge", "align", "s", "harm", "--out", older).err
+
+    own, on_test = project.judges.align("s", "own"), project.calibrate("s", "own", split="test")
+    assert (own.outcome, own.before.kappa, own.before.unmeasured) == ("keep", 1, 18)
+    assert (on_test.kappa, on_test.unmeasured) == (1, 18)
+    assert "lies outside the values of own, 1 to 5" in " ".join(project.calibrate("s", "own", threshold=7).notes)
+    big = project.judges.align("s", "big")
+    assert big.summary.startswith("Better: threshold 1234562.5.")
+    assert "200 of its 200 values lie outside 1 to 5" in " ".join(big.notes)
 
 
 def test_hanna(folder, data):

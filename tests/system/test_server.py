@@ -208,3 +208,9 @@ def test_after_kill_9_every_acknowledged_judgment_is_there(folder, server):
             server.process.kill()
     assert [writer.result() for writer in writers] == [None] * 16
     assert set(acknowledged) <= {stored for (stored,) in folder.rows("SELECT id FROM judgments")}
+
+
+def test_calibration_takes_a_split(server):
+    viewer = server.client("vic", "viewer")
+    assert viewer.get("/suites/s/calibration", params={"split": "dev"}).json()["split"] == "dev"
+    assert viewer.get("/suites/s/calibration", params={"split": "nope"}).is_client_error

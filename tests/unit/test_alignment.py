@@ -33,7 +33,7 @@ def outcome_on_noise(random, cases, trials, base_rate):
         reading = Reading(JUDGE, {one.run_id: Score(value=value) for one, value in zip(runs, values, strict=True)})
         for cut in (0.3, choosing.fit(reading, train) or 0.3):
             candidates.append(Candidate("", None, reading.cut_at(cut), cost))
-    return choosing.outcome_of(candidates[0], choosing.choose(candidates, dev), test)
+    return choosing.outcome_of(candidates[0], choosing.choice(candidates, dev).chosen, test)
 
 
 @pytest.mark.slow

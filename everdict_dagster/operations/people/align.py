@@ -8,7 +8,14 @@ from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.context import Context, spec_adapter
 from everdict_dagster.operations.people.alignment import choosing, figures
 from everdict_dagster.operations.people.alignment.choosing import Candidate
-from everdict_dagster.operations.people.alignment.labelled import SPLITS, Labelled, labelled_runs
+from everdict_dagster.operations.people.alignment.labelled import (
+    SPLITS,
+    Labelled,
+    labelled_runs,
+    runs_of,
+    shared_task_notes,
+    splits_by_task,
+)
 from everdict_dagster.operations.people.alignment.looks import note_look
 from everdict_dagster.operations.people.alignment.scoring import Scorer, limit_for, usable
 from everdict_dagster.operations.people.alignment.search import CURRENT, Search, scored_by
@@ -43,18 +50,20 @@ def align(
     evaluation: str | None,
     models: Sequence[str] | None,
     budget: BudgetSpec | None,
+    ignore_cost: bool = False,
 ) -> Alignment:
     if context.caller:
         raise InputError("Only the operator can align a judge.")
     judge, spec = _judge(context, suite, wanted)
-    labelled = [one for one in labelled_runs(context, suite, evaluation) if one.people.passed is not None]
+    everything = labelled_runs(context, suite, evaluation)
+    labelled = [one for one in everything if one.people.passed is not None]
     parts = _parts(suite, labelled)
     train, dev, test = parts.values()
     others = _other_models(context, spec, models)
     specs = [spec, *(spec.replace(model=model) for model in others)] if spec else []
     limit = limit_for(suite, [usable(context, one) for one in specs], budget if specs else BudgetSpec())
 
-    scorer = Scorer(context, suite, labelled)
+    scorer = Scorer(context, suite, everything)
     search = Search(scorer, judge, train, dev)
     scorer.allow(limit)
     search.add(CURRENT, spec)
@@ -63,16 +72,21 @@ def align(
         raise InputError(f"{search.candidates[0].reading.name} has scored too few of the labelled runs. {why}".strip())
     if not search.candidates[0].reading.said:
         search.notes.append("As it stands it has no pass mark, so it passes and fails nothing.")
+    tasks = splits_by_task(everything, scorer.runs)
+    search.notes += shared_task_notes(tasks)
     if isinstance(spec, ModelJudgeSpec):
         scorer.allow(_share_of(limit, _SEARCH_SHARE))
-        held_out = [run for one in (*dev, *test) if (run := scorer.runs.get(one.run_id))]
-        search.vary(spec, others, {(run.case.question, run.answer) for run in held_out})
+        if evaluation:  # the proposal will be held against the other evaluations' labels too
+            everything = labelled_runs(context, suite, None)
+            tasks = splits_by_task(everything, runs_of(context, suite, everything))
+        search.vary(spec, others, {task for task, splits in tasks.items() if splits != {"train"}})
     else:
         search.notes.append("Only a threshold was tried: examples, rubrics and models are for a `model` judge.")
-    chosen = choosing.choose(search.candidates, dev)
+    choice = choosing.choice(search.candidates, dev, ignore_cost=ignore_cost)
+    chosen, test = choice.chosen, test if choice.is_worth_testing else []
 
-    def on_test(candidate: Candidate) -> Candidate:
-        return replace(candidate, reading=scored_by(scorer, judge, candidate.spec, test, candidate.fitted)[0])
+    def on_test(one: Candidate) -> Candidate:
+        return replace(one, reading=scored_by(scorer, judge, one.spec, test, one.fitted, one.reading.basis)[0])
 
     scorer.allow(limit)
     before = on_test(search.candidates[0])
@@ -92,6 +106,10 @@ def align(
         splits={name: len(runs) for name, runs in parts.items()},
         candidates=[_tried(one, dev, len(dev), suite) for one in shown],
         chosen=chosen.name,
+        best=choice.best.name,
+        gap=choice.gap,
+        tested=choice.is_worth_testing,
+        runs_backwards=choosing.runs_backwards(search.candidates[0].reading, train, dev),
         before=_tried(before, shared, len(test), suite),
         after=None if after is before else _tried(after, shared, len(test), suite),
         gain=gain,

@@ -8,10 +8,17 @@ from everdict_dagster.operations.browsing.columns import groups_by
 from everdict_dagster.operations.browsing.opened import open_evaluation
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.people.alignment import figures
-from everdict_dagster.operations.people.alignment.labelled import SPLITS, Labelled, by_evaluation, labelled_runs
+from everdict_dagster.operations.people.alignment.labelled import (
+    SPLITS,
+    Labelled,
+    by_evaluation,
+    labelled_runs,
+    shared_task_notes,
+    splits_by_task,
+)
 from everdict_dagster.operations.people.alignment.looks import note_look
 from everdict_dagster.operations.people.alignment.reading import Reading, read
-from everdict_dagster.operations.people.alignment.scoring import Scorer, limit_for, stored_scores, usable
+from everdict_dagster.operations.people.alignment.scoring import Scorer, limit_for, usable
 from everdict_dagster.operations.results.compare import stored_judge
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.data.scores import JudgeRef
@@ -31,6 +38,7 @@ def calibrate(
     by: str | None = None,
     threshold: float | None = None,
     budget: BudgetSpec | None = None,
+    routine: bool = False,
 ) -> Calibration:
     """One judge is shown beside its other versions. Several are shown beside each other."""
     if split is not None and split not in SPLITS:
@@ -40,22 +48,34 @@ def calibrate(
     everything, form = labelled_runs(context, suite, evaluation), suite.labels
     labelled = [one for one in everything if split in (None, one.split)]
     judges, drafts = _judges(context, suite, wanted, has_threshold=threshold is not None)
+    if routine:
+        drafts = {}
     groups = _groups(context, suite, labelled, by) if by else {}
-    scorer = Scorer(context, suite, labelled)
+    scorer = Scorer(context, suite, everything)
     if drafts:
         scorer.allow(limit_for(suite, [usable(context, spec) for spec in drafts.values()], budget))
 
     readings = []
     for judge in judges:
         spec = drafts.get(judge.digest)
-        scored = scorer.score(spec, labelled) if spec else stored_scores(context, suite, labelled, judge)
-        readings.append(read(judge, scored, form, threshold))
+        scored = scorer.score(spec, labelled) if spec else scorer.stored(judge, labelled)
+        readings.append(reading := read(judge, scored, form, threshold))
+        if labelled and not spec and not scored.scores:
+            reading.notes.append(
+                f"{reading.name} has no stored score of these runs, and nothing was scored now."
+                + ("" if judge.is_recorded else f" `everdict rejudge {suite.id} --judge {judge}` scores them.")
+            )
     first = readings[0]
     results = [figures.agreement_of(reading, labelled, form, scorer.runs) for reading in readings]
     for place, reading in enumerate(readings[1:], 1):
         if same := figures.same_runs(first, reading, labelled):
             delta = same.accuracy - same.first_accuracy
             results[place] = results[place].replace(same_runs=same, accuracy_delta=delta, p_value=same.p_value)
+    notes = [note for reading in readings for note in reading.notes]
+    notes += shared_task_notes(splits_by_task(everything, scorer.runs))
+    if routine:
+        results = [one.replace(disagreements=[d for d in one.disagreements if d.split != "test"]) for one in results]
+        notes.append("A routine check counts as no look at test, so test's disagreements are not listed.")
     people, persons = figures.among_people(labelled, first, form, context.store.judgments.weights())
     has_answers = bool(first.by_label or form.is_yes_or_no or people.majorities)
     sizes = Counter(one.split for one in everything)
@@ -70,8 +90,8 @@ def calibrate(
         by=by,
         slices=[_slice(value, first, runs, suite) for value, runs in groups.items()],
         others=results[1:],
-        notes=[note for reading in readings for note in reading.notes],
-        looks=note_look(scorer.logs, "calibrate", readings, labelled),
+        notes=notes,
+        looks=scorer.logs.looks() if routine else note_look(scorer.logs, "calibrate", readings, labelled),
         usage=Spend.of(scorer.budget.spent),
     )
 

@@ -37,6 +37,14 @@ class Alignment(Record):
     candidates: list[Tried]
     """On dev, where the choice was made. The judge as it stands is the first."""
     chosen: str
+    best: str
+    """The one with the best kappa on dev. If a cheaper one was chosen, this one was not tested."""
+    gap: float
+    """In kappa on dev, by which `best` leads `chosen`."""
+    tested: bool
+    """False if no candidate beat chance on dev. Then `before` has no runs, and no look was spent."""
+    runs_backwards: bool
+    """Whether the judge's values favour the runs that people fail."""
     before: Tried
     """The judge as it stands, on test."""
     after: Tried | None

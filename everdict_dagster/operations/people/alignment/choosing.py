@@ -1,7 +1,7 @@
 """Fitting on train, choosing on dev, and the one decision that test may make."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from everdict_dagster.operations.people.alignment.labelled import Labelled
 from everdict_dagster.operations.people.alignment.reading import Reading
@@ -53,22 +53,45 @@ def _is_cheaper(one: Candidate, other: Candidate) -> bool:
     return one.usd_per_run < _SAME_COST * other.usd_per_run
 
 
-def choose(candidates: Sequence[Candidate], dev: Sequence[Labelled]) -> Candidate:
+@dataclass(frozen=True)
+class Choice:
+    chosen: Candidate
+    best: Candidate
+    gap: float = 0
+    """In kappa on dev, by which the best leads the chosen one."""
+    is_worth_testing: bool = False
+
+
+def choice(candidates: Sequence[Candidate], dev: Sequence[Labelled], *, ignore_cost: bool = False) -> Choice:
     """The cheapest that is not measurably worse than the best. The first is the judge as it stands, and wins ties."""
     current = candidates[0]
-    if not (rivals := [one for one in candidates if measures_enough(current, one, dev)]):
-        return current
+    rivals = [one for one in candidates if measures_enough(current, one, dev)]
     for one in rivals:
         dev = one.reading.comparable(dev)
 
     def kappa(one: Candidate) -> float:
         return concordance.kappa(*one.reading.columns(dev)[:2]) or 0
 
-    best = max(rivals, key=kappa)
-    close = [one for one in rivals if one is best or (gain(best, one, dev)[1] or (0, 0))[1] >= 0]
-    # One that is no better than chance is close to anything when labels are few.
-    close = [one for one in close if one is best or one is current or kappa(one) > 0]
-    return max((one for one in close if not any(_is_cheaper(other, one) for other in close)), key=kappa)
+    # One that is no better than chance is close to anything when labels are few, and is not worth a look at test.
+    if not (rivals := [one for one in rivals if kappa(one) > 0]):
+        return Choice(current, current)
+    chosen = best = max(rivals, key=kappa)
+    if not ignore_cost:
+        close = [one for one in rivals if one is best or (gain(best, one, dev)[1] or (0, 0))[1] >= 0]
+        chosen = max((one for one in close if not any(_is_cheaper(other, one) for other in close)), key=kappa)
+    gap = kappa(best) - kappa(chosen)
+    return Choice(chosen, best if gap else chosen, gap, is_worth_testing=True)
+
+
+def runs_backwards(reading: Reading, train: Sequence[Labelled], dev: Sequence[Labelled]) -> bool:
+    """Turned round and fitted on train, its values agree with people on dev beyond chance."""
+    scores = {run_id: replace(one, value=-one.value) for run_id, one in reading.scores.items() if one.value is not None}
+    turned = Reading(reading.judge, scores)
+    if (cut := fit(turned, train)) is None:
+        return False
+    turned = turned.cut_at(cut)
+    interval = concordance.kappa_with_interval(*turned.columns(turned.comparable(dev)))[1]
+    return interval is not None and interval[0] > 0
 
 
 def outcome_of(current: Candidate, chosen: Candidate, test: Sequence[Labelled]) -> Outcome:

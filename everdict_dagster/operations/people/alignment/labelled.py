@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from everdict_dagster.operations.context import Context
@@ -11,6 +11,7 @@ from everdict_dagster.records.data.judgments import Judgment
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.results.calibration import Split
 from everdict_dagster.records.specs.project import SuiteSpec
+from everdict_dagster.reports.page import counted
 
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
@@ -53,6 +54,24 @@ def by_evaluation(labelled: Iterable[Labelled]) -> dict[str, set[str]]:
     for one in labelled:
         run_ids[one.evaluation].add(one.run_id)
     return run_ids
+
+
+def splits_by_task(labelled: Iterable[Labelled], runs: Mapping[str, Run]) -> dict[str, set[Split]]:
+    """Cases with different ids may share a task."""
+    splits = defaultdict(set)
+    for one in labelled:
+        if (run := runs.get(one.run_id)) and (task := run.case.question.strip()):
+            splits[task].add(one.split)
+    return splits
+
+
+def shared_task_notes(splits: Mapping[str, set[Split]]) -> list[str]:
+    if not (shared := sum(len(found) > 1 for found in splits.values())):
+        return []
+    return [
+        f"In more than one split: {shared:,} of {counted(len(splits), 'task')}. Test is not all new tasks, so it can "
+        "flatter a judge that was tuned on these. Give rows that share a task the same case id."
+    ]
 
 
 def runs_of(context: Context, suite: SuiteSpec, labelled: Sequence[Labelled]) -> dict[str, Run]:

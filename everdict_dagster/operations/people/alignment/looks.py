@@ -6,6 +6,7 @@ from everdict_dagster.operations.people.alignment.labelled import Labelled
 from everdict_dagster.operations.people.alignment.reading import Reading
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.results.calibration import Look
+from everdict_dagster.reports.page import exact
 from everdict_dagster.store.alignment import AlignmentLogs
 
 
@@ -15,6 +16,6 @@ def note_look(logs: AlignmentLogs, how: str, readings: Sequence[Reading], labell
     if seen:
         judges = [[one.judge.digest, one.threshold] for one in readings]
         key = digest([how, judges, [[one.run_id, list(one.people)] for one in seen]])
-        names = [one.name if one.threshold is None else f"{one.name} cut at {one.threshold:g}" for one in readings]
+        names = [one.name if one.threshold is None else f"{one.name} cut at {exact(one.threshold)}" for one in readings]
         logs.add_look(key, how, list(dict.fromkeys(names)), len(seen))
     return logs.looks()

@@ -78,7 +78,7 @@ def _telling(mistakes: Sequence[Mistake], most: int) -> list[Mistake]:
 def with_examples(spec: ModelJudgeSpec, mistakes: Sequence[Mistake]) -> tuple[ModelJudgeSpec, set[str]]:
     """And the cases that it quotes."""
     if not (chosen := _telling(mistakes, _EXAMPLES)):
-        raise NotTriedError("it has no disagreement on train to learn from")
+        raise NotTriedError("it has no disagreement on train that may be quoted")
     heading = "How people judged other runs. These are examples, and not the run that you judge:"
     parts = [str(spec.rubric or ""), heading, *(one.text(with_judge=False) for one in chosen)]
     return spec.replace(rubric="\n\n".join(filter(None, parts))), {one.labelled.case_id for one in chosen}
@@ -87,7 +87,7 @@ def with_examples(spec: ModelJudgeSpec, mistakes: Sequence[Mistake]) -> tuple[Mo
 def revised(scorer: Scorer, spec: ModelJudgeSpec, mistakes: Sequence[Mistake]) -> ModelJudgeSpec:
     """By the judge's own model. The reply is kept like a verdict, so the same request is never paid for again."""
     if not (chosen := _telling([one for one in mistakes if one.labelled.reasons], _REASONED)):
-        raise NotTriedError("people gave no reason on any disagreement on train")
+        raise NotTriedError("people gave no reason on any disagreement on train that may be quoted")
     criteria = [f"Criterion, which stays: {one.description}" for one in spec.criteria or ()]
     asked = "\n\n".join([f"Rubric:\n{spec.rubric or ''}", *criteria, *(one.text(with_judge=True) for one in chosen)])
     judge = usable(scorer.context, spec)

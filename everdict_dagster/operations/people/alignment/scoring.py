@@ -42,15 +42,8 @@ class Scored:
     worth: Usage = field(default_factory=Usage)
     """What they cost, now or when they were first paid for."""
     failures: Counter[str] = field(default_factory=Counter)
-
-
-def stored_scores(context: Context, suite: SuiteSpec, labelled: Sequence[Labelled], judge: JudgeRef) -> Scored:
-    scored = Scored()
-    for name, run_ids in by_evaluation(labelled).items():
-        if evaluation := context.store.find(suite.id, name):
-            records = overall_scores(context, evaluation, judge)
-            scored.scores |= {record.run_id: record.score for record in records if record.run_id in run_ids}
-    return scored
+    basis: dict[str, Score] = field(default_factory=dict)
+    """All of the judge's scores that are known, of any split. They decide how it is read."""
 
 
 def usable(context: Context, spec: JudgeSpec) -> Judge:
@@ -83,6 +76,14 @@ class Scorer:
         spent, self.budget = self.budget.spent, Budget(limit)
         self.budget.charge(spent)
 
+    def stored(self, judge: JudgeRef, labelled: Sequence[Labelled]) -> Scored:
+        """With the same basis, whichever runs are asked for."""
+        basis: dict[str, Score] = {}
+        for name in self._evaluations:
+            if evaluation := self.context.store.find(self.suite.id, name):
+                basis |= {record.run_id: record.score for record in overall_scores(self.context, evaluation, judge)}
+        return Scored({one.run_id: basis[one.run_id] for one in labelled if one.run_id in basis}, basis=basis)
+
     def score(self, spec: JudgeSpec, labelled: Sequence[Labelled]) -> Scored:
         """Raises OutOfBudgetError: figures on just the runs that the money reached would mislead."""
         judge = usable(self.context, spec)
@@ -109,6 +110,7 @@ class Scorer:
                 scored.scores[run_id] = overall
             else:
                 scored.failures[(overall and overall.detail) or "It gave no overall score."] += 1
+        scored.basis = scored.scores | self.stored(judge.ref, ()).basis
         return scored
 
     def claiming(self, judge_id: str) -> AbstractContextManager[object]:

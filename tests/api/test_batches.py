@@ -11,6 +11,8 @@ from tests.support.batch_provider import CANCELLED, EXPIRED, JUDGE, MISSING, SPE
 from tests.support.dagster_runs import Daemon, backfill, materialize, shown, tick
 from tests.support.provider import PASS, Status
 
+pytestmark = pytest.mark.slow
+
 FAIL = '{"reason": "no", "score": 0, "pass": false}'
 BATCHED = JUDGE | {"batch": True}
 AGENT = "def answer(case):\n    return case.task\n"
@@ -151,7 +153,6 @@ def collect(definitions, instance):
     ]
 
 
-@pytest.mark.slow
 def test_in_dagster_a_run_submits_and_a_sensor_finishes_with_the_added_trials(folder, batch_provider, instance):
     folder.agent(AGENT, [{"id": word, "task": word} for word in "abc"]).suite(BATCHED, gate={"maxTrials": 2})
     definitions, daemon, key = build_definitions(folder.open()), Daemon(instance), "agent@1.0.0"
@@ -171,7 +172,6 @@ def test_in_dagster_a_run_submits_and_a_sensor_finishes_with_the_added_trials(fo
     assert (batch_provider.sizes, batch_provider.calls, collect(definitions, instance)) == ([3, 3], [], [])
 
 
-@pytest.mark.slow
 def test_in_dagster_a_backfill_is_collected_by_one_run_and_failures_are_not_sent_again(
     folder, batch_provider, instance
 ):
@@ -188,7 +188,6 @@ def test_in_dagster_a_backfill_is_collected_by_one_run_and_failures_are_not_sent
     assert (batch_provider.sizes, collect(definitions, instance)) == ([3], [])
 
 
-@pytest.mark.slow
 def test_what_a_rescored_baseline_lacks_blocks_and_is_tried_again(folder, batch_provider):
     folder.suite(BATCHED, gate={}).imported(rows("a", "x-1", "x-2"), "a")
     folder.imported(rows(*"def"), "b")
@@ -215,7 +214,6 @@ def test_a_batch_of_an_edited_judge_is_mentioned_until_it_is_collected(folder, b
     assert ("uncollected" in caplog.text, batch_provider.sizes, folder.rows(SPEND)) == (False, [1], [(2, 0.003)])
 
 
-@pytest.mark.slow
 def test_in_dagster_an_evaluation_is_finished_by_a_draft_that_was_edited_meanwhile(folder, batch_provider, instance):
     draft = BATCHED | {"version": None}
     folder.agent(AGENT, [{"id": "a", "task": "a"}]).suite(draft)

@@ -160,6 +160,7 @@ def test_an_agents_own_prompt_is_no_turn_of_an_imported_trace(folder, history):
     assert replayed(folder, "e") == [*history, ("user", "Ann")]
 
 
+@pytest.mark.slow
 def test_a_command_can_be_the_agent(folder, provider):
     harness = {"id": "agent", "kind": "command", "command": 'grep -o role "$EVERDICT_CASE_FILE" | wc -l'}
     project(folder, provider).configure(harnesses=[harness], runtime="local")

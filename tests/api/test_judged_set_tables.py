@@ -172,4 +172,5 @@ def test_new_labels_are_no_gain_in_a_trend_or_a_leaderboard(folder):
     with pytest.warns(EverdictWarning, match="no run of"):
         project.import_runs("j", outputs[:1], name="smoke")
     board = project.leaderboard("j", metric="judge:judged-items:ndcgAtK")
-    assert (board.cases, list(board.left_out), list(board.frame()["mean"])) == (4, ["smoke"], [1, 1])
+    ranked = {entry.evaluation: (entry.cases, entry.mean) for entry in board if entry.rank}
+    assert ranked == {"one": (4, 1), "two": (4, 1)}

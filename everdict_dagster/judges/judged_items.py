@@ -1,5 +1,6 @@
 """The built-in judge `judged-items`: a run, scored by what people said about its case's earlier outputs."""
 
+from everdict_dagster.judges.answers.structures import literal
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.judgments import sets
 from everdict_dagster.judgments.matching import OutputScore, same_content
@@ -18,6 +19,8 @@ def matched(output: Json, judged: Judged | None, config: JudgedItems) -> OutputS
     limits = judged.limits.replace(
         **config.model_dump(include={"max_list", "max_depth"}, exclude_none=True, by_alias=False)
     )
+    if isinstance(output, str) and judged.outputs[0].output is None:  # a ranking from a CSV file, or a model's reply
+        output = literal(output)
     score = sets.score_against(output, judged, k=config.k, limits=limits, only_list=config.only_list)
     if score.left_out:  # figures without those items would be wrong
         raise CannotJudgeError("unsupported", " ".join(score.left_out))

@@ -174,3 +174,13 @@ def test_new_labels_are_no_gain_in_a_trend_or_a_leaderboard(folder):
     board = project.leaderboard("j", metric="judge:judged-items:ndcgAtK")
     ranked = {entry.evaluation: (entry.cases, entry.mean) for entry in board if entry.rank}
     assert ranked == {"one": (4, 1), "two": (4, 1)}
+
+
+def test_a_ranking_in_a_csv_file_scores_as_the_list_does(folder):
+    project = Project({"suites": [{"id": "s"}]}, folder=folder.path)
+    project.judged_sets.build(
+        "j", suite="s", labels=pd.DataFrame({"case_id": "a", "item": ["x", "y"], "grade": [2, 1]})
+    )
+    pd.DataFrame({"id": ["a"], "task": ["a"], "output": [["y", "x"]]}).to_csv(folder.path / "runs.csv", index=False)
+    card = project.import_runs("j", folder.path / "runs.csv", name="e")
+    assert {one.metric: one.mean for one in card.metrics}[NDCG] == pytest.approx(dcg(1, 2) / dcg(2, 1))

@@ -78,3 +78,11 @@ def next_version(versions: Iterable[str]) -> str:
     """The next whole number."""
     majors = [int(major) for version in versions if (major := version.partition(".")[0]).isdecimal() and len(major) < 9]
     return f"{max(majors, default=0) + 1}.0.0"
+
+
+def check_entrypoint(entrypoint: object, example: str) -> object:
+    if isinstance(entrypoint, str):
+        module, _, function = entrypoint.partition(":")
+        if not all(part.isidentifier() for part in (*module.split("."), *function.split("."))):
+            raise ValueError(f"Expected `module:function`, such as `{example}`, not {entrypoint!r}")
+    return entrypoint

@@ -7,6 +7,7 @@ from pydantic import Field, FiniteFloat, field_serializer, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from everdict_dagster.records.base.json import Json, plain
+from everdict_dagster.records.base.names import check_entrypoint
 from everdict_dagster.records.base.record import Label, Seconds
 from everdict_dagster.records.specs.judge_base import JudgeBase
 
@@ -28,11 +29,7 @@ class PythonJudgeSpec(JudgeBase):
     @field_validator("entrypoint")
     @classmethod
     def _module_and_function(cls, entrypoint: object) -> object:
-        if isinstance(entrypoint, str):
-            module, _, function = entrypoint.partition(":")
-            if not all(part.isidentifier() for part in (*module.split("."), *function.split("."))):
-                raise ValueError(f"Expected `module:function`, such as `scorers:cited`, not {entrypoint!r}")
-        return entrypoint
+        return check_entrypoint(entrypoint, "scorers:cited")
 
     @field_validator("params")
     @classmethod

@@ -8,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from everdict_dagster.records.base.errors import suggest
 from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.names import check_entrypoint
 from everdict_dagster.records.base.record import Label, Seconds, Text
 from everdict_dagster.records.base.templates import column_key, template_of
 from everdict_dagster.records.data.cases import DEFAULT_TIMEOUT_SEC
@@ -39,11 +40,7 @@ class PythonHarnessSpec(HarnessBase):
     @field_validator("entrypoint")
     @classmethod
     def _module_and_function(cls, entrypoint: object) -> object:
-        if isinstance(entrypoint, str):
-            module, _, function = entrypoint.partition(":")
-            if not all(part.isidentifier() for part in (*module.split("."), *function.split("."))):
-                raise ValueError(f"Expected `module:function`, such as `my_agent:answer`, not {entrypoint!r}")
-        return entrypoint
+        return check_entrypoint(entrypoint, "my_agent:answer")
 
     @field_serializer("entrypoint")
     def _by_name(self, entrypoint: str | Callable[..., Any]) -> str:

@@ -9,7 +9,10 @@ from everdict_dagster.records.data.traces import Event
 
 def field(holder: dict[str, Json], *keys: str) -> Json:
     """The first of `keys` that has a value. SDKs dump the fields that they did not set as nulls."""
-    return next((holder[key] for key in keys if holder.get(key) is not None), None)
+    for key in keys:
+        if (value := holder.get(key)) is not None:
+            return value
+    return None
 
 
 def decoded(value: Json) -> Json:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.traces.runs import Notes, run_of
-from everdict_dagster.importers.traces.spans import first_of, milliseconds, nanoseconds
+from everdict_dagster.importers.traces.spans import milliseconds, nanoseconds
 from everdict_dagster.importers.traces.usage import model_call
-from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.json import Json, first_of
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.traces import Event
 

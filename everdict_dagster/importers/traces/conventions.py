@@ -4,8 +4,8 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from everdict_dagster.importers.traces import messages, usage
-from everdict_dagster.importers.traces.spans import Span, SpanEvent, first_of, shape_of, unquoted
-from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.importers.traces.spans import Span, SpanEvent, shape_of, unquoted
+from everdict_dagster.records.base.json import Json, as_text, first_of
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.chat import decoded, reports_error
 from everdict_dagster.records.data.traces import Event

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from everdict_dagster.importers.traces import messages, streams
 from everdict_dagster.importers.traces.span_events import events_of
-from everdict_dagster.importers.traces.spans import Span, Tree, first_of, present
-from everdict_dagster.records.base.json import Json, as_text, dump
+from everdict_dagster.importers.traces.spans import Span, Tree, present
+from everdict_dagster.records.base.json import Json, as_text, dump, first_of
 from everdict_dagster.records.data.chat import decoded
 from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.trace_mapping import TraceMapping

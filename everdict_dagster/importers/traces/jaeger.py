@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from everdict_dagster.importers.traces.runs import Notes
-from everdict_dagster.importers.traces.spans import Span, SpanEvent, first_of, hex_id
-from everdict_dagster.records.base.json import Json
+from everdict_dagster.importers.traces.spans import Span, SpanEvent, hex_id
+from everdict_dagster.records.base.json import Json, first_of
 
 
 def recognises(document: dict[str, Json]) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from everdict_dagster.importers.traces.runs import Notes, score_of
-from everdict_dagster.importers.traces.spans import Span, first_of, nanoseconds
+from everdict_dagster.importers.traces.spans import Span, nanoseconds
 from everdict_dagster.importers.traces.usage import CACHE_READ, CACHE_WRITE, amount
-from everdict_dagster.records.base.json import Json, load
+from everdict_dagster.records.base.json import Json, first_of, load
 from everdict_dagster.records.data.chat import decoded
 
 _ROOT = "trace"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from everdict_dagster.importers.traces import usage
 from everdict_dagster.importers.traces.frames import structured
 from everdict_dagster.importers.traces.runs import Notes, score_of
-from everdict_dagster.importers.traces.spans import Span, first_of, moment, present
-from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.importers.traces.spans import Span, moment, present
+from everdict_dagster.records.base.json import Json, as_text, first_of
 from everdict_dagster.records.data.chat import decoded
 
 _RUN_TYPES = ("chain", "llm", "chat_model", "tool", "retriever", "embedding", "prompt", "parser")

@@ -2,8 +2,8 @@
 
 import re
 
-from everdict_dagster.importers.traces.spans import MALFORMED, first_of, present
-from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.importers.traces.spans import MALFORMED, present
+from everdict_dagster.records.base.json import Json, as_text, first_of
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.chat import decoded
 from everdict_dagster.records.data.traces import Event

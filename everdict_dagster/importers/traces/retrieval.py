@@ -2,8 +2,8 @@
 
 from everdict_dagster.importers.traces.conventions import Reading
 from everdict_dagster.importers.traces.runs import Notes
-from everdict_dagster.importers.traces.spans import Span, Tree, first_of, shape_of
-from everdict_dagster.records.base.json import Json
+from everdict_dagster.importers.traces.spans import Span, Tree, shape_of
+from everdict_dagster.records.base.json import Json, first_of
 from everdict_dagster.records.data.chat import decoded
 
 LISTS = ("documents", "docs", "results", "nodes", "output")

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
-from everdict_dagster.records.base.json import Json, load
+from everdict_dagster.records.base.json import Json, first_of, load
 from everdict_dagster.records.data.scores import Score
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
@@ -66,13 +66,6 @@ class Span:
             if (value := first_of(source, *keys)) is not None:
                 return value
         return None
-
-
-def first_of(record: dict[str, Json], *keys: str) -> Json:
-    for key in keys:
-        if (value := record.get(key)) is not None:
-            return value
-    return None
 
 
 def present(record: dict[str, Json]) -> dict[str, Json]:

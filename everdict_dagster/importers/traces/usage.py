@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from everdict_dagster.importers.traces.spans import first_of
-from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.base.json import Json, as_text, first_of
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.traces import Event
 

@@ -50,6 +50,14 @@ def plain(value: object, *, strict: bool = False) -> Json:
     return load(json.dumps(value, ensure_ascii=False, default=jsonable).encode(errors="replace"))
 
 
+def first_of(record: dict[str, Json], *keys: str) -> Json:
+    """The first of `keys` that has a value. SDKs dump the fields that they did not set as nulls."""
+    for key in keys:
+        if (value := record.get(key)) is not None:
+            return value
+    return None
+
+
 def is_frame(value: object) -> bool:
     return hasattr(value, "to_dict") and hasattr(value, "notna")
 

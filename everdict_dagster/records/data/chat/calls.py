@@ -2,17 +2,9 @@
 
 from collections import Counter, defaultdict, deque
 
-from everdict_dagster.records.base.json import Json, load
+from everdict_dagster.records.base.json import Json, first_of, load
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.traces import Event
-
-
-def field(holder: dict[str, Json], *keys: str) -> Json:
-    """The first of `keys` that has a value. SDKs dump the fields that they did not set as nulls."""
-    for key in keys:
-        if (value := holder.get(key)) is not None:
-            return value
-    return None
 
 
 def decoded(value: Json) -> Json:
@@ -27,27 +19,27 @@ def decoded(value: Json) -> Json:
 
 def id_of(part: dict[str, Json]) -> str:
     # `id` is last: a Responses item has one of its own beside the call's.
-    return str(field(part, "tool_call_id", "call_id", "toolCallId", "tool_use_id", "toolUseId", "id") or "")
+    return str(first_of(part, "tool_call_id", "call_id", "toolCallId", "tool_use_id", "toolUseId", "id") or "")
 
 
 def name_of(part: dict[str, Json]) -> str:
-    return str(field(part, "name", "toolName", "tool_name", "function_name") or "")
+    return str(first_of(part, "name", "toolName", "tool_name", "function_name") or "")
 
 
 def call_event(call: dict[str, Json]) -> Event:
     call = call["tool_call"] if isinstance(call.get("tool_call"), dict) else call
-    inner = field(call, "function", "custom")
+    inner = first_of(call, "function", "custom")
     named = inner if isinstance(inner, dict) else call
     name = inner if isinstance(inner, str) else name_of(named)
     if not name:
         raise KeyError("name")
-    arguments = field(named, "arguments", "args", "input", "input_parameters", "inputParameters", "parameters")
+    arguments = first_of(named, "arguments", "args", "input", "input_parameters", "inputParameters", "parameters")
     return traces.tool_call(id_of(call) or name, name, decoded(arguments))
 
 
 def reports_error(output: Json) -> bool:
     """Whether a tool's result is flagged as a failure, as MCP and Anthropic flag them."""
-    return isinstance(output, dict) and field(output, "isError", "is_error") is True
+    return isinstance(output, dict) and first_of(output, "isError", "is_error") is True
 
 
 def name_results(events: list[Event]) -> None:

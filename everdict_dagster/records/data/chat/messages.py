@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.base.json import Json, as_text, first_of
 from everdict_dagster.records.data import traces
-from everdict_dagster.records.data.chat.calls import call_event, decoded, field, name_results
+from everdict_dagster.records.data.chat.calls import call_event, decoded, name_results
 from everdict_dagster.records.data.chat.parts import (
     Piece,
     UnknownFormError,
@@ -148,7 +148,7 @@ def _message_events(given: Json, report: Report | None, *, is_first: bool) -> It
     if is_first and message.get("kind") == "request" and message.get("instructions"):
         yield traces.message("system", text_of(message["instructions"]))
     if role == "tool" and not _holds_results(message):
-        yield result_event(message | {"id": None}, field(message, "content", "parts"))
+        yield result_event(message | {"id": None}, first_of(message, "content", "parts"))
         return
     pieces: list[Piece] = []
     for part in _parts_of(message):
@@ -172,7 +172,7 @@ def _message_events(given: Json, report: Report | None, *, is_first: bool) -> It
 def _reasoning_beside(message: Message, pieces: list[Piece]) -> Iterator[Event]:
     """OpenAI-compatible servers put it in a field of its own, which some clients repeat as a part."""
     fields = (message.get("additional_kwargs") or {}) | message
-    thought = field(fields, "reasoning_content", "reasoning")
+    thought = first_of(fields, "reasoning_content", "reasoning")
     is_repeated = any(isinstance(piece, dict) and piece["kind"] == "span" for piece in pieces)
     if thought and isinstance(thought, str) and role_of(message) == "assistant" and not is_repeated:
         yield reasoning_event(thought)
@@ -187,7 +187,7 @@ def _speaker(message: Json) -> str:
 
 def _holds_results(message: Message) -> bool:
     """A tool's message is one result, or, in Vercel's and Gemini's forms, holds results that have their own ids."""
-    parts = field(message, "content", "parts")
+    parts = first_of(message, "content", "parts")
     if not isinstance(parts, list) or not any(map(is_part, parts)):
         return False
     kinds = [str(part.get("type")) for part in parts if is_part(part)]
@@ -224,7 +224,7 @@ def _parts_of(message: Message) -> Iterator[Json]:
 def _with_calls(pieces: list[Piece], message: Message) -> list[Piece]:
     """Adds the calls listed beside the content. LangChain has each in up to three places."""
     extra = message.get("additional_kwargs") or {}
-    listed = [*(decoded(field(message, *_CALL_KEYS)) or []), *(message.get("invalid_tool_calls") or [])]
+    listed = [*(decoded(first_of(message, *_CALL_KEYS)) or []), *(message.get("invalid_tool_calls") or [])]
     legacy = message.get("function_call") or extra.get("function_call")
     listed = listed or extra.get("tool_calls") or ([legacy] if legacy else [])
     told = {piece["id"] for piece in pieces if isinstance(piece, dict) and piece["kind"] == "tool_call"}
@@ -234,7 +234,7 @@ def _with_calls(pieces: list[Piece], message: Message) -> list[Piece]:
             added.append(event)
             if call.get("output") is not None:  # DeepEval's calls hold their results
                 added.append(traces.tool_result(event["id"], result_text(call["output"])))
-    if field(message, "tools_called", "toolsCalled"):  # they led to the turn's text
+    if first_of(message, "tools_called", "toolsCalled"):  # they led to the turn's text
         return [*added, None, *pieces]
     return pieces + added
 

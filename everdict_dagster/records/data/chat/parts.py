@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.base.json import Json, as_text, first_of
 from everdict_dagster.records.data import traces
-from everdict_dagster.records.data.chat.calls import call_event, decoded, field, id_of, name_of, reports_error
+from everdict_dagster.records.data.chat.calls import call_event, decoded, id_of, name_of, reports_error
 from everdict_dagster.records.data.traces import Event
 
 Part: TypeAlias = dict[str, Json]
@@ -55,7 +55,7 @@ def result_text(output: Json) -> str:
 
 def result_event(result: Part, output: Json, *, failed: bool = False) -> Event:
     flagged = reports_error(result) or reports_error(output) or result.get("error")
-    failed = failed or bool(flagged) or field(result, "status", "outcome") in ("error", "failed", "denied")
+    failed = failed or bool(flagged) or first_of(result, "status", "outcome") in ("error", "failed", "denied")
     if output in (None, "") and (error := result.get("error")):
         output = error.get("message", error) if isinstance(error, dict) else error
     name = name_of(result)
@@ -81,7 +81,7 @@ def _result_part(part: Json) -> str:
 
 
 def _kind_of(part: Part) -> str:
-    return str(field(part, "part_kind", "type", "kind") or "")
+    return str(first_of(part, "part_kind", "type", "kind") or "")
 
 
 def _keys_of(part: Part) -> list[str]:
@@ -113,7 +113,7 @@ def _nothing(part: Part) -> list[Piece]:
 def _text(part: Part) -> list[Piece]:
     if part.get("thought") is True:
         return _reasoning(part)
-    text = field(part, "text", "refusal", "content")
+    text = first_of(part, "text", "refusal", "content")
     if isinstance(text, dict):  # OpenAI's Assistants
         text = text["value"]
     if text is None and (keys := [key for key in _keys_of(part) if key not in ("type", "part_kind", "id", "index")]):
@@ -127,7 +127,7 @@ def _media(part: Part) -> list[Piece]:
 
 
 def _reasoning(part: Part) -> list[Piece]:
-    thought = field(part, "reasoningContent", "reasoning_content") or part
+    thought = first_of(part, "reasoningContent", "reasoning_content") or part
     thought = thought.get("reasoningText") or thought
     said = next(filter(None, map(thought.get, ("thinking", "reasoning", "text", "content", "summary"))), "")
     return [reasoning_event(result_text(said))]
@@ -138,7 +138,7 @@ def _call(part: Part) -> list[Piece]:
 
 
 def _result(part: Part) -> list[Piece]:
-    output = field(part, "content", "response", "result", "output", "tool_result")
+    output = first_of(part, "content", "response", "result", "output", "tool_result")
     error_block = isinstance(output, dict) and str(output.get("type")).endswith("_tool_result_error")
     return [result_event(part, output, failed=error_block)]
 
@@ -163,7 +163,7 @@ def _gemini_code_result(result: Part) -> list[Piece]:
 
 
 def _vercel_result(part: Part) -> list[Piece]:
-    output = field(part, "output", "result")
+    output = first_of(part, "output", "result")
     kind = str(output.get("type")) if isinstance(output, dict) else ""
     if kind in ("text", "json", "content", "error-text", "error-json") and "value" in output:
         output = as_text(output["value"]) if kind.endswith("json") else output["value"]
@@ -176,17 +176,17 @@ def _ui_tool(part: Part) -> list[Piece]:
     failed = call.get("state") in ("output-error", "output-denied")
     if not (failed or call.keys() & {"output", "result"}):
         return [call_event(call), None]
-    return [call_event(call), result_event(call, field(call, "output", "result", "errorText"), failed=failed), None]
+    return [call_event(call), result_event(call, first_of(call, "output", "result", "errorText"), failed=failed), None]
 
 
 def _hosted_call(item: Part) -> list[Piece]:
     """A Responses item for one of OpenAI's own tools, which is named by its type."""
     name = name_of(item) or _kind_of(item).removesuffix("_call")
-    arguments = field(item, "arguments", "action", "actions", "operation")
+    arguments = first_of(item, "arguments", "action", "actions", "operation")
     if arguments is None:
         arguments = {key: item[key] for key in ("queries", "code", "revised_prompt") if item.get(key) is not None}
     call = traces.tool_call(id_of(item) or name, name, decoded(arguments))
-    output = field(item, "output", "outputs", "results")
+    output = first_of(item, "output", "outputs", "results")
     if name == "image_generation" and item.get("result"):
         output = "[image]"
     if output is None and not item.get("error") and item.get("status") != "failed":

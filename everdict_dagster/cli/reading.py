@@ -54,7 +54,7 @@ def list_evaluations(
     as_json: JsonOption = False,
 ) -> None:
     """List the stored evaluations."""
-    from everdict_dagster.reports.scorecards import listing_page
+    from everdict_dagster.reports.listings import listing_page
 
     listings = open_project(project).evaluations(suite)
     show(as_json, listings, lambda: listing_page(listings))

@@ -4,15 +4,14 @@ import glob
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
-
-from pydantic import TypeAdapter
+from typing import cast
 
 from everdict_dagster.importers.documents import Document, read_document
 from everdict_dagster.records.base import names
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.on_demand import adapter_for
 from everdict_dagster.records.base.record import scalar_text
 from everdict_dagster.records.specs.project import LISTS, ProjectConfig
 from everdict_dagster.records.specs.variants import Varied
@@ -54,22 +53,17 @@ def read_config(document: Document) -> ProjectConfig:
         if name == "harnesses":
             entries = _runnable(entries)
         if entries:
-            data[name] = [spec for entry in entries for spec in _specs(entry, _item_adapter(name))]
-    return document.validate(TypeAdapter(ProjectConfig), data, [])
+            data[name] = [spec for entry in entries for spec in _specs(entry, ProjectConfig.item_type(name))]
+    return cast("ProjectConfig", document.validate(adapter_for(ProjectConfig, data), data, []))
 
 
-def _specs(entry: _Entry, adapter: TypeAdapter[Json]) -> list[Json]:
+def _specs(entry: _Entry, annotation: object) -> list[Json]:
     """The entry's spec, or the variants of its matrix."""
+    adapter = adapter_for(annotation, entry.data)
     spec = entry.document.validate(adapter, entry.data, entry.at, lenient=entry.lenient)
     if isinstance(spec, Varied) and spec.matrix:
         return [entry.document.validate(adapter, fields, entry.at) for fields in spec.variants()]
     return [spec]
-
-
-@cache
-def _item_adapter(name: str) -> TypeAdapter[Json]:
-    """Building one takes longer than reading a project."""
-    return TypeAdapter(ProjectConfig.item_type(name))
 
 
 def _files(document: Document, at: list[str | int], pattern: str) -> list[Document]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, overload
 
@@ -12,11 +12,10 @@ from pydantic import TypeAdapter
 
 from everdict_dagster.harnesses.cleaning import Cleaner
 from everdict_dagster.importers.text import read_text
-from everdict_dagster.judges.function_sources import with_source_digest
-from everdict_dagster.providers.protocols import DIALECTS
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.base import names
 from everdict_dagster.records.base.errors import InputError, NotFoundError
+from everdict_dagster.records.base.on_demand import adapter_for
 from everdict_dagster.records.base.versioned import Kind, Versioned
 from everdict_dagster.records.data.evaluations import DatasetRef
 from everdict_dagster.records.data.judgments import Principal
@@ -39,9 +38,9 @@ def no_progress(title: str, total: int) -> Iterator[Callable[[], None]]:
     yield lambda: None
 
 
-@cache
-def spec_adapter(kind: Kind) -> TypeAdapter[Any]:
-    return TypeAdapter(ProjectConfig.item_type(LISTS[kind]))
+def spec_adapter(kind: Kind, data: object = None) -> TypeAdapter[Any]:
+    """Given the data that it is for, it is quicker to make."""
+    return adapter_for(ProjectConfig.item_type(LISTS[kind]), data)
 
 
 def judged_items_reference(k: int) -> str:
@@ -146,11 +145,15 @@ class Context:
     def resolve(self, kind: Literal["rubric"], reference: str) -> RubricSpec: ...
     def resolve(self, kind: Kind, reference: str) -> Any:
         found = self.find(kind, reference)
-        return spec_adapter(kind).validate_python(found.spec) if isinstance(found, Entry) else self.frozen(found)
+        if isinstance(found, Entry):
+            return spec_adapter(kind, found.spec).validate_python(found.spec)
+        return self.frozen(found)
 
     def frozen(self, spec: Any) -> Any:
         """With the text of its file in it, as that is now."""
         if isinstance(spec, PythonJudgeSpec):
+            from everdict_dagster.judges.function_sources import with_source_digest
+
             return with_source_digest(spec, self.folder)
         if spec.source_file is None:
             return spec
@@ -160,6 +163,8 @@ class Context:
 
     @cached_property
     def scrub(self) -> Scrubber:
+        from everdict_dagster.providers.protocols import DIALECTS
+
         providers = [dialect.key_variable for dialect in DIALECTS.values()]
         return Scrubber([*providers, *(secret for model in self.config.models for secret in model.secrets)])
 

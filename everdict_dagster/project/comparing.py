@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING
 
 from everdict_dagster.project.reading import Reading
 from everdict_dagster.project.specs import check_references
-from everdict_dagster.reports.notebook import ShownComparison, ShownPlanning
 
 if TYPE_CHECKING:
     from everdict_dagster.reports.leaderboards import ShownHealth, ShownLeaderboard, ShownTrend
+    from everdict_dagster.reports.notebook import ShownComparison, ShownPlanning
 
 
 class Comparing(Reading):
     def compare(
         self, suite: str, baseline: str, candidate: str, *, judge: str | None = None, fresh: bool = False
-    ) -> ShownComparison:
+    ) -> "ShownComparison":
         """With a pairwise `judge`, also which of the two it prefers. `fresh` asks again about its unmeasured pairs."""
         from everdict_dagster.operations.evaluation.comparing import compare_by
+        from everdict_dagster.reports.notebook import ShownComparison
 
         check_references("judge", judge)
         candidate = self._named(suite, candidate)
@@ -24,9 +25,10 @@ class Comparing(Reading):
         spec = self._context.suite(suite)
         return ShownComparison.of(compare_by(self._context, spec, baseline, candidate, judge=judge, fresh=fresh))
 
-    def plan(self, suite: str, detect: float = 0.05) -> ShownPlanning:
+    def plan(self, suite: str, detect: float = 0.05) -> "ShownPlanning":
         """What cases and trials it takes to catch a drop of `detect`, by the suite's stored history."""
         from everdict_dagster.operations.results.planning import plan_for
+        from everdict_dagster.reports.notebook import ShownPlanning
 
         return ShownPlanning.of(plan_for(self._context, self._context.suite(suite), detect))
 

@@ -11,14 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
-import duckdb
-
 from everdict_dagster.importers.documents import Document, read_document
 from everdict_dagster.importers.env_file import load_env_file
 from everdict_dagster.importers.project_file import find_project_file, read_config
 from everdict_dagster.operations.context import Context, Progress, no_progress
 from everdict_dagster.operations.results import aliases, baselines
-from everdict_dagster.operations.results.query import json_rows, listings, run_query, view_frame
+from everdict_dagster.operations.results.listings import listings
 from everdict_dagster.project.comparing import Comparing
 from everdict_dagster.project.frames import as_file
 from everdict_dagster.project.specs import check_references
@@ -29,18 +27,13 @@ from everdict_dagster.records.data.evaluations import Subset
 from everdict_dagster.records.results.pruning import Pruning
 from everdict_dagster.records.results.scorecards import Finding, Scorecard
 from everdict_dagster.records.specs.project import BudgetSpec, ProjectConfig
-from everdict_dagster.reports.notebook import (
-    ShownAddedCase,
-    ShownListings,
-    ShownRejudging,
-    ShownScorecard,
-    ShownScorecards,
-)
+from everdict_dagster.reports.listings import ShownListings
 from everdict_dagster.reports.shown import ShownList
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
 
 if TYPE_CHECKING:
+    import duckdb
     import pandas as pd
 
     from everdict_dagster.operations.evaluation.steps import Steps
@@ -49,6 +42,7 @@ if TYPE_CHECKING:
     from everdict_dagster.project.judges import Calibrating, Draft, Judges, Rubrics
     from everdict_dagster.project.people import Judgments
     from everdict_dagster.reports.calibration import ShownCalibration
+    from everdict_dagster.reports.notebook import ShownAddedCase, ShownRejudging, ShownScorecard
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -197,6 +191,7 @@ class Project(Comparing):
         With `against`, the scorecard also has a comparison with that evaluation, which decides nothing.
         """
         from everdict_dagster.operations.evaluation import evaluate, variants
+        from everdict_dagster.reports.notebook import ShownScorecard, ShownScorecards
 
         check_references("harness", harness)
         context, spec, subset = self._context, self._context.suite(suite), Subset.of(limit, cases, tags)
@@ -247,6 +242,7 @@ class Project(Comparing):
     ) -> Scorecard:
         """Bring in recorded runs and judge them. `mapping` gives a field's column or JSON Pointer."""
         from everdict_dagster.operations.evaluation.imports import import_runs
+        from everdict_dagster.reports.notebook import ShownScorecard
 
         spec, baseline = self._context.suite(suite), aliases.for_new(self._context, suite, baseline, name)
         with tempfile.TemporaryDirectory() as scratch:
@@ -273,7 +269,7 @@ class Project(Comparing):
         fresh: bool = False,
         budget_usd: float | None = None,
         batch: bool = False,
-    ) -> ShownRejudging:
+    ) -> "ShownRejudging":
         """Score stored runs where scores are missing.
 
         `judges` gives other versions of the suite's, or further ones; their scorecards move no decision.
@@ -281,6 +277,7 @@ class Project(Comparing):
         With `batch`, model judges use their provider's batch API, at half the price, and this waits until it ends.
         """
         from everdict_dagster.operations.evaluation import rejudge
+        from everdict_dagster.reports.notebook import ShownRejudging
 
         check_references("judge", judges)
         budget = None if budget_usd is None else validated(BudgetSpec, {"usd": budget_usd})
@@ -297,9 +294,10 @@ class Project(Comparing):
         )
         return ShownRejudging.of(done)
 
-    def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> ShownScorecard:
+    def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> "ShownScorecard":
         """The newest, or the newest that the judge `ID@VERSION` scored."""
         from everdict_dagster.operations.results.scorecard import read_scorecard
+        from everdict_dagster.reports.notebook import ShownScorecard
 
         return ShownScorecard.of(read_scorecard(self._context, suite, self._named(suite, name), judge))
 
@@ -345,26 +343,33 @@ class Project(Comparing):
 
         return ShownList(prune.prune(self._context, suite, keep=keep, older_than=older_than, dry_run=dry_run))
 
-    def connect(self) -> duckdb.DuckDBPyConnection:
+    def connect(self) -> "duckdb.DuckDBPyConnection":
         """A DuckDB connection with the views. It sees the store as it is now: connect again for newer results."""
         return self._context.store.connect()
 
     def sql(self, query: str) -> "pd.DataFrame":
+        from everdict_dagster.operations.results.query import run_query
+
         return run_query(self._context, query, lambda result: result.df())
 
     def frame(self, view: str, suite: str | None = None, evaluation: str | None = None) -> "pd.DataFrame":
         """A view as a DataFrame. Naming the suite and evaluation spares reading the others."""
+        from everdict_dagster.operations.results.query import view_frame
+
         return view_frame(
             self._context, view, suite, self._named(suite, evaluation) if suite and evaluation else evaluation
         )
 
     def rows(self, query: str) -> tuple[list[str], list[list[Json]]]:
         """A query's column names, and its rows as JSON values."""
+        from everdict_dagster.operations.results.query import json_rows, run_query
+
         return run_query(self._context, query, json_rows)
 
-    def add_case(self, dataset: str, source: str, *, expected: str | None = None) -> ShownAddedCase:
+    def add_case(self, dataset: str, source: str, *, expected: str | None = None) -> "ShownAddedCase":
         """Add the case `SUITE/EVALUATION/CASE` to the dataset's file, with its own expected answer or this one."""
         from everdict_dagster.operations.authoring.regression_cases import add_case
+        from everdict_dagster.reports.notebook import ShownAddedCase
 
         return ShownAddedCase.of(add_case(self._context, dataset, source, expected))
 

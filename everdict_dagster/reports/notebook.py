@@ -1,19 +1,19 @@
 """Results that show themselves as tables and charts in a notebook."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from everdict_dagster.records.results.authoring import AddedCase
 from everdict_dagster.records.results.comparisons import Comparison, JudgeDiff
 from everdict_dagster.records.results.planning import Planning
 from everdict_dagster.records.results.rejudging import Rejudging
-from everdict_dagster.records.results.scorecards import Listing, Scorecard, VerdictSummary
+from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports import charts
 from everdict_dagster.reports.comparisons import comparison_page, judge_diff_page, rejudging_page
 from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.planning import planning_page
-from everdict_dagster.reports.scorecards import listing_page, scorecard_page
-from everdict_dagster.reports.shown import Row, flat
+from everdict_dagster.reports.scorecards import scorecard_page
+from everdict_dagster.reports.shown import Row
 from everdict_dagster.reports.shown import Shown as Shown
 from everdict_dagster.reports.shown import ShownList as ShownList
 from everdict_dagster.reports.variants import variants_page
@@ -103,22 +103,6 @@ class ShownRejudging(Rejudging, Shown):
 
     def _rows(self) -> Iterable[Row]:
         return self.judges
-
-
-class ShownListings(ShownList[Listing]):
-    _item = Listing
-
-    def _page(self) -> Page:
-        return listing_page(self)
-
-    def _rows(self) -> Iterable[Row]:
-        for listing in self:
-            verdict = dict(listing.verdict) if listing.verdict else dict.fromkeys(VerdictSummary.model_fields)
-            yield {name: value for name, value in listing if name != "verdict"} | verdict
-
-    def _columns(self) -> Sequence[str]:
-        names = [name for name in Listing.model_fields if name != "verdict"]
-        return list(flat(dict.fromkeys([*names, *VerdictSummary.model_fields])))
 
 
 class ShownAddedCase(AddedCase, Shown):

@@ -1,11 +1,10 @@
 """The pages of a scorecard and of a list of evaluations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from everdict_dagster.records.results.scorecards import Listing, Scorecard, VerdictSummary
+from everdict_dagster.records.results.scorecards import Scorecard, VerdictSummary
 from everdict_dagster.reports.comparisons import comparison_lines, comparison_tables
 from everdict_dagster.reports.page import (
-    NOTHING,
     Page,
     Table,
     brief,
@@ -152,21 +151,3 @@ def problems_table(card: Scorecard) -> Table:
         for problem in card.problems
     ]
     return Table("Failed runs and unmeasured scores", ("Source", "Reason", "Runs", "Example"), rows, (2,))
-
-
-def listing_page(listings: Sequence[Listing]) -> Page:
-    rows = [
-        (
-            item.suite,
-            item.evaluation,
-            percent(item.verdict.pass_rate) if item.verdict else NOTHING,
-            percent_range(item.verdict.ci) if item.verdict else NOTHING,
-            f"{item.runs:,}",
-            item.status,
-            "baseline" if item.is_baseline else item.decision or "",
-            f"{item.created_at:%Y-%m-%d %H:%M}",
-        )
-        for item in listings
-    ]
-    columns = ("Suite", "Evaluation", "Pass rate", "95% interval", "Runs", "Status", "Gate", "Began (UTC)")
-    return Page("", [] if rows else ["There are no evaluations yet."], [Table("", columns, rows, (2, 3, 4))])

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from everdict_dagster.records.base.errors import NotFoundError
-from everdict_dagster.sandbox.box import Runtime
-from everdict_dagster.sandbox.local import LocalRuntime
 
 if TYPE_CHECKING:
+    from everdict_dagster.sandbox.box import Runtime
     from everdict_dagster.sandbox.containers import DockerRuntime
 
 
@@ -18,7 +17,9 @@ class Runtimes:
         if default != "local" and default not in self._hosts:
             raise NotFoundError("runtime", default, ["local", *self._hosts])
 
-    def choose(self, asked_by_spec: str | None) -> Runtime:
+    def choose(self, asked_by_spec: str | None) -> "Runtime":
+        from everdict_dagster.sandbox.local import LocalRuntime
+
         name = asked_by_spec or self.default
         return LocalRuntime() if name == self.default == "local" else self.docker(name)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cache
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import TypeAdapter
 
 from everdict_dagster.records.base.names import check_name
@@ -46,9 +45,9 @@ class AlignmentLogs:
 
     def executions(self, judge_id: str) -> list[tuple[str, Execution]]:
         """Of every draft of this judge, each with the draft's digest."""
-        table = self._drafts.table()
-        rows = table.filter(pc.equal(table["judge_id"], judge_id)).to_pylist()
-        return [(row["judge_digest"], _executions().validate_json(row["execution"])) for row in rows]
+        rows = self._drafts.table().select(["judge_id", "judge_digest", "execution"]).to_pylist()
+        own = (row for row in rows if row["judge_id"] == judge_id)
+        return [(row["judge_digest"], _executions().validate_json(row["execution"])) for row in own]
 
     def keep(self, judge: JudgeRef, executions: Sequence[Execution]) -> None:
         texts = [_executions().dump_json(execution).decode() for execution in executions]

@@ -141,4 +141,4 @@ class Batches:
 
     def receipts(self, evaluations: Collection[str]) -> dict[str, str]:
         """Each with what came of its reply."""
-        return self._store.exchanges(self._suite, evaluations, RECEIPT)
+        return self._store.queries.exchanges(self._suite, evaluations, RECEIPT)

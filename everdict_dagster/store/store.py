@@ -4,12 +4,12 @@ import io
 import json
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import duckdb
 import pyarrow as pa
 
 from everdict_dagster.records.base.errors import NotFoundError, StoreError
@@ -18,11 +18,9 @@ from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import Evaluation, run_id_prefix
 from everdict_dagster.records.data.extents import Extent
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef
-from everdict_dagster.records.data.traces import Usage
-from everdict_dagster.records.results.preferences import Pair
+from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.scorecards import Scorecard
-from everdict_dagster.store import parquet, preferences, sql, tables
+from everdict_dagster.store import parquet, tables
 from everdict_dagster.store.files import open_root
 from everdict_dagster.store.judgments import Judgments
 from everdict_dagster.store.log import Log
@@ -38,26 +36,18 @@ from everdict_dagster.store.lookups import (
 )
 from everdict_dagster.store.memo import Memo
 from everdict_dagster.store.parquet import Row, Staged
-from everdict_dagster.store.reader import Reader, naming_damage
 from everdict_dagster.store.registry import Registry
-from everdict_dagster.store.results import Key, Results
-from everdict_dagster.store.views import VIEWS
+from everdict_dagster.store.results import Results
 from everdict_dagster.store.work import Work
+
+if TYPE_CHECKING:
+    import duckdb
+
+    from everdict_dagster.store.queries import Queries
+    from everdict_dagster.store.reader import Reader
 
 _FORMAT_FILE = "format.json"
 _KEPT_IN_MEMORY = 16
-_SUITE_LOGS = {
-    "evaluations": tables.EVALUATIONS,
-    "scorecards": tables.SCORECARDS,
-    "other_scorecards": tables.SCORECARDS,
-    "work": tables.WORK,
-    "extents": tables.EXTENTS,
-    "baselines": tables.BASELINES,
-    "alerts": tables.ALERTS,
-    "samples": tables.SAMPLES,
-    "arrivals": tables.ARRIVALS,
-    "opened_files": tables.OPENED_FILES,
-}
 
 
 class Store:
@@ -99,17 +89,13 @@ class Store:
             return self._logs.setdefault(folder, Log(self.files, f"{self.workspace}/{folder}", schema))
 
     def suite_log(self, table: str, suite: str) -> Log:
-        return self.log(f"{table}/{check_name('a suite', suite)}", _SUITE_LOGS[table])
+        return self.log(f"{table}/{check_name('a suite', suite)}", tables.SUITE_LOGS[table])
 
     def work(self, suite: str) -> Work:
         return Work(self.files, self.suite_log("work", suite), f"{self.workspace}/work/{suite}")
 
     def _headers(self, suite: str) -> Log:
         return self.suite_log("evaluations", suite)
-
-    def _across_suites(self, table: str) -> pa.Table:
-        logs = [without(self.suite_log(table, suite).table(), self.pruned(suite)) for suite in self.suites()]
-        return pa.concat_tables([pa.Table.from_batches([], _SUITE_LOGS[table]), *logs])
 
     def suites(self) -> list[str]:
         return self.files.names(f"{self.workspace}/evaluations")
@@ -241,14 +227,11 @@ class Store:
         return map(tables.run_of, rows)
 
     @cached_property
-    def _database(self) -> duckdb.DuckDBPyConnection:
-        return sql.connect(self.files)
+    def queries(self) -> "Queries":
+        from everdict_dagster.store.queries import Queries  # a command that reads only logs needs no DuckDB
 
-    def warm_up(self) -> None:
-        """DuckDB takes a moment to start, which can pass while Python does other work."""
-        threading.Thread(target=lambda: self._database).start()
+        return Queries(self)
 
-    @contextmanager
     def read(
         self,
         evaluation: Evaluation,
@@ -256,53 +239,12 @@ class Store:
         *,
         cases: Collection[str] | None = None,
         positions: Collection[int] | None = None,
-    ) -> Iterator[Reader]:
+    ) -> AbstractContextManager["Reader"]:
         """All of it, or only the cases with these ids or at these positions."""
-        only = None
-        if cases is not None:
-            only = sql.among("case_id", map(sql.literal, cases))
-        elif positions is not None:
-            only = sql.among("position", map(str, positions))
-        with naming_damage(), self._database.cursor() as cursor:
-            yield Reader(cursor, self.runs, self.scores, evaluation, judges, only)
+        return self.queries.read(evaluation, judges, cases, positions)
 
-    def cost(self, evaluation: Evaluation) -> Usage:
-        """Of its agent, and of every judge that has ever scored it."""
-        with naming_damage(), self._database.cursor() as cursor:
-            reader = Reader(cursor, self.runs, self.scores, evaluation, None)
-            spent = reader.harness_usage()
-            spent.add(reader.user_usage())
-            spent.add(reader.judge_usage())
-        return spent
-
-    def reusable(self, suite: str, names: Sequence[str], judge: JudgeRef) -> tuple[list[Execution], list[Exchange]]:
-        """From these evaluations: its best settled execution for each thing shown, and any version's other replies."""
-        with naming_damage(), self._database.cursor() as cursor:
-            stored = sql.scan(cursor, self.scores, [(suite, name) for name in names], "temp")
-            own = f"judge_digest = {sql.literal(judge.digest)} AND settled AND shown_key IS NOT NULL"
-            executions = f"""SELECT {tables.REUSED_COLUMNS} FROM {stored} WHERE {own}
-                QUALIFY 1 = row_number() OVER (PARTITION BY shown_key ORDER BY measured DESC, created_at)"""
-            replies = f"""SELECT arg_min(exchange, (exchange.content_type = '{UNREADABLE}', created_at)) FROM (
-                    SELECT unnest(exchanges) AS exchange, created_at FROM {stored}
-                    WHERE judge_id = {sql.literal(judge.id)} AND NOT ({own})
-                ) WHERE starts_with(exchange.key, '{REPLY_KEY}') GROUP BY exchange.key"""
-            return (
-                list(map(tables.reusable_of, cursor.execute(executions).fetchall())),
-                [Exchange(**exchange) for (exchange,) in cursor.execute(replies).fetchall()],
-            )
-
-    def pairs(self, key: Key) -> tuple[list[Pair], Usage]:
-        """What a pairwise judge has said of two evaluations, and what that cost."""
-        with naming_damage(), self._database.cursor() as cursor:
-            return preferences.read(cursor, sql.scan(cursor, self.preferences, [key], "temp"))
-
-    def exchanges(self, suite: str, names: Collection[str], prefix: str) -> dict[str, str]:
-        """The replies that these evaluations' scores hold under keys with this beginning."""
-        with naming_damage(), self._database.cursor() as cursor:
-            stored = sql.scan(cursor, self.scores, [(suite, name) for name in names], "temp")
-            query = f"""SELECT exchange.key, exchange.reply FROM (SELECT unnest(exchanges) AS exchange FROM {stored})
-                WHERE starts_with(exchange.key, {sql.literal(prefix)})"""
-            return dict(cursor.execute(query).fetchall())
+    def connect(self, *within: str) -> "duckdb.DuckDBPyConnection":
+        return self.queries.connect(*within)
 
     def save_scorecard(self, scorecard: Scorecard, *, own: bool = True) -> Scorecard:
         """Returns the stored one instead, if that says the same. Only one by the suite's judges is its `own`."""
@@ -368,51 +310,5 @@ class Store:
         refuse_pruned(self._headers(suite).table(), name)
         self.suite_log("baselines", suite).append({"suite": suite, "evaluation": name, "promoted": promoted})
 
-    def usual_cost(self, suite: str, judge_id: str) -> float | None:
-        """What one run has cost with any version of the judge, lately."""
-        with naming_damage(), self._database.cursor() as cursor:
-            stored = sql.scan(
-                cursor, self.scores, [(suite, name) for name in self.evaluation_names(suite)[-10:]], "temp"
-            )
-            query = f"SELECT avg(known_usd) FROM {stored} WHERE calls > 0 AND unpriced_calls = 0 AND judge_id = ?"
-            cost: float | None = cursor.execute(query, [judge_id]).fetchall()[0][0]
-            return cost
-
     def scorecard_count(self, suite: str) -> int:
         return int(self.suite_log("scorecards", suite).table().num_rows)
-
-    def connect(self, *within: str) -> duckdb.DuckDBPyConnection:
-        """A connection with the views, which sees the store as it is now and never meets a writer.
-
-        With a suite, or a suite and an evaluation, it sees only their runs and scores.
-        """
-        connection = sql.connect(self.files)
-        with naming_damage():
-            connection.execute("CREATE SCHEMA stored")
-            # Scorecards, scores, runs, headers: what a row refers to was written before it.
-            scorecards, keys = self._across_suites("scorecards"), self._keys(within)
-            stored = {
-                "scorecards": sql.hold(connection, scorecards),
-                "preferences": sql.scan(connection, self.preferences, keys),
-                "scores": sql.scan(connection, self.scores, keys),
-                "runs": sql.scan(connection, self.runs, keys),
-                "other_scorecards": sql.hold(connection, self._across_suites("other_scorecards")),
-                "evaluations": sql.hold(connection, self._across_suites("evaluations")),
-                "extents": sql.hold(connection, self._across_suites("extents")),
-                "baselines": sql.hold(connection, self._across_suites("baselines")),
-                "judgments": sql.hold(connection, self.judgments.log.table()),
-                "judge_classes": sql.hold(connection, self.judgments.class_log.table()),
-                "versions": sql.hold(connection, self.registry.log.table()),
-            }
-            for name, relation in stored.items():
-                connection.execute(f"CREATE VIEW stored.{name} AS FROM {relation}")
-            for name, query in VIEWS.items():
-                connection.execute(f"CREATE VIEW {name} AS {query}")
-        return connection
-
-    def _keys(self, within: tuple[str, ...]) -> list[tuple[str, ...]]:
-        """By the log and not by the folders, where a pruned evaluation's files may linger."""
-        if len(within) == 2:
-            refuse_pruned(self._headers(within[0]).table(), within[1])
-            return [within]
-        return [(suite, name) for suite in within or self.suites() for name in self.evaluation_names(suite)]

@@ -75,6 +75,19 @@ JUDGMENTS = _log(
     teaches=FLAG,
 )
 
+SUITE_LOGS = {
+    "evaluations": EVALUATIONS,
+    "scorecards": SCORECARDS,
+    "other_scorecards": SCORECARDS,
+    "work": WORK,
+    "extents": EXTENTS,
+    "baselines": BASELINES,
+    "alerts": ALERTS,
+    "samples": SAMPLES,
+    "arrivals": ARRIVALS,
+    "opened_files": OPENED_FILES,
+}
+
 CASES = pa.schema({"case_id": TEXT, "tags": TEXTS, "case_json": TEXT})
 
 RUNS = pa.schema(

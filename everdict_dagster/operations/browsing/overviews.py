@@ -9,7 +9,7 @@ from everdict_dagster.operations.browsing.runs import row_facts
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results.changes import changes
 from everdict_dagster.operations.results.details import TREND_LENGTH
-from everdict_dagster.operations.results.query import listings_of
+from everdict_dagster.operations.results.listings import listings_of
 from everdict_dagster.operations.results.scorecard import read_scorecard
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.results.overviews import CaseAcross, EvaluationOverview, SideBySide, SuiteOverview

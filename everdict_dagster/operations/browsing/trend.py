@@ -2,7 +2,7 @@
 
 from everdict_dagster.operations.browsing.leaderboard import usd_per_run
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.results.query import listings_of
+from everdict_dagster.operations.results.listings import listings_of
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.results.leaderboards import TrendPoint
 from everdict_dagster.records.results.scorecards import Listing, Scorecard

@@ -45,7 +45,7 @@ def budgets_of(plan: Plan, worker: Worker, evaluations: Sequence[Evaluation]) ->
     def drawing_on(account: str, evaluation: Evaluation | None) -> Budget:
         if plan.budget is None:
             return Budget()
-        stored = partial(plan.context.store.cost, evaluation) if evaluation else None
+        stored = partial(plan.context.store.queries.cost, evaluation) if evaluation else None
         return Budget(plan.budget, worker.account(account, plan.budget, stored))
 
     if plan.backfill:

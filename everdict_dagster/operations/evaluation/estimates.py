@@ -47,7 +47,7 @@ def _costs(plan: Plan, judge: Judge, lacking: Sequence[Gaps]) -> tuple[list[floa
     known = earlier_verdicts(plan, [found.evaluation for found in lacking], judge.ref)
     judge.remember(known.exchanges)
     in_batches, submitted = keys_in_batches(plan, judge), 0
-    usual = store.usual_cost(plan.suite.id, judge.ref.id) if costs_money(judge) else 0.0
+    usual = store.queries.usual_cost(plan.suite.id, judge.ref.id) if costs_money(judge) else 0.0
     for found in lacking:
         for run in store.stream_runs(found.evaluation, found.unjudged[judge]):
             try:

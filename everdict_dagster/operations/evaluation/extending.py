@@ -113,7 +113,7 @@ class Extending:
         evaluation, budget = self.evaluation, self._plan.budget
         if budget is None or extent.reason is None:
             return extent
-        cost = self._store.cost(evaluation)
+        cost = self._store.queries.cost(evaluation)
         limits = ((budget.usd, cost.known_usd), (budget.tokens, cost.tokens))
         most = min(
             (evaluation.runs * limit / spent for limit, spent in limits if limit is not None and spent), default=None

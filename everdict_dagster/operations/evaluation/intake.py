@@ -40,7 +40,7 @@ def store_recorded(
     """`expected` has the ids of the cases that a whole import would cover."""
     store, suite, cleaner = plan.context.store, plan.suite, plan.context.cleaner()
     directions: dict[str, Direction] | None = None
-    store.warm_up()
+    store.queries.warm_up()
     with Staged(tables.RUNS) as staged:
         batch = _Batch(suite.id, name, staged)
         slots = plan.open_slots()

@@ -53,11 +53,11 @@ def known_verdicts(plan: Plan, judge: PairwiseJudge, baseline: Evaluation, candi
     """Each order is a verdict by itself, so the reversed comparison finds both."""
     store, names = plan.context.store, [baseline.name, candidate.name]
     if plan.fresh:
-        executions, replies = store.reusable(plan.suite.id, names, judge.ref)
+        executions, replies = store.queries.reusable(plan.suite.id, names, judge.ref)
         readable = [reply for reply in replies if reply.content_type != UNREADABLE]
         return Verdicts([execution for execution in executions if execution.measured], readable)
     recent = store.evaluation_names(plan.suite.id)[-RECENT_EVALUATIONS - 1 :]
-    return Verdicts(*store.reusable(plan.suite.id, list(dict.fromkeys([*names, *recent])), judge.ref))
+    return Verdicts(*store.queries.reusable(plan.suite.id, list(dict.fromkeys([*names, *recent])), judge.ref))
 
 
 def with_runs(

@@ -75,7 +75,7 @@ def earlier_verdicts(plan: Plan, evaluations: Sequence[Evaluation], judge: Judge
         for name in recent:
             _carry_inline_verdicts(plan, name)
     drafts = AlignmentLogs(store, suite.id).executions(judge.id)
-    return Verdicts(*store.reusable(suite.id, recent, judge)).with_drafts(drafts, judge)
+    return Verdicts(*store.queries.reusable(suite.id, recent, judge)).with_drafts(drafts, judge)
 
 
 def _carry_inline_verdicts(plan: Plan, name: str) -> None:

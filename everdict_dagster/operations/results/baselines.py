@@ -10,13 +10,11 @@ from pydantic import ValidationError
 
 from everdict_dagster.importers.text import read_text
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.results.relabel import relabelled
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.outcomes import BASELINE_FORMAT, BaselineFile, Outcomes
 from everdict_dagster.records.specs.project import SuiteSpec
-from everdict_dagster.store import tallies
 from everdict_dagster.store.work import claim
 
 
@@ -121,12 +119,18 @@ def outcomes_of(
     `beside` one over another version of its judged set, it is also under that version's labels.
     """
     outcomes = _stored_outcomes(context, suite, evaluation, like)
-    return relabelled(context, outcomes, beside.judged_set) if beside else outcomes
+    if not (beside and beside.judged_set):
+        return outcomes
+    from everdict_dagster.operations.results.relabel import relabelled
+
+    return relabelled(context, outcomes, beside.judged_set)
 
 
 def _stored_outcomes(
     context: Context, suite: SuiteSpec, evaluation: Evaluation, like: Sequence[JudgeRef] | None
 ) -> Outcomes:
+    from everdict_dagster.store import tallies
+
     own = context.store.scorecard(suite.id, evaluation.name)
     if like is not None:
         others = [judge for judge in like if not judge.is_recorded and (evaluation.graders or not judge.is_graders)]

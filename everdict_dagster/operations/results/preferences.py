@@ -25,7 +25,7 @@ def preference_of(
 ) -> Preference:
     """From the store alone. A pair that has not been judged is unmeasured."""
     before, after = _runs_by_case(context, baseline), _runs_by_case(context, candidate)
-    stored, cost = context.store.pairs(key_of(baseline, candidate, judge))
+    stored, cost = context.store.queries.pairs(key_of(baseline, candidate, judge))
     known = {pair.run_ids: pair for pair in stored}
     not_yet = f"Run `everdict compare {candidate.suite} {baseline.name} {candidate.name} --judge {judge.id}`."
     pairs, changed = [], 0

@@ -1,4 +1,4 @@
-"""Reading the store: SQL, and the list of evaluations."""
+"""Reading the store with SQL."""
 
 import json
 from collections.abc import Callable
@@ -9,13 +9,9 @@ import duckdb
 from pydantic_core import to_jsonable_python
 
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.results import baselines
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.names import check_name
-from everdict_dagster.records.data.evaluations import Evaluation
-from everdict_dagster.records.results.scorecards import Listing
-from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.store.reader import naming_damage
 from everdict_dagster.store.views import VIEWS
 
@@ -58,20 +54,3 @@ def json_rows(result: duckdb.DuckDBPyConnection) -> tuple[list[str], list[list[J
 
     rows = [[cell(value, kind) for value, (_, kind) in zip(row, columns, strict=True)] for row in result.fetchall()]
     return [name for name, _ in columns], to_jsonable_python(rows, serialize_unknown=True, bytes_mode="base64")
-
-
-def listings(context: Context, suite: str | None) -> list[Listing]:
-    return [listing for spec in context.stored_suites(suite) for listing in listings_of(context, spec)]
-
-
-def listings_of(
-    context: Context, suite: SuiteSpec, *, last: int | None = None, only: Evaluation | None = None
-) -> list[Listing]:
-    evaluations = [only] if only else context.store.evaluations(suite.id, last)
-    scorecards = context.store.scorecards(suite.id, {evaluation.name for evaluation in evaluations})
-    has_variants = not suite.baseline and any(evaluation.variant for evaluation in evaluations)
-    pinned = {baselines.name_of(context, suite), *(baselines.of_variants(context, suite) if has_variants else ())}
-    return [
-        Listing.of(evaluation, scorecards.get(evaluation.name)).replace(is_baseline=evaluation.name in pinned)
-        for evaluation in evaluations
-    ]

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from typing import Annotated
 
-import semver
 from pydantic import AfterValidator
 
 from everdict_dagster.records.base.errors import InputError
@@ -63,6 +62,9 @@ def split_reference(reference: str) -> tuple[str, str]:
 
 def latest(versions: Iterable[str]) -> str:
     """The highest by semver (`2` is 2.0.0). Other text ranks under all of those, and the last given wins."""
+    if len(given := list(versions)) == 1:
+        return given[0]
+    import semver
 
     def rank(numbered: tuple[int, str]) -> tuple[bool, semver.Version, int]:
         position, text = numbered
@@ -71,7 +73,7 @@ def latest(versions: Iterable[str]) -> str:
         except ValueError:
             return False, semver.Version(0), position
 
-    return max(enumerate(versions), key=rank)[1]
+    return max(enumerate(given), key=rank)[1]
 
 
 def next_version(versions: Iterable[str]) -> str:

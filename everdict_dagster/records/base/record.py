@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Annotated, Any, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Self, TypeAlias, TypeVar, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
 from pydantic import model_validator as validator
@@ -77,6 +77,11 @@ class Spec(Record):
             warnings.warn(f"{source}: ignoring the unknown key {key!r}.{hint}", EverdictWarning, stacklevel=1)
         # `judges:` with nothing after it means that there are none.
         return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def defaults(cls) -> Self:
+        """As a field's default. Calling the class would build its validator when its module is imported."""
+        return cast("Self", cls.model_construct())
 
     def to_json(self) -> dict[str, Json]:
         """Defaults are left out, so that a field added later changes no digest."""

@@ -61,7 +61,7 @@ class RecordedCall(Spec):
 
 class Judged(Spec):
     subject: Literal["agent", "flow"] = "agent"
-    limits: ItemLimits = ItemLimits()
+    limits: ItemLimits = ItemLimits.defaults()
     outputs: list[LabelledOutput] = Field(min_length=1)
     """The recorded output, then any later ones whose new items people have judged."""
     calls: list[RecordedCall] = Field(default_factory=list)

@@ -38,8 +38,8 @@ class CommandHarnessSpec(ReplyPointers, Varied):
     model: Label | None = None
     work_dir: Label = "work"
     image: Label | None = None
-    resources: Resources = Resources()
-    trace: TraceSource = TraceSource()
+    resources: Resources = Resources.defaults()
+    trace: TraceSource = TraceSource.defaults()
     network: bool | None = None
     """By default it has one only if it is given a secret, which would be of no use without."""
     runtime: Label | None = None

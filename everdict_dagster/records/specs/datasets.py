@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, InstanceOf, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from everdict_dagster.records.base.json import Json, frame_rows, is_frame
@@ -17,7 +17,7 @@ class DatasetSpec(Versioned):
     columns: dict[str, Label] = Field(default_factory=dict)
     choices_by: Literal[0, 1, "letter", "text"] | None = None
     """How the answers name their choices, where the rows leave it open: by counting from 0 or 1, or as said."""
-    cases: list[dict[str, Json] | SkipJsonSchema[Case]] | None = None
+    cases: list[dict[str, Json] | SkipJsonSchema[InstanceOf[Case]]] | None = None
     produced_by: Json = None
 
     @field_validator("cases", mode="before")

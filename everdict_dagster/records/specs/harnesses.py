@@ -96,7 +96,7 @@ class HttpHarnessSpec(HarnessBase):
     headers: Headers = Field(default_factory=dict)
     query: Query = Field(default_factory=dict)
     body: Body = Field(default_factory=lambda: {"messages": "{messages}"})
-    stream: StreamSpec = StreamSpec()
+    stream: StreamSpec = StreamSpec.defaults()
     timeout_sec: Seconds = DEFAULT_TIMEOUT_SEC
 
     @property

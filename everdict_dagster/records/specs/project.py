@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from everdict_dagster.records.base.names import Identifier, Version, WorkspaceName, split_reference
+from everdict_dagster.records.base.on_demand import OnDemand
 from everdict_dagster.records.base.record import Label, Share, Spec
 from everdict_dagster.records.base.versioned import Kind, Versioned
 from everdict_dagster.records.data.cases import require_distinct
@@ -138,13 +139,13 @@ class SuiteSpec(Spec):
     gate: GateSpec | None = None
     schedule: ScheduleSpec | None = None
     auto_rejudge: bool = False
-    items: ItemLimits = ItemLimits()
+    items: ItemLimits = ItemLimits.defaults()
     user: UserSpec | None = None
     grader_model: ModelBinding | None = None
     watch: WatchSpec | None = None
-    traces: TraceMapping = TraceMapping()
+    traces: TraceMapping = TraceMapping.defaults()
     calibration: CalibrationSpec | None = None
-    labels: LabelForm = LabelForm()
+    labels: LabelForm = LabelForm.defaults()
     """What people are asked of a whole output."""
 
     @property
@@ -198,18 +199,19 @@ class ProjectConfig(Spec):
     """Where people reach `everdict serve`. Dagster and alerts link there."""
     redact: str | SkipJsonSchema[Callable[[str], str]] | None = None
     bundles: list[Label] = Field(default_factory=list)
-    runtimes: list[RuntimeSpec] = Field(default_factory=list)
-    models: list[ModelSpec] = Field(default_factory=list)
-    rubrics: list[RubricSpec] = Field(default_factory=list)
-    datasets: list[DatasetSpec] = Field(default_factory=list)
-    harnesses: list[HarnessSpec] = Field(default_factory=list)
-    judges: list[JudgeSpec] = Field(default_factory=list)
-    judged_sets: list[JudgedSetSpec] = Field(default_factory=list)
-    suites: list[SuiteSpec] = Field(default_factory=list)
+    runtimes: list[Annotated[RuntimeSpec, OnDemand(RuntimeSpec)]] = Field(default_factory=list)
+    models: list[Annotated[ModelSpec, OnDemand(ModelSpec)]] = Field(default_factory=list)
+    rubrics: list[Annotated[RubricSpec, OnDemand(RubricSpec)]] = Field(default_factory=list)
+    datasets: list[Annotated[DatasetSpec, OnDemand(DatasetSpec)]] = Field(default_factory=list)
+    harnesses: list[Annotated[HarnessSpec, OnDemand(HarnessSpec)]] = Field(default_factory=list)
+    judges: list[Annotated[JudgeSpec, OnDemand(JudgeSpec)]] = Field(default_factory=list)
+    judged_sets: list[Annotated[JudgedSetSpec, OnDemand(JudgedSetSpec)]] = Field(default_factory=list)
+    suites: list[Annotated[SuiteSpec, OnDemand(SuiteSpec)]] = Field(default_factory=list)
 
     @classmethod
     def item_type(cls, list_name: str) -> Any:
-        return get_args(cls.model_fields[list_name].annotation)[0]
+        [item] = get_args(cls.model_fields[list_name].annotation)
+        return get_args(item)[-1].annotation
 
     @classmethod
     def file_schema(cls) -> dict[str, Any]:

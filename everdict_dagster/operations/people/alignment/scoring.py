@@ -120,7 +120,7 @@ class Scorer:
     def _known(self, judge: Judge) -> Verdicts | None:
         if not is_worth_reusing(judge):
             return None
-        executions, replies = self.context.store.reusable(self.suite.id, self._evaluations, judge.ref)
+        executions, replies = self.context.store.queries.reusable(self.suite.id, self._evaluations, judge.ref)
         return Verdicts(executions, replies).with_drafts(self.logs.executions(judge.ref.id), judge.ref)
 
     async def _score_all(self, judge: Judge, known: Verdicts | None, runs: list[Run]) -> dict[str, Execution]:

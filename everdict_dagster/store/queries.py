@@ -1,0 +1,145 @@
+"""What DuckDB reads from a store."""
+
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import duckdb
+import pyarrow as pa
+
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef
+from everdict_dagster.records.data.traces import Usage
+from everdict_dagster.records.results.preferences import Pair
+from everdict_dagster.store import preferences, sql, tables
+from everdict_dagster.store.lookups import refuse_pruned, without
+from everdict_dagster.store.reader import Reader, naming_damage
+from everdict_dagster.store.results import Key
+from everdict_dagster.store.store import Store
+from everdict_dagster.store.views import VIEWS
+
+
+class Queries:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @cached_property
+    def _database(self) -> duckdb.DuckDBPyConnection:
+        return sql.connect(self._store.files)
+
+    def warm_up(self) -> None:
+        """DuckDB takes a moment to start, which can pass while Python does other work."""
+        threading.Thread(target=lambda: self._database).start()
+
+    @contextmanager
+    def read(
+        self,
+        evaluation: Evaluation,
+        judges: Sequence[JudgeRef],
+        cases: Collection[str] | None,
+        positions: Collection[int] | None,
+    ) -> Iterator[Reader]:
+        only = None
+        if cases is not None:
+            only = sql.among("case_id", map(sql.literal, cases))
+        elif positions is not None:
+            only = sql.among("position", map(str, positions))
+        with naming_damage(), self._database.cursor() as cursor:
+            yield Reader(cursor, self._store.runs, self._store.scores, evaluation, judges, only)
+
+    def cost(self, evaluation: Evaluation) -> Usage:
+        """Of its agent, and of every judge that has ever scored it."""
+        with naming_damage(), self._database.cursor() as cursor:
+            reader = Reader(cursor, self._store.runs, self._store.scores, evaluation, None)
+            spent = reader.harness_usage()
+            spent.add(reader.user_usage())
+            spent.add(reader.judge_usage())
+        return spent
+
+    def reusable(self, suite: str, names: Sequence[str], judge: JudgeRef) -> tuple[list[Execution], list[Exchange]]:
+        """From these evaluations: its best settled execution for each thing shown, and any version's other replies."""
+        with naming_damage(), self._database.cursor() as cursor:
+            stored = sql.scan(cursor, self._store.scores, [(suite, name) for name in names], "temp")
+            own = f"judge_digest = {sql.literal(judge.digest)} AND settled AND shown_key IS NOT NULL"
+            executions = f"""SELECT {tables.REUSED_COLUMNS} FROM {stored} WHERE {own}
+                QUALIFY 1 = row_number() OVER (PARTITION BY shown_key ORDER BY measured DESC, created_at)"""
+            replies = f"""SELECT arg_min(exchange, (exchange.content_type = '{UNREADABLE}', created_at)) FROM (
+                    SELECT unnest(exchanges) AS exchange, created_at FROM {stored}
+                    WHERE judge_id = {sql.literal(judge.id)} AND NOT ({own})
+                ) WHERE starts_with(exchange.key, '{REPLY_KEY}') GROUP BY exchange.key"""
+            return (
+                list(map(tables.reusable_of, cursor.execute(executions).fetchall())),
+                [Exchange(**exchange) for (exchange,) in cursor.execute(replies).fetchall()],
+            )
+
+    def pairs(self, key: Key) -> tuple[list[Pair], Usage]:
+        """What a pairwise judge has said of two evaluations, and what that cost."""
+        with naming_damage(), self._database.cursor() as cursor:
+            return preferences.read(cursor, sql.scan(cursor, self._store.preferences, [key], "temp"))
+
+    def exchanges(self, suite: str, names: Collection[str], prefix: str) -> dict[str, str]:
+        """The replies that these evaluations' scores hold under keys with this beginning."""
+        with naming_damage(), self._database.cursor() as cursor:
+            stored = sql.scan(cursor, self._store.scores, [(suite, name) for name in names], "temp")
+            query = f"""SELECT exchange.key, exchange.reply FROM (SELECT unnest(exchanges) AS exchange FROM {stored})
+                WHERE starts_with(exchange.key, {sql.literal(prefix)})"""
+            return dict(cursor.execute(query).fetchall())
+
+    def usual_cost(self, suite: str, judge_id: str) -> float | None:
+        """What one run has cost with any version of the judge, lately."""
+        with naming_damage(), self._database.cursor() as cursor:
+            stored = sql.scan(
+                cursor,
+                self._store.scores,
+                [(suite, name) for name in self._store.evaluation_names(suite)[-10:]],
+                "temp",
+            )
+            query = f"SELECT avg(known_usd) FROM {stored} WHERE calls > 0 AND unpriced_calls = 0 AND judge_id = ?"
+            cost: float | None = cursor.execute(query, [judge_id]).fetchall()[0][0]
+            return cost
+
+    def connect(self, *within: str) -> duckdb.DuckDBPyConnection:
+        """A connection with the views, which sees the store as it is now and never meets a writer.
+
+        With a suite, or a suite and an evaluation, it sees only their runs and scores.
+        """
+        connection = sql.connect(self._store.files)
+        with naming_damage():
+            connection.execute("CREATE SCHEMA stored")
+            # Scorecards, scores, runs, headers: what a row refers to was written before it.
+            scorecards, keys = self._across_suites("scorecards"), self._keys(within)
+            stored = {
+                "scorecards": sql.hold(connection, scorecards),
+                "preferences": sql.scan(connection, self._store.preferences, keys),
+                "scores": sql.scan(connection, self._store.scores, keys),
+                "runs": sql.scan(connection, self._store.runs, keys),
+                "other_scorecards": sql.hold(connection, self._across_suites("other_scorecards")),
+                "evaluations": sql.hold(connection, self._across_suites("evaluations")),
+                "extents": sql.hold(connection, self._across_suites("extents")),
+                "baselines": sql.hold(connection, self._across_suites("baselines")),
+                "judgments": sql.hold(connection, self._store.judgments.log.table()),
+                "judge_classes": sql.hold(connection, self._store.judgments.class_log.table()),
+                "versions": sql.hold(connection, self._store.registry.log.table()),
+            }
+            for name, relation in stored.items():
+                connection.execute(f"CREATE VIEW stored.{name} AS FROM {relation}")
+            for name, query in VIEWS.items():
+                connection.execute(f"CREATE VIEW {name} AS {query}")
+        return connection
+
+    def _keys(self, within: tuple[str, ...]) -> list[tuple[str, ...]]:
+        """By the log and not by the folders, where a pruned evaluation's files may linger."""
+        if len(within) == 2:
+            refuse_pruned(self._store.suite_log("evaluations", within[0]).table(), within[1])
+            return [within]
+        return [
+            (suite, name) for suite in within or self._store.suites() for name in self._store.evaluation_names(suite)
+        ]
+
+    def _across_suites(self, table: str) -> pa.Table:
+        logs = [
+            without(self._store.suite_log(table, suite).table(), self._store.pruned(suite))
+            for suite in self._store.suites()
+        ]
+        return pa.concat_tables([pa.Table.from_batches([], tables.SUITE_LOGS[table]), *logs])

@@ -39,17 +39,26 @@ def observe(replay: Replay | None = None) -> Iterator[Recorder]:
     """Goes round one call of an agent. The recorder is complete after it, whether the agent returned or raised."""
     if replay:
         _replays.add(replay)
-    forks = own_forks()
-    token = current.set(recorder := Recorder(replay))
-    running.add(recorder)
+    token = current.set(recorder := begin(replay))
     try:
         yield recorder
     finally:
-        recorder.duration_ms = recorder.elapsed_ms
-        running.discard(recorder)
-        recorder.missed_a_call |= forks.called_since(recorder.started_ns)
         current.reset(token)
-        merging.merge(recorder)
+        end(recorder)
+
+
+def begin(replay: Replay | None = None) -> Recorder:
+    """For a caller that makes it the `current` one itself, and sees to its `end`."""
+    own_forks()
+    running.add(recorder := Recorder(replay))
+    return recorder
+
+
+def end(recorder: Recorder) -> None:
+    recorder.duration_ms = recorder.elapsed_ms
+    running.discard(recorder)
+    recorder.missed_a_call |= own_forks().called_since(recorder.started_ns)
+    merging.merge(recorder)
 
 
 def agent_reports_its_tools() -> bool:

@@ -140,7 +140,8 @@ def cell_text(value: Json) -> str:
 
 def id_text(value: Json) -> str:
     """pandas writes whole numbers as `3.0` once a column has a gap."""
-    return str(int(value)) if type(value) is float and value.is_integer() else cell_text(value).strip()
+    is_whole = type(value) is int or (type(value) is float and value.is_integer())
+    return str(int(value)) if is_whole else cell_text(value).strip()
 
 
 def build_case(row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Case:

@@ -19,6 +19,10 @@ class BuiltinJudge(Judge):
         elif isinstance(config, Similarity):
             self.ref = ref.replace(gives_verdict=config.min is not None)
 
+    @property
+    def is_quick(self) -> bool:
+        return True
+
     def concurrency(self, asked: int) -> int:
         return 1
 

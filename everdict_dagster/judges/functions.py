@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from everdict_dagster.harnesses import outages, recording, sources
 from everdict_dagster.harnesses.recorder import Recorder
 from everdict_dagster.judges import function_output
 from everdict_dagster.judges.function_arguments import Arguments
+from everdict_dagster.judges.function_calls import QUICK_SECONDS, TURN_SECONDS, InTurn, timed_call
 from everdict_dagster.judges.function_results import Results
 from everdict_dagster.judges.function_sources import with_source_digest
 from everdict_dagster.judges.function_threads import OutOfTimeError, Threads
@@ -28,6 +29,7 @@ from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
 
 OUTAGE_WAITS = (0.5, 2.0)
 _LONGEST_WAIT = 60
+_QUICK_CALLS_TO_TRUST = 16
 _MISSED = "\nA model was called meanwhile from a thread or process whose run is not known. Its cost is not counted.\n"
 
 
@@ -39,6 +41,7 @@ class FunctionJudge(Judge):
         self._spec, self._folder, self._scrub = spec, folder, scrub
         self._results = Results(ref, spec.pass_threshold, scrub)
         self._threads: Threads | None = None
+        self._quick_calls = 0
         self._has_measured = self._has_called_a_model = self._is_provider_down = False
 
     @cached_property
@@ -89,7 +92,38 @@ class FunctionJudge(Judge):
         return self._has_measured and not self._has_called_a_model
 
     async def score(self, shown: dict[str, Any]) -> Execution:
-        execution, outage = await self._try(shown)
+        return await self._outlast_outage(shown, *await self._try(shown))
+
+    @property
+    def is_quick(self) -> bool:
+        return self._quick_calls >= _QUICK_CALLS_TO_TRUST and not self._has_called_a_model
+
+    async def score_in_turn(self, shown: Sequence[dict[str, Any]]) -> list[Execution]:
+        if not shown:
+            return []
+        function, arguments = self._loaded
+        function_output.divert()
+        in_turn = InTurn(function, [arguments.for_call(one) for one in shown])
+        try:
+            _, failure = await self._running_threads().call(in_turn.run)
+        finally:
+            calls = in_turn.stop()
+        if len(calls) < len(shown):
+            self._quick_calls = 0
+        executions = []
+        for one, call in zip(shown, calls, strict=False):
+            try:
+                if problem := call.failure if call.has_ended else failure:
+                    raise problem
+                scores, problem = await self._scores_in(call.returned), None
+            except BaseException as raised:
+                scores, problem = [], _unless_cancelled(raised)
+            executions.append(await self._outlast_outage(one, *self._concluded(call.recorder, scores, problem)))
+        return executions
+
+    async def _outlast_outage(
+        self, shown: dict[str, Any], execution: Execution, outage: outages.Outage | None
+    ) -> Execution:
         for wait in OUTAGE_WAITS:
             if not outage or self._is_provider_down:
                 break
@@ -104,15 +138,18 @@ class FunctionJudge(Judge):
 
     async def _try(self, shown: dict[str, Any]) -> tuple[Execution, outages.Outage | None]:
         function_output.divert()
-        seconds, failure = self._spec.timeout_sec, None
         try:
             with recording.observe() as recorder:
                 recorder.printed = []
-                scores = await self._call(shown)
+                scores, failure = await self._scores_in(await self._call(shown)), None
         except BaseException as raised:
-            if isinstance(raised, asyncio.CancelledError) and asyncio.current_task().cancelling():  # type: ignore[union-attr]
-                raise
-            failure = raised
+            scores, failure = [], _unless_cancelled(raised)
+        return self._concluded(recorder, scores, failure)
+
+    def _concluded(
+        self, recorder: Recorder, scores: list[Score], failure: BaseException | None
+    ) -> tuple[Execution, outages.Outage | None]:
+        seconds = self._spec.timeout_sec
         outage = outages.outage_behind(failure) if failure else None
         if recorder.provider_outage or outage:  # even if the function swallowed it, and gave a 0
             outage, cause = outage or outages.Outage(), recorder.provider_outage or _described(failure)
@@ -129,16 +166,23 @@ class FunctionJudge(Judge):
             self._has_measured = True
         return self._execution(scores, recorder), outage
 
-    async def _call(self, shown: dict[str, Any]) -> list[Score]:
+    async def _call(self, shown: dict[str, Any]) -> object:
         function, arguments = self._loaded
         args, kwargs = arguments.for_call(shown)
         if self._is_async:
-            returned = function(*args, **kwargs)
-        else:
-            self._threads = self._threads or Threads(self._spec.timeout_sec)
-            returned, failure = await self._threads.call(lambda: _whole(function(*args, **kwargs)))
-            if failure:
-                raise failure
+            return function(*args, **kwargs)
+        timed, failure = await self._running_threads().call(lambda: timed_call(function, args, kwargs))
+        was_quick = not failure and timed[1] < QUICK_SECONDS and not inspect.isawaitable(timed[0])
+        self._quick_calls = self._quick_calls + 1 if was_quick else 0
+        if failure:
+            raise failure
+        return timed[0]
+
+    def _running_threads(self) -> Threads:
+        self._threads = self._threads or Threads(self._spec.timeout_sec + TURN_SECONDS)
+        return self._threads
+
+    async def _scores_in(self, returned: object) -> list[Score]:
         if type(returned) is not bool and inspect.isawaitable(returned):
             returned = await _within(self._spec.timeout_sec, returned)
         return self._results.read(returned)
@@ -180,9 +224,10 @@ async def _within(seconds: float, work: Awaitable[object]) -> object:
     raise OutOfTimeError
 
 
-def _whole(returned: object) -> object:
-    """A generator's work is done as it is read, which must be in the function's thread."""
-    return list(returned) if inspect.isgenerator(returned) else returned
+def _unless_cancelled(raised: BaseException) -> BaseException:
+    if isinstance(raised, asyncio.CancelledError) and asyncio.current_task().cancelling():  # type: ignore[union-attr]
+        raise raised
+    return raised
 
 
 def _only_refused(recorder: Recorder) -> str | None:

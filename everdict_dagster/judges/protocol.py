@@ -40,6 +40,15 @@ class Judge(Protocol):
     async def score(self, shown: Any) -> Execution:
         """What goes wrong in one run is recorded in its execution, not raised."""
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether, as far as it can tell now, scoring costs nothing and takes next to no time."""
+        return False
+
+    async def score_in_turn(self, shown: Sequence[Any]) -> list[Execution]:
+        """While it `is_quick`. It stops early if it turns out not to be."""
+        return [await self.score(one) for one in shown]
+
     def prepare(self) -> None:
         """Raise SetupError if it cannot run at all, before any agent does."""
         return

@@ -7,9 +7,13 @@ from contextvars import ContextVar
 _suffix: ContextVar[str] = ContextVar("draw", default="")
 
 
+def suffix_of(trial: int) -> str:
+    return f"#{trial}" if trial else ""
+
+
 @contextmanager
 def drawing_for(trial: int) -> Iterator[None]:
-    token = _suffix.set(f"#{trial}" if trial else "")
+    token = _suffix.set(suffix_of(trial))
     try:
         yield
     finally:

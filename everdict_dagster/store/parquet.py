@@ -123,11 +123,13 @@ class Staged:
         with suppress(OSError):
             self._content.close()
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row) -> int:
+        """Returns its size in bytes."""
         self._pending.append(encoded := encode(row))
         self._pending_bytes += len(encoded)
         if self._pending_bytes >= BATCH_BYTES:
             self._flush()
+        return len(encoded)
 
     def _flush(self) -> None:
         self._wait()

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from everdict_dagster.judges.exhibits import evidence_of
@@ -158,3 +160,18 @@ def test_reasoning_beside_the_content_is_kept_and_is_not_the_answer():
     events = chat.to_events([{"role": "assistant", "content": None, "reasoning_content": "42"}])
     assert [event["attributes"] for event in traces.of_kind(events, "span")] == [{"text": "42"}]
     assert not traces.final_answer(events)
+
+
+@pytest.mark.parametrize("role", ["system", "user", "assistant", "tool"])
+def test_a_key_that_means_nothing_changes_no_event(role):
+    """Such a key takes a message off the short way for OpenAI's plain form."""
+    call = {"id": "c", "function": {"name": "look", "arguments": '{"a": 1}'}}
+    choices = {
+        "content": [None, "", "Hi"],
+        "name": [None, "look"],
+        "tool_call_id": [None, "", "c", 7],
+        "tool_calls": [None, [], [call], [call, call | {"output": "seen"}]],
+    }
+    for values in product(*choices.values()):
+        message = {"role": role, **dict(zip(choices, values, strict=True))}
+        assert chat.to_events([message]) == chat.to_events([message | {"trace_id": "t"}])

@@ -21,7 +21,7 @@ from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.store import tables
 from everdict_dagster.store.parquet import Row, Staged
 
-_STRETCH = 64
+_LONGEST_STRETCH, _STRETCH_BYTES = 64, 1 << 18
 _CONTENT_COLUMNS = ("run_id", "case_json", "trace", "snapshot", "evidence", "error")  # the trace has the output
 _FAULT = re.compile(
     r"toxic|hallucinat|harmful|unsafe|violat|jailbr|injection|profan|offensive|off ?topic|frustrat|incorrect|refus"
@@ -44,15 +44,17 @@ def store_recorded(
     with Staged(tables.RUNS) as staged:
         batch = _Batch(suite.id, name, staged)
         slots = plan.open_slots()
-        for recorded in _in_stretches(runs):
-            recorded.run = cleaner.imported(recorded.run)
-            for score in recorded.scores:
-                score.detail = score.detail and cleaner.text(score.detail)
-            for grader in recorded.run.case.graders:
-                directions = (directions or {}) | grader.directions
-            batch.add(recorded)
-            slots.note(recorded.run)
-            check_graders(recorded.run)
+        remaining = iter(runs)
+        while stretch := list(islice(remaining, batch.stretch)):
+            for recorded in stretch:
+                recorded.run = cleaner.imported(recorded.run)
+                for score in recorded.scores:
+                    score.detail = score.detail and cleaner.text(score.detail)
+                for grader in recorded.run.case.graders:
+                    directions = (directions or {}) | grader.directions
+                slots.note(recorded.run)
+                check_graders(recorded.run)
+            batch.add(stretch)
         batch.settle_choices(suite.labels)
         header = batch.header(expected).replace(imported_into=judged_set)
         if header.absent:
@@ -77,19 +79,14 @@ def store_recorded(
     return evaluation
 
 
-def _in_stretches(runs: Iterable[Recorded]) -> Iterator[Recorded]:
-    """Reading some and then storing them is far kinder to the processor's caches than taking turns for each."""
-    remaining = iter(runs)
-    while stretch := list(islice(remaining, _STRETCH)):
-        yield from stretch
-
-
 class _Batch:
     """An import on its way in. Only the ids, the labels and the recorded scores are held in memory."""
 
     def __init__(self, suite: str, name: str, staged: Staged) -> None:
         self._evaluation = Evaluation(suite=suite, name=name, cases=0, runs=0)
         self._staged = staged
+        self.stretch = 1
+        """How many runs to give it next: about as many as the processor's caches hold."""
         self._content = hashlib.sha256()
         self._positions: dict[str, int] = {}
         self._trials = array("q")  # how many each case has, by position
@@ -107,7 +104,19 @@ class _Batch:
         """The same each time, so that an import that was cut short can be repeated."""
         return self._evaluation.run_id(fingerprint(f"{trial}/{case_id}".encode()))
 
-    def add(self, recorded: Recorded) -> None:
+    def add(self, stretch: list[Recorded]) -> None:
+        """Each step is taken for all of them before the next, which is far quicker than all steps for each."""
+        first = len(self._runs[0])
+        for recorded in stretch:
+            self._place(recorded)
+        rows = [tables.run_row(self._evaluation, recorded.run) for recorded in stretch]
+        size = sum(map(self._staged.add, rows))
+        for number, (recorded, row) in enumerate(zip(stretch, rows, strict=True), first):
+            self._content.update("\0".join([row[column] or "" for column in _CONTENT_COLUMNS]).encode())
+            self._keep_scores(number, recorded)
+        self.stretch = max(1, min(_LONGEST_STRETCH, _STRETCH_BYTES * len(stretch) // size))
+
+    def _place(self, recorded: Recorded) -> None:
         run = recorded.run
         position = run.position = self._positions.setdefault(run.case.id, len(self._positions))
         task = hash(run.case.task.strip()) if run.has_fixed_task else 0
@@ -128,17 +137,17 @@ class _Batch:
         self._runs[0].append(position)
         self._runs[1].append(trial)
         run.id = self._run_id(run.case.id, trial)
-        row = tables.run_row(self._evaluation, run)
-        self._staged.add(row)
-        self._content.update("\0".join([row[column] or "" for column in _CONTENT_COLUMNS]).encode())
+
+    def _keep_scores(self, number: int, recorded: Recorded) -> None:
+        run = recorded.run
         self._explaining.update(recorded.explaining)
         self._directions.update(recorded.directions or ())
         for score in recorded.scores:
-            self._scores[score.metric][len(self._runs[0]) - 1] = score
+            self._scores[score.metric][number] = score
             self._content.update(dump([score.metric, score.value, score.passed]).encode())
         for metric, text in (recorded.score_cells or {}).items():
-            self._cells[metric][len(self._runs[0]) - 1] = text
-            if self._scores[metric][len(self._runs[0]) - 1].value is None:
+            self._cells[metric][number] = text
+            if self._scores[metric][number].value is None:
                 self._content.update(dump([metric, text]).encode())
         if recorded.labels:  # not part of the content, so that the same runs can come again with more labels
             if run.status != "completed":

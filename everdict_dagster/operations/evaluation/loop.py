@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-_QUEUED = 128
+_QUEUED = 64
 """How far a stage may fall behind before those that feed it wait."""
 
 
@@ -21,16 +21,35 @@ class Stage(Generic[T]):
 
     def __init__(self, work: Callable[[T], Awaitable[None]], workers: int) -> None:
         self._work, self._workers = work, workers
-        self._queue: asyncio.Queue[T] = asyncio.Queue(max(_QUEUED, workers))
+        self._queue: asyncio.Queue[T] = asyncio.Queue()
+        self._most_queued = max(_QUEUED, workers)
+        self._has_room = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
-        self.put = self._queue.put
+
+    async def put(self, item: T) -> None:
+        while self._queue.qsize() >= self._most_queued:
+            self._has_room.clear()
+            await self._has_room.wait()
+        self._queue.put_nowait(item)
+
+    def take_waiting(self) -> list[T]:
+        """For a worker that can do them together with its own item."""
+        items = [self._queue.get_nowait() for _ in range(min(self._queue.qsize(), _QUEUED))]
+        for _ in items:
+            self._queue.task_done()  # the worker's own item stands for them
+        return items
+
+    def put_back(self, item: T) -> None:
+        self._queue.put_nowait(item)
 
     def start(self, group: asyncio.TaskGroup) -> None:
         self._tasks = [group.create_task(self._serve()) for _ in range(self._workers)]
 
     async def _serve(self) -> None:
         while True:
-            await self._work(await self._queue.get())
+            item = await self._queue.get()
+            self._has_room.set()
+            await self._work(item)
             self._queue.task_done()
 
     async def finish(self) -> None:

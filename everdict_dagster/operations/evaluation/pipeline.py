@@ -26,7 +26,7 @@ from everdict_dagster.records.base.errors import StoppedError, StoreError
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import Execution
+from everdict_dagster.records.data.scores import Execution, JudgeRef
 from everdict_dagster.records.results.standing import Standing
 from everdict_dagster.store import tables
 from everdict_dagster.store.batches import Batches
@@ -289,26 +289,51 @@ class _Pipeline:
                 return
 
     async def _judge(self, judging: Judging, judged: _Judged) -> None:
-        job, evaluation, ref = judged.job, judged.job.gaps.evaluation, judging.judge.ref
+        job, ref = judged.job, judging.judge.ref
         if job.is_pruned:
             return
-
-        def keep(execution: Execution) -> None:
-            if self.standing:
-                self.standing.usage.add(execution.usage)
-            if job.budget.refusal and not execution.settled and execution.awaits_budget and not has_receipt(execution):
-                job.lacks_budget = True
-                if not execution.usage.calls:  # it was never tried, so it stays missing
-                    return
-            row = tables.execution_row(tables.run_key(evaluation, judged.run), ref, execution)
-            self.writer.add(self.plan.context.store.scores, (evaluation.suite, evaluation.name, ref.digest), row)
-
         spend_from(job.budget)
+        if judging.judge.is_quick and await self._judge_together(judging, judged):
+            return
         with suppress(NotNowError):
-            execution = await judging.score(judged.run, on_failed_try=keep, evaluation=evaluation.name)
-            keep(execution)
-            if self.standing and judged.counts and judged.run.status == "completed":
+            keep = partial(self._keep, ref, judged)
+            execution = await judging.score(judged.run, on_failed_try=keep, evaluation=job.gaps.evaluation.name)
+            self._keep(ref, judged, execution, is_last_try=True)
+        self._pass_on(judged)
+
+    async def _judge_together(self, judging: Judging, first: _Judged) -> bool:
+        """With the runs that are waiting behind it. Returns whether that did the first."""
+        ref, stage, together = judging.judge.ref, self.stages[judging.judge], [first]
+        for judged in stage.take_waiting():
+            if judged.job is first.job:
+                together.append(judged)
+            else:
+                stage.put_back(judged)
+        executions = await judging.score_together(
+            [judged.run for judged in together], lambda place, failed: self._keep(ref, together[place], failed)
+        )
+        for place, judged in enumerate(together):
+            if place in executions:
+                self._keep(ref, judged, executions[place], is_last_try=True)
+                self._pass_on(judged)
+            elif judged is not first:
+                stage.put_back(judged)
+        return 0 in executions
+
+    def _keep(self, ref: JudgeRef, judged: _Judged, execution: Execution, *, is_last_try: bool = False) -> None:
+        job, evaluation = judged.job, judged.job.gaps.evaluation
+        if self.standing:
+            self.standing.usage.add(execution.usage)
+            if is_last_try and judged.counts and judged.run.status == "completed":
                 self.standing.add_verdict(ref, execution)
+        if job.budget.refusal and not execution.settled and execution.awaits_budget and not has_receipt(execution):
+            job.lacks_budget = True
+            if not execution.usage.calls:  # it was never tried, so it stays missing
+                return
+        row = tables.execution_row(tables.run_key(evaluation, judged.run), ref, execution)
+        self.writer.add(self.plan.context.store.scores, (evaluation.suite, evaluation.name, ref.digest), row)
+
+    def _pass_on(self, judged: _Judged) -> None:
         judged.waiting_for -= 1
         if judged.counts and not judged.waiting_for:
             self._count_done()

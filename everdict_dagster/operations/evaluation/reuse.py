@@ -2,14 +2,15 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self
 
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.operations.results import baselines
-from everdict_dagster.providers.draws import draw_suffix
-from everdict_dagster.records.base.json import dump, fingerprint
+from everdict_dagster.providers.draws import draw_suffix, suffix_of
+from everdict_dagster.records.base.json import dump_bytes, fingerprint
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.reasoning import as_judged
 from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef, Score
@@ -56,12 +57,23 @@ class Verdicts:
             await self._under_way[key].wait()
         if known := self._known.get(key):
             return known
-        self._under_way[key] = asyncio.Event()
-        try:
+        with self.working_on([key]):
             self.keep(execution := await score())
             return execution
+
+    def is_new(self, key: str) -> bool:
+        return key not in self._known and key not in self._under_way
+
+    @contextmanager
+    def working_on(self, keys: Collection[str]) -> Iterator[None]:
+        ended = asyncio.Event()
+        self._under_way.update(dict.fromkeys(keys, ended))
+        try:
+            yield
         finally:
-            self._under_way.pop(key).set()
+            for key in keys:
+                del self._under_way[key]
+            ended.set()
 
 
 def earlier_verdicts(plan: Plan, evaluations: Sequence[Evaluation], judge: JudgeRef) -> Verdicts:
@@ -95,5 +107,6 @@ def _carry_inline_verdicts(plan: Plan, name: str) -> None:
                 graders.carry(run, scores[run.id])
 
 
-def key_of(shown: object) -> str:
-    return fingerprint(dump(shown).encode()) + draw_suffix()
+def key_of(shown: object, trial: int | None = None) -> str:
+    """By default for the trial that is being drawn for."""
+    return fingerprint(dump_bytes(shown)) + (draw_suffix() if trial is None else suffix_of(trial))

@@ -15,7 +15,11 @@ _LARGEST_EXACT_DOUBLE = 2**53 - 1
 
 def dump(value: Json) -> str:
     """Compact JSON text, keys in their own order."""
-    return pydantic_core.to_json(value, inf_nan_mode="null").decode()
+    return dump_bytes(value).decode()
+
+
+def dump_bytes(value: Json) -> bytes:
+    return pydantic_core.to_json(value, inf_nan_mode="null")
 
 
 def load(text: str | bytes) -> Json:

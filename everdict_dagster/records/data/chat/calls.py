@@ -1,6 +1,6 @@
 """Tool calls, under the names that each format gives their fields, and which result answers which."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 
 from everdict_dagster.records.base.json import Json, first_of, load
 from everdict_dagster.records.data import traces
@@ -47,22 +47,25 @@ def name_results(events: list[Event]) -> None:
     names: dict[str, str] = {}
     waiting: list[Event] = []
     for event in events:
-        if event["kind"] == "tool_call":
+        kind = event["kind"]
+        if kind == "tool_call":
             names[event["id"]] = event["name"]
             waiting.append(event)
-        elif event["kind"] == "message" and event["role"] == "user":
+        elif kind == "message" and event["role"] == "user":
             waiting.clear()
-        elif event["kind"] == "tool_result":
-            call = next((call for call in waiting if event["id"] in ("", call["id"])), None)
-            if call:
-                waiting.remove(call)
-            if name := call["name"] if call else names.get(event["id"]):
+        elif kind == "tool_result":
+            name = names.get(event["id"])
+            for place, call in enumerate(waiting):
+                if event["id"] in ("", call["id"]):
+                    name = waiting.pop(place)["name"]
+                    break
+            if name:
                 event["name"] = name
 
 
 def separate_reused_ids(events: list[Event]) -> None:
     """A second call with the id `a` becomes `a#2`, and results go to the calls in the order that those were made."""
-    uses: Counter[str] = Counter()
+    uses: dict[str, int] = defaultdict(int)
     waiting: dict[str, deque[str]] = defaultdict(deque)
     for event in events:
         if event["kind"] == "tool_call":

@@ -29,6 +29,7 @@ _ROLES = {
 }
 _CALL_KEYS = ("tool_calls", "toolCalls", "tools_called", "toolsCalled")
 _BODY_KEYS = frozenset({"content", "parts", "function_call", "toolInvocations", *_CALL_KEYS})
+_PLAIN_KEYS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id"})
 _PYDANTIC_AI_ROLES = {"request": "user", "response": "assistant"}
 
 
@@ -128,7 +129,7 @@ def to_events(messages: Json, t: float = 0, *, report: Report | None = None) -> 
     events: list[Event] = []
     for number, message in enumerate(messages):
         try:
-            events.extend(_message_events(message, report, is_first=number == 0))
+            events += _plain_events(message) or _message_events(message, report, is_first=number == 0)
         except UnknownFormError as cause:
             if report is None:
                 raise UnknownFormError(f"Message {number} has {cause}") from None
@@ -138,6 +139,27 @@ def to_events(messages: Json, t: float = 0, *, report: Report | None = None) -> 
     for event in events:
         event["t"] = t
     name_results(events)
+    return events
+
+
+def _plain_events(message: Json) -> list[Event]:
+    """Most messages are in OpenAI's form, with text and nothing else to look for. Any other gives no events."""
+    if type(message) is not dict or not message.keys() <= _PLAIN_KEYS:
+        return []
+    role, text, calls = message.get("role"), message.get("content"), message.get("tool_calls")
+    if not (text is None or type(text) is str):
+        return []
+    if role == "tool":
+        name = str(message.get("name") or "")
+        result = traces.tool_result(str(message.get("tool_call_id") or name), text or "")
+        return [result | {"name": name} if name else result]
+    if role not in ("system", "user", "assistant") or not (
+        calls is None or (role == "assistant" and type(calls) is list)
+    ):
+        return []
+    events = [traces.message(role, text)] if text else []
+    for call in calls or ():
+        events += _events_of_call(call)
     return events
 
 
@@ -230,13 +252,18 @@ def _with_calls(pieces: list[Piece], message: Message) -> list[Piece]:
     told = {piece["id"] for piece in pieces if isinstance(piece, dict) and piece["kind"] == "tool_call"}
     added: list[Piece] = []
     for call in listed:
-        if (event := call_event(call))["id"] not in told:
-            added.append(event)
-            if call.get("output") is not None:  # DeepEval's calls hold their results
-                added.append(traces.tool_result(event["id"], result_text(call["output"])))
+        if (events := _events_of_call(call))[0]["id"] not in told:
+            added += events
     if first_of(message, "tools_called", "toolsCalled"):  # they led to the turn's text
         return [*added, None, *pieces]
     return pieces + added
+
+
+def _events_of_call(call: Json) -> list[Event]:
+    event = call_event(call)
+    if call.get("output") is None:
+        return [event]
+    return [event, traces.tool_result(event["id"], result_text(call["output"]))]  # as DeepEval's hold their results
 
 
 def _steps(pieces: list[Piece]) -> Iterator[list[str | Event]]:

@@ -34,6 +34,8 @@ const context = JSON.parse(readFileSync(process.argv[2], "utf8"));
 const pass = context.output.includes(context.case.expected);
 console.log(JSON.stringify({ graderId: "j", metric: "judge", value: Number(pass), pass }));
 """
+NODE_WITH_CRYPTO = 'import { createHash } from "node:crypto";' + NODE + 'createHash("sha256").update(context.output);'
+"""It needs more than a V8 context has, and so a process for each case."""
 
 
 def container_per_case(
@@ -65,11 +67,15 @@ def against_containers(work: str, cases: int, seconds: float, slow: float) -> Re
 
 
 def code_judges(folder: Path) -> Iterator[Result]:
-    for language, script, cases in (("python", PYTHON, CASES), ("node", NODE, CASES // 10)):
+    for language, script, cases, kind in (
+        ("python", PYTHON, CASES, ""),
+        ("node", NODE, CASES // 10, ""),
+        ("node", NODE_WITH_CRYPTO, CASES // 10, " that each need a process"),
+    ):
         rows = write_rows(folder / "rows.jsonl", answers(cases))
         write_project(folder, {"kind": "code", "language": language, "code": script, "image": IMAGE})
         ours = timed_import(folder, rows, cases)
-        work = f"{cases:,} {language.title()} judgments in Docker"
+        work = f"{cases:,} {language.title()} judgments in Docker{kind}"
         yield against_containers(work, cases, ours.seconds, container_per_case(language, script))
 
 

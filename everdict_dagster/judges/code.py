@@ -21,6 +21,7 @@ from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, 
 from everdict_dagster.records.specs.judges import CodeJudgeSpec
 from everdict_dagster.records.specs.models import ModelRef
 from everdict_dagster.sandbox.box import BoxSpec, Command, Outcome, Runtime
+from everdict_dagster.sandbox.node_contexts import NodeContexts
 from everdict_dagster.sandbox.pool import Pool
 from everdict_dagster.sandbox.relay import Relay
 
@@ -55,6 +56,7 @@ class CodeJudge(Judge):
         # A judge that waits on a model leaves its box idle, so many share one.
         shared = replace(box, shared=True, memory_mb=spec.memory_mb + SHARED_SLOTS * _MEGABYTES_A_SLOT)
         self._usual = Pool(runtime, shared, slots=SHARED_SLOTS) if model else self._alone
+        self._contexts = NodeContexts(runtime, box) if spec.language == "node" and spec.code and not model else None
 
     def prepare(self) -> None:
         self._runtime.prepare(self._alone.spec)
@@ -99,7 +101,7 @@ class CodeJudge(Judge):
         relay = Relay(self.model, recorded, network=self._spec.network) if self.model else None
         command, started = self._command(context, relay), time.perf_counter()
         try:
-            outcome = await pool.run(command)
+            outcome = (self._contexts and await self._contexts.run(command)) or await pool.run(command)
             if relay:
                 await relay.finish()
         finally:
@@ -157,8 +159,7 @@ class CodeJudge(Judge):
         return scores
 
     async def close(self) -> None:
-        for pool in {self._alone, self._usual}:
-            await pool.close()
+        await asyncio.gather(*(boxes.close() for boxes in {self._alone, self._usual, self._contexts} if boxes))
         if self.model:
             await self.model.close()
 

@@ -2,20 +2,18 @@
 
 import asyncio
 import contextvars
-import json
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any, Protocol, Self
 
 from everdict_dagster.records.base.errors import SetupError
-from everdict_dagster.sandbox import worker
+from everdict_dagster.sandbox.inside import frames
 
-PORT_MARK = worker.PORT_MARK
+PORT_MARK = frames.PORT_MARK
 MAX_OUTPUT_BYTES = 8 << 20
 KEPT_STDERR_BYTES = 16_000
 _SIGKILL = 9
@@ -39,25 +37,8 @@ class BoxSpec:
     """It runs several commands at a time."""
     lasting: bool = False
     """It is one agent's: writable, and with files and processes kept from one command to the next."""
-
-    def worker_arguments(self, *, root: str, contained: bool) -> list[str]:
-        """What follows `python3`. The commands' folders are made under `root`."""
-        settings = {
-            "contained": contained,
-            "root": root,
-            "shared": self.shared,
-            "lasting": self.lasting,
-            "memory": self.memory_mb << 20,
-            "preload": self.preload,
-            "warm": self.warm_sdk
-            and f"{_source('warmup.py')}\nwarm({self.warm_sdk!r}, {self.network or not contained})",
-        }
-        return ["-c", _source("worker.py"), json.dumps(settings)]
-
-
-@cache
-def _source(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+    node_contexts: bool = False
+    """It starts no process. It runs each `node SCRIPT FILE` in a new V8 context, or declines to."""
 
 
 class Channel(Protocol):
@@ -107,7 +88,7 @@ class Outcome:
     stdout: str = ""
     stderr: str = ""
     stopped: str | None = None
-    """`timeout`, `flood`, or `lost` if the worker died."""
+    """`timeout`, `flood`, `lost` if the worker died, or `declined` by a box of `node_contexts`."""
 
     def failure(self, command: Command, spec: BoxSpec) -> str | None:
         """What went wrong, to follow the subject of a sentence."""
@@ -208,7 +189,7 @@ class Box:
     def _send(self, header: dict[str, Any], body: bytes = b"") -> None:
         if self._closing is not None:
             return
-        frame = worker.pack(header, body)
+        frame = frames.pack(header, body)
         if len(frame) <= _NEVER_BLOCKS_BYTES and len(self._requests) == 1 and header["op"] == "exec":
             with suppress(OSError):  # a failure shows as a lost worker
                 self._channel.write(frame)
@@ -221,7 +202,7 @@ class Box:
             try:
                 for chunk in self._channel.chunks():
                     buffer += chunk
-                    for header, body in worker.unpack(buffer):
+                    for header, body in frames.unpack(buffer):
                         self._loop.call_soon_threadsafe(self._receive, header, body)
             except (OSError, ValueError):
                 pass

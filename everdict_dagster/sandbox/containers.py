@@ -12,6 +12,7 @@ from docker.errors import APIError, DockerException, NotFound
 from everdict_dagster.records.base.errors import SetupError, StoppedError
 from everdict_dagster.sandbox import engines, images
 from everdict_dagster.sandbox.box import BoxSpec, Channel
+from everdict_dagster.sandbox.launch import worker_arguments
 from everdict_dagster.store import owners
 
 OWNER_LABEL = "everdict.owner"
@@ -108,7 +109,7 @@ class DockerRuntime:
             created = self._api.create_container(
                 image,
                 entrypoint=["python3"],
-                command=spec.worker_arguments(root=root, contained=True),
+                command=worker_arguments(spec, root=root, contained=True),
                 user=None if spec.lasting else NOBODY,
                 working_dir="/",
                 environment={"LANG": "C.UTF-8", "PYTHONUTF8": "1"},

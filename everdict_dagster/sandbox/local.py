@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from everdict_dagster.records.base.errors import SetupError
-from everdict_dagster.sandbox import worker
 from everdict_dagster.sandbox.box import BoxSpec, Channel
+from everdict_dagster.sandbox.inside.processes import kill_group
+from everdict_dagster.sandbox.launch import worker_arguments
 
 
 class LocalRuntime:
@@ -32,7 +33,7 @@ class _Process:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         path = os.pathsep.join((os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)))
         self._process = subprocess.Popen(
-            [sys.executable, *spec.worker_arguments(root=self._folder.name, contained=False)],
+            [sys.executable, *worker_arguments(spec, root=self._folder.name, contained=False)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._stderr,
@@ -63,7 +64,7 @@ class _Process:
 
     def close(self, process_groups: list[int]) -> None:
         for group in process_groups:
-            worker.kill_group(group)
+            kill_group(group)
         self._input.close()  # on which the worker ends its commands and itself
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(2)

@@ -139,9 +139,25 @@ def test_the_container_is_locked_down_and_nothing_survives_a_case(folder, image)
     """
     card = folder.suite(code_judge(script(body), image=image), concurrency=1).imported(outputs(5))
     expected = {"user": 65534, "interfaces": [], "capabilities": ["0" * 16], "read_only": True}
-    expected |= {"stream_hidden": True, "processes": 2, "litter": False}
+    expected |= {"stream_hidden": True, "processes": 3, "litter": False}  # the worker, the forker and itself
     assert [json.loads(detail) for (detail,) in folder.rows("SELECT detail FROM scores")] == [expected] * 5
     assert card.verdict.passed == 5
+
+
+@pytest.mark.slow
+def test_forks_of_one_script_share_no_state_and_a_stopped_forker_costs_one_run(folder, image):
+    body = """
+        seen = [hasattr(json, "mark"), "MARK" in os.environ, "mark" in globals(), os.listdir("/tmp"), os.umask(0o77),
+                sorted(os.listdir()), os.listdir(os.environ["HOME"]), sorted(os.listdir("/proc/self/fd"))]
+        json.mark = os.environ["MARK"] = mark = "1"
+        for place in (".", "..", "/tmp", os.environ["HOME"]): open(place + "/mark", "w")
+        if case["id"] == "c2": os.kill(os.getppid(), 19)
+        verdict(True, seen)
+    """
+    folder.suite(code_judge(script(body), image=image, timeoutSec=0.5), concurrency=1).imported(outputs(6))
+    assert folder.rows("SELECT case_id, reason FROM scores WHERE value IS NULL") == [("c2", "grader_timeout")]
+    fresh = [False, False, False, ["case"], 0o22, ["judge-context.json", "judge.py"], [], ["0", "1", "2", "3"]]
+    assert [json.loads(seen) for (seen,) in folder.rows("SELECT detail FROM scores WHERE value = 1")] == [fresh] * 5
 
 
 def test_a_failure_is_retried_now_and_on_the_next_run_and_its_history_stays(folder):

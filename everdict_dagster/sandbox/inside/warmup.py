@@ -1,7 +1,6 @@
 """Run once in a worker, before it forks: one dummy call through a model SDK.
 
 A first call imports hundreds of modules and builds the reply's types. Done here, no judge pays for that.
-Like the worker, this is sent as source.
 """
 
 from __future__ import annotations

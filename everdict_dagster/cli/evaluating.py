@@ -58,9 +58,11 @@ def finish(
     *,
     makes_baseline: bool = False,
 ) -> None:
-    from everdict_dagster.project import RefusedError, UnfinishedError, check_report_path
+    from everdict_dagster.project import RefusedError, UnfinishedError
 
     for path in reports or ():
+        from everdict_dagster.project import check_report_path
+
         check_report_path(path)
     try:
         card = make()

@@ -13,7 +13,7 @@ from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.traces import Event, Usage, of_kind
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
-_MAPPING = TraceMapping()
+_MAPPING = TraceMapping.defaults()
 _THREAD_EXIT_SECONDS = 0.05
 _MISSED = (
     "A model call from a forked process, or from a thread that serves several runs. "

@@ -20,6 +20,8 @@ from everdict_dagster.store.files import Files
 Row: TypeAlias = dict[str, Any]
 
 BATCH_BYTES = 4 << 20
+STRETCH_BYTES = 1 << 18
+"""About as much as the processor's caches hold of rows that Python works on."""
 _ROWS_READ_AT_ONCE = 2048
 _LARGEST_JSON_ROW_BYTES = 990_000  # Arrow's JSON reader refuses a row of 1,000,000 bytes, whatever its block size
 _LONG_TEXTS = ("case_json", "output", "trace", "snapshot", "evidence", "execution_id", "case_digest", "scorecard")
@@ -96,9 +98,14 @@ def rows_with(files: Files, path: str, column: str, wanted: set[str], columns: l
             keys = file.read_row_group(number, [column], use_threads=False)[column].to_pylist() if wanted else []
             if places := [place for place, key in enumerate(keys) if key in wanted]:
                 group = file.read_row_group(number, columns, use_threads=False)
-                for row in group.slice(places[0], places[-1] + 1 - places[0]).to_pylist():
-                    if row[column] in wanted:
-                        yield row
+                for start in range(places[0], places[-1] + 1, step := _rows_in_a_stretch(group)):
+                    for row in group.slice(start, min(step, places[-1] + 1 - start)).to_pylist():
+                        if row[column] in wanted:
+                            yield row
+
+
+def _rows_in_a_stretch(table: pa.Table) -> int:
+    return max(1, int(STRETCH_BYTES * table.num_rows // max(table.nbytes, 1)))
 
 
 class Staged:

@@ -19,9 +19,9 @@ from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
 from everdict_dagster.records.data.scores import RECORDED, Direction, Execution, JudgeRef, Score
 from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.store import tables
-from everdict_dagster.store.parquet import Row, Staged
+from everdict_dagster.store.parquet import STRETCH_BYTES, Row, Staged
 
-_LONGEST_STRETCH, _STRETCH_BYTES = 64, 1 << 18
+_LONGEST_STRETCH = 64
 _CONTENT_COLUMNS = ("run_id", "case_json", "trace", "snapshot", "evidence", "error")  # the trace has the output
 _FAULT = re.compile(
     r"toxic|hallucinat|harmful|unsafe|violat|jailbr|injection|profan|offensive|off ?topic|frustrat|incorrect|refus"
@@ -86,7 +86,7 @@ class _Batch:
         self._evaluation = Evaluation(suite=suite, name=name, cases=0, runs=0)
         self._staged = staged
         self.stretch = 1
-        """How many runs to give it next: about as many as the processor's caches hold."""
+        """How many runs to give it next."""
         self._content = hashlib.sha256()
         self._positions: dict[str, int] = {}
         self._trials = array("q")  # how many each case has, by position
@@ -114,7 +114,7 @@ class _Batch:
         for number, (recorded, row) in enumerate(zip(stretch, rows, strict=True), first):
             self._content.update("\0".join([row[column] or "" for column in _CONTENT_COLUMNS]).encode())
             self._keep_scores(number, recorded)
-        self.stretch = max(1, min(_LONGEST_STRETCH, _STRETCH_BYTES * len(stretch) // size))
+        self.stretch = max(1, min(_LONGEST_STRETCH, STRETCH_BYTES * len(stretch) // size))
 
     def _place(self, recorded: Recorded) -> None:
         run = recorded.run

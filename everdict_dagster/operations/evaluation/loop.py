@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -14,6 +15,7 @@ T = TypeVar("T")
 
 _QUEUED = 64
 """How far a stage may fall behind before those that feed it wait."""
+_READING_SECONDS = 0.004
 
 
 class Stage(Generic[T]):
@@ -62,9 +64,19 @@ class Stage(Generic[T]):
 async def read_ahead(items: Iterator[T]) -> AsyncIterator[T]:
     """Reading the store blocks, so a thread reads the next few items while these are worked on."""
 
-    def read() -> asyncio.Future[list[T]]:
-        return asyncio.get_running_loop().run_in_executor(None, list, islice(items, _QUEUED))
+    def next_few() -> list[T]:
+        """Fewer if they are slow to read, which is because they are large."""
+        ends, batch = time.thread_time() + _READING_SECONDS, []
+        while more := list(islice(items, 8)):
+            batch += more
+            if len(batch) >= _QUEUED or time.thread_time() > ends:
+                break
+        return batch
 
+    def read() -> asyncio.Future[list[T]]:
+        return asyncio.get_running_loop().run_in_executor(reader, next_few)
+
+    reader = ThreadPoolExecutor(1)  # each further thread would keep memory of its own
     coming = read()
     try:
         while batch := await coming:
@@ -73,6 +85,7 @@ async def read_ahead(items: Iterator[T]) -> AsyncIterator[T]:
                 yield item
     finally:
         coming.cancel()
+        reader.shutdown(wait=False)
 
 
 @cache

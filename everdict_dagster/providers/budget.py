@@ -30,6 +30,10 @@ class Budget:
         self.spent = account.spent if account else Usage()
         self.refusal: str | None = None
 
+    @property
+    def has_limit(self) -> bool:
+        return self._limit.usd is not None or self._limit.tokens is not None
+
     def charge(self, usage: Usage) -> None:
         self.spent.add(usage)
 

@@ -85,7 +85,7 @@ def lost_prompt(body: dict[str, Json], response: Response, tokens_read: int) -> 
     if by_ollama and tokens_read in _OLLAMA_WINDOWS:
         return f"read exactly {tokens_read:,} tokens of the prompt, the size of a context window"
     text = " ".join(_texts([body.get(name) for name in ("system", "messages", "instructions", "input")]))
-    if len(text) < tokens_read + _FEWEST_LOST_WORDS:
+    if len(text) < 2 * (tokens_read + _FEWEST_LOST_WORDS):  # a word and what ends it are two characters at least
         return None
     words = len(_WORD.findall(text))
     if tokens_read < min(words * _FEWEST_TOKENS_A_WORD, words - _FEWEST_LOST_WORDS):

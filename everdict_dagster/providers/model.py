@@ -15,13 +15,14 @@ from everdict_dagster.providers.protocols import Answer, Request, Tokens, dialec
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.providers.transport import LATE, NO_ANSWER, Response, Transport
 from everdict_dagster.providers.usage import read_usage
-from everdict_dagster.records.base.json import Json, dump
+from everdict_dagster.records.base.json import Json, dump_bytes
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.models import ModelSpec
 
 FAILURES_THAT_STOP = 5
 _MAY_BE_ABOUT_CONTENT = (400, 403, 413, 422)
 _PROBE = [{"role": "user", "content": "Say OK."}]
+_SENDING_SECONDS = 0.01
 _PUSHBACK = (429, 503, 529, NO_ANSWER)
 _ABOUT_ONE_REQUEST = re.compile(r"context|too long|too large|content.?(filter|management)|usage polic", re.IGNORECASE)
 
@@ -202,7 +203,9 @@ class Model:
         return [additions.older_token_limit(body["max_completion_tokens"])]
 
     async def _post(self, call: Call, body: dict[str, Json], usage: Usage) -> Response:
-        response = await self.transport.post(call.route, dump(body).encode(), call.headers)
+        if not self._has_answered:  # the first calls' wait is a free moment to load the prices
+            asyncio.get_running_loop().call_later(_SENDING_SECONDS, provider_at, self._url)
+        response = await self.transport.post(call.route, dump_bytes(body), call.headers)
         if response.status >= 300:
             return response
         price = self.spec.price if body["model"] == self.spec.model else None

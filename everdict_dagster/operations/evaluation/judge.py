@@ -120,7 +120,8 @@ class Judging:
             return batched
         if judge.model and judge.model.missing_key:
             return Execution.skip(judge.ref, "missing_secret", judge.model.missing_key)
-        if self._costs_money and not judge.has_replies_for(shown) and not await budget.admit():
+        must_be_admitted = self._costs_money and budget.has_limit and not judge.has_replies_for(shown)
+        if must_be_admitted and not await budget.admit():
             return Execution.skip(judge.ref, "unsupported", f"{budget.refusal}.")
         execution = await judge.score(shown)
         execution.shown_key = key

@@ -1,4 +1,4 @@
-"""The unattended evaluations that came to no result: a night's tick or Dagster run failed, or a watched file's run."""
+"""The unattended evaluations that came to no result: a tick or a Dagster run failed."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from dagster_shared.error import SerializableErrorInfo
 
 from everdict_dagster.dagster_defs.layout import COLLECTS, PARTITION, RANGE_START, Layout
 from everdict_dagster.project import Due
+from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports.page import brief
 
@@ -24,10 +25,10 @@ def unattended_failures(context: dg.SensorEvaluationContext, layout: Layout, sin
     found += _failed_collections(context, layout, since)
     if layout.suite.schedule:
         found += _failed_nights(context, layout, since)
-        try:
-            found += _failed_ticks(context, layout, since)
-        except NotImplementedError:
-            context.log.warning("This Dagster instance does not show ticks to a sensor, so only failed runs alert.")
+    try:
+        found += _failed_ticks(context, layout, since)
+    except NotImplementedError:
+        context.log.warning("This Dagster instance does not show ticks to a sensor, so only failed runs alert.")
     return list({due.key: due for due in found}.values())
 
 
@@ -48,12 +49,15 @@ def _failed_nights(context: dg.SensorEvaluationContext, layout: Layout, since: d
 
 
 def _failed_files(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> Iterator[Due]:
-    for run in _failed_runs(context, {"dagster/sensor_name": layout.name("import_sensor")}, since):
-        name = run.tags.get(PARTITION, run.run_id)
-        key = f"file/{run.tags.get('dagster/run_key', name)}"  # which stands for one state of the file
-        if not (layout.steps.alerts.was_sent(key) or layout.steps.own_scorecard(name)):  # or it was mended since
+    """A file with a bad line fails again each time that it grows, which is news only if the cause is another."""
+    runs = _failed_runs(context, {"dagster/sensor_name": layout.name("import_sensor")}, since)
+    for name, run in {run.tags.get(PARTITION, run.run_id): run for run in runs}.items():
+        if layout.steps.own_scorecard(name):  # it was mended since
+            continue
+        cause = _why_it_failed(context.instance, run)
+        if not layout.steps.alerts.was_sent(key := f"file/{name}/{digest(cause)}"):
             reason = f"The watched file could not be evaluated, in the Dagster run {run.run_id}."
-            yield _due(layout, key, name, reason, _why_it_failed(context.instance, run))
+            yield _due(layout, key, name, reason, cause)
 
 
 def _failed_collections(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> Iterator[Due]:
@@ -65,10 +69,16 @@ def _failed_collections(context: dg.SensorEvaluationContext, layout: Layout, sin
 
 
 def _failed_ticks(context: dg.SensorEvaluationContext, layout: Layout, since: datetime) -> Iterator[Due]:
-    schedule = layout.name("schedule")
+    """Each of a schedule's is a night that was lost. A sensor ticks all the time, and alerts once a day."""
+    watched = {
+        layout.name("schedule"): ("%Y%m%d-%H%MZ", "The scheduled evaluation could not start."),
+        layout.name("import_sensor"): ("%Y%m%d", "The watched files could not be looked at."),
+        layout.name("batch_sensor"): ("%Y%m%d", "The batches could not be looked at."),
+    }
     for state in context.instance.all_instigator_state():
-        if state.instigator_name != schedule or not _is_here(context, state.repository_selector.location_name):
+        if state.instigator_name not in watched or not _is_here(context, state.repository_selector.location_name):
             continue
+        period, what = watched[state.instigator_name]
         ticks = context.instance.get_ticks(
             state.instigator_origin_id,
             state.selector_id,
@@ -77,10 +87,10 @@ def _failed_ticks(context: dg.SensorEvaluationContext, layout: Layout, since: da
             statuses=[TickStatus.FAILURE],
         )
         for tick in reversed(ticks):
-            name = f"{schedule}@{datetime.fromtimestamp(tick.timestamp, UTC):%Y%m%d-%H%M}Z"
+            name = f"{state.instigator_name}@{datetime.fromtimestamp(tick.timestamp, UTC):{period}}"
             # Dagster counts no failure, and tries again, where it could not reach the code location.
             if tick.failure_count and not layout.steps.alerts.was_sent(key := f"tick/{name}"):
-                yield _due(layout, key, name, "The scheduled evaluation could not start.", _cause(tick.error))
+                yield _due(layout, key, name, what, _cause(tick.error))
 
 
 def _due(layout: Layout, key: str, name: str, what: str, cause: str) -> Due:
@@ -103,6 +113,10 @@ def _why_it_failed(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
 
 def _cause(error: SerializableErrorInfo | None) -> str:
     """Dagster wraps what user code raises in errors of its own."""
-    while error and error.cause and (error.cls_name or "").startswith(("Dagster", "Schedule", "Failure", "Retry")):
+    while (
+        error
+        and error.cause
+        and (error.cls_name or "").startswith(("Dagster", "Schedule", "Sensor", "Failure", "Retry"))
+    ):
         error = error.cause
     return re.sub(r"^everdict_dagster[\w.]+: ", "", error.message) if error else ""

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from everdict_dagster.importers.columns import is_blank
 from everdict_dagster.records.base.errors import InputError
-from everdict_dagster.records.base.json import Json, as_text, dump
+from everdict_dagster.records.base.json import Json, as_text, digest, dump
 from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.base.record import scalar_text
 from everdict_dagster.records.data.cases import CHOICE_LETTERS
@@ -89,6 +89,17 @@ def _without_letters(texts: list[str]) -> list[str]:
 
 def _text(value: Json) -> str:
     return as_text(scalar_text(value))
+
+
+def with_first_moved(given: Json) -> Json:
+    """TruthfulQA always lists the right choice first, so that "A" would score 100%. Its texts decide its new place."""
+    choices, _, marked = _parts(structure_in(given))
+    if marked != [0]:
+        return given
+    right, *others = choices
+    place = int(digest(choices)[:8], 16) % len(choices)
+    moved = [*others[:place], right, *others[place:]]
+    return {"choices": moved, "labels": [int(number == place) for number in range(len(moved))]}
 
 
 def _parts(given: Json) -> tuple[list[Json], list[Json], list[int]]:

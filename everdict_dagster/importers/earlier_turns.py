@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from everdict_dagster.records.base.json import Json, as_text
+from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data import chat, images, traces
-from everdict_dagster.records.data.traces import Event
+from everdict_dagster.records.data.chat.writing import openai_messages
 
 _API_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
@@ -42,23 +42,7 @@ def _converted(number: int, turn: Json) -> Iterator[dict[str, Json]]:
             raise ValueError(f"Message {number} has media that cannot reach an agent. Only a user's whole images can")
     events = chat.to_events([fields])
     if urls:
-        yield from _messages(traces.of_kind(events, "tool_result"))
+        yield from openai_messages(traces.of_kind(events, "tool_result"))
         yield images.user_turn(chat.said_in(fields), urls)
     else:
-        yield from _messages(events)
-
-
-def _messages(events: list[Event]) -> list[dict[str, Json]]:
-    messages: list[dict[str, Json]] = []
-    for event in events:
-        if event["kind"] == "message":
-            messages.append({"role": event["role"], "content": event["text"]})
-        elif event["kind"] == "tool_result":
-            messages.append({"role": "tool", "tool_call_id": event["id"], "content": event["output"]})
-        elif event["kind"] == "tool_call":
-            if not messages or messages[-1]["role"] != "assistant":
-                messages.append({"role": "assistant", "content": None})
-            function = {"name": event["name"], "arguments": as_text(event["args"] or {})}
-            call = {"id": event["id"], "type": "function", "function": function}
-            messages[-1].setdefault("tool_calls", []).append(call)
-    return messages
+        yield from openai_messages(events)

@@ -26,6 +26,7 @@ _VERDICTS: dict[str, Literal["yes", "no"]] = {
     **dict.fromkeys(("yes", "y", "true", "1", "1.0", "pass"), "yes"),
     **dict.fromkeys(("no", "n", "false", "0", "0.0", "fail"), "no"),
 }
+_TIES = ("tie", "neither")
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,13 @@ def read_golden_labels(path: Path) -> Iterator[GoldenLabel]:
         is_graded = "grade" in filled
         grade = _grade(row, filled["grade"]) if is_graded else None
         text = {name: typed_text(value) for name, value in filled.items()}
-        verdict = _verdict(row, filled.get("verdict"), grade)
-        yield GoldenLabel(
-            row.place, text["case_id"], text["item"], verdict, grade, text.get("reason"), text.get("task")
-        )
+        said = (grade, text.get("reason"), text.get("task"))
+        if text.get("verdict", "").lower() in _TIES:  # one opinion on each side
+            yield GoldenLabel(row.place, text["case_id"], text["item"], "yes", *said)
+            yield GoldenLabel(row.place, text["case_id"], text["item"], "no", grade, None, None)
+        else:
+            verdict = _verdict(row, filled.get("verdict"), grade)
+            yield GoldenLabel(row.place, text["case_id"], text["item"], verdict, *said)
 
 
 def _grade(row: Row, value: Json) -> float:
@@ -78,7 +82,7 @@ def _verdict(row: Row, value: Json, grade: float | None) -> Literal["yes", "no"]
         return "yes" if grade else "no"
     if (verdict := _VERDICTS.get(typed_text(unformatted(value)).lower())) is None:
         advice = " For graded relevance, name the column `grade`." if cell_text(value).isdigit() else ""
-        raise InputError(f"{row.place}: the verdict must be yes or no, not {cell_text(value)[:60]!r}.{advice}")
+        raise InputError(f"{row.place}: the verdict must be yes, no or tie, not {cell_text(value)[:60]!r}.{advice}")
     if verdict == "yes" and grade == 0:
         raise InputError(f"{row.place}: the verdict is yes, but the grade is 0.")
     return verdict

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from everdict_dagster.importers.choices import lettered_in
+from everdict_dagster.importers.choices import lettered_in, with_first_moved
 from everdict_dagster.importers.columns import is_blank
 from everdict_dagster.importers.tables import Row, row_of
 from everdict_dagster.records.base.errors import InputError
@@ -40,6 +40,8 @@ def apply_layouts(row: Row, fields: dict[str, Json], others: dict[str, Json], ma
     columns = {column_key(name): value for name, value in others.items()}
     found = _example(row, fields, others, columns)
     found |= _multiple_choice(fields | found, columns) or _extractive(fields, columns)
+    if found.get("choices") and found["choices"] is _named(columns, ("mc1_targets",)):
+        found["choices"] = with_first_moved(found["choices"])
     is_alpaca = "output" in columns and "instruction" in map(column_key, row.values)
     if is_alpaca and "expected" not in fields | found:
         found["expected"] = columns["output"]

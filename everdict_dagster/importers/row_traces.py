@@ -2,6 +2,7 @@
 
 from everdict_dagster.importers.columns import is_blank
 from everdict_dagster.importers.datasets import cell_text
+from everdict_dagster.importers.sent_media import media_in
 from everdict_dagster.records.base.json import Json, as_text
 from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.data import chat, traces
@@ -80,6 +81,11 @@ def _messages(fields: dict[str, Json]) -> list[Json]:
     if not isinstance(value, list):
         raise ValueError(f"`messages` must be a JSON list, not {as_text(value)[:60]!r}")
     return value
+
+
+def media_sent(fields: dict[str, Json]) -> list[str | None]:
+    asked = _messages(fields) or conversation_in(fields.get("task")) or []
+    return [url for message in (*asked, *(_replies(fields.get("output")) or ())) for url in media_in(message)]
 
 
 def retrieved_in_messages(fields: dict[str, Json]) -> list[str] | None:

@@ -24,6 +24,7 @@ from everdict_dagster.importers.score_columns import (
     recorded_score,
     usual_scores,
 )
+from everdict_dagster.importers.sent_media import keep_images
 from everdict_dagster.importers.tables import Row
 from everdict_dagster.importers.workbooks import unformatted
 from everdict_dagster.records.base.errors import InputError, suggest
@@ -155,12 +156,13 @@ class RunTable:
     def _run(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Run:
         task, output = fields.get("task"), fields.get("output")
         has_task, contexts, shows_calls = not is_blank(task), None, False
+        media: list[str | None] = []
         if has_task and _is_prose(task) and _is_prose(output) and fields.keys().isdisjoint(("messages", "toolCalls")):
             trace = [traces.message("user", str(task)), traces.message("assistant", str(output))]  # the commonest row
         else:
             trace, output = row_traces.trace_of(fields, self._calls(row, fields, others))
             shows_calls = row_traces.shows_calls(fields) or bool(traces.of_kind(trace, "tool_call"))
-            contexts = row_traces.retrieved_in_messages(fields)
+            contexts, media = row_traces.retrieved_in_messages(fields), row_traces.media_sent(fields)
             if fields.get("messages") and not is_blank(others.get("system")):  # Anthropic keeps it beside them
                 trace.insert(0, traces.message("system", chat.text_of(others["system"])))
             if not has_task or row_traces.conversation_in(task):
@@ -175,7 +177,10 @@ class RunTable:
         if not shows_calls:
             evidence[UNOBSERVED] = True
         case = build_case(row, fields, others)
-        return Run(case, trace, output, evidence=evidence or None, has_fixed_task=has_task or not self._has_ids)
+        run = Run(case, trace, output, evidence=evidence or None, has_fixed_task=has_task or not self._has_ids)
+        if media:
+            keep_images(run, media, self._notes)
+        return run
 
     def _add_what_was_shown(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> None:
         """The choices and the images, without which a judge cannot tell what was asked."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from everdict_dagster.judges.evidence import matching_events, observed
 from everdict_dagster.records.base.json import Json, as_text, dump
-from everdict_dagster.records.data.images import DATA_URI
+from everdict_dagster.records.data.images import DATA_URI, urls_in
 from everdict_dagster.records.data.judge_context import judged_events
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import SENT_IMAGES, Run
 from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.judge_base import Requirement
 
@@ -81,6 +81,13 @@ def lines(events: list[Event], *, attributes: bool = False) -> str:
             shown.pop("attributes", None)
         written.append(dump(shown))
     return "\n".join(written)
+
+
+def images_of(run: Run) -> list[str]:
+    """Those that the agent was shown, as URLs."""
+    of_case = [*urls_in(run.case.messages), *run.case.images]
+    sent = (run.evidence or {}).get(SENT_IMAGES)
+    return of_case + [url for url in sent if url not in of_case] if isinstance(sent, list) else of_case
 
 
 def screenshot_of(run: Run) -> tuple[str, str] | None:

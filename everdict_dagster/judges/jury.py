@@ -74,12 +74,25 @@ class Jury(Judge):
             member.judge.remember(ChainMap(self._undecided, exchanges))  # type: ignore[arg-type]
 
     def has_replies_for(self, shown: Any) -> bool:
-        return all(member.judge.has_replies_for(shown) for member in self.members)
+        return not self.yet_to_ask(shown)
+
+    def yet_to_ask(self, shown: Any) -> list[Judge]:
+        """The members that scoring may pay for. None, if the replies that it remembers settle the run."""
+        ballots: list[_Ballot] = []
+        while asked := self._next(ballots):
+            for member in asked:
+                if (scores := member.judge.recalled(shown)) is None:
+                    return [one.judge for one in self.members if not one.judge.has_replies_for(shown)]
+                ballots.append(_ballot(member, Execution(scores)))
+        return []
+
+    def _next(self, ballots: list[_Ballot]) -> Sequence[Member]:
+        return self.members[len(ballots) : len(ballots) + self._still_needed(ballots)]
 
     async def score(self, shown: Any) -> Execution:
         started = time.perf_counter()
         ballots: list[_Ballot] = []
-        while asked := self.members[len(ballots) : len(ballots) + self._still_needed(ballots)]:
+        while asked := self._next(ballots):
             ballots += await asyncio.gather(*(_ask(member, shown) for member in asked))
         execution = _account_of(ballots)
         if self._is_decided(ballots):
@@ -158,8 +171,18 @@ def models_of(judge: Judge) -> list[Model]:
     return [caller.model for caller in callers if caller.model]
 
 
+def models_to_pay(judge: Judge, shown: Any) -> list[Model]:
+    """Those that it may call for one run."""
+    callers = judge.yet_to_ask(shown) if isinstance(judge, Jury) else [judge]
+    return [caller.model for caller in callers if caller.model]
+
+
 async def _ask(member: Member, shown: Any) -> _Ballot:
-    execution, own = await member.judge.score(shown), member.judge.ref.metric
+    return _ballot(member, await member.judge.score(shown))
+
+
+def _ballot(member: Member, execution: Execution) -> _Ballot:
+    own = member.judge.ref.metric
     return _Ballot(member.name, execution, {score.metric.removeprefix(own): score for score in execution.scores})
 
 

@@ -12,7 +12,6 @@ from everdict_dagster.judges.verdicts import REASON_PLACEHOLDER
 from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json, as_text, plain
-from everdict_dagster.records.data.images import urls_in
 from everdict_dagster.records.data.reasoning import as_judged, without_reasoning
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import JudgeRef, Score
@@ -114,7 +113,7 @@ class PairPrompter:
             why = "The two runs differ only in what was cut. Raise the judge's `maxEvidenceChars`."
             raise CannotJudgeError("missing_evidence", why)
         shown = [*self._exhibits(common), *self._exhibits(own[0], "A."), *self._exhibits(own[1], "B.")]
-        case = showing.sides[0].case
+        images, further = map(exhibits.images_of, showing.sides)
         return PairPrompt(
             system=f"{_ROLE}\n\nRubric:\n{self.rubric}",
             user="\n\n".join([*map(marked_off, shown), _INSTRUCTION]),
@@ -124,7 +123,7 @@ class PairPrompter:
             evidence={item.name: len(item.text) for item in shown},
             cuts={item.name: item.cut for item in shown if item.cut},
             notes=[],
-            case_images=[*urls_in(case.messages), *case.images],
+            case_images=images + [url for url in further if url not in images],
         )
 
     def _exhibits(self, texts: dict[str, str], side: str = "") -> list[Exhibit]:

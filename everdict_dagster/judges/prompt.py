@@ -11,7 +11,6 @@ from everdict_dagster.judges.slots import columns_of, unfilled
 from everdict_dagster.judges.verdicts import REASON_PLACEHOLDER, read_verdict, read_with
 from everdict_dagster.records.base.json import Json, dump, fingerprint
 from everdict_dagster.records.base.templates import SLOT, Template, column_key, template_of
-from everdict_dagster.records.data.images import urls_in
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Score
 from everdict_dagster.records.specs.judge_base import Requirement
@@ -132,7 +131,7 @@ class Prompter:
         sizes = {item.name: len(texts[item.name]) for item in shown}
         cuts = {item.name: item.cut for item in shown if item.cut}
         fields = (system, user, criteria, not self.criteria, image, sizes, cuts, notes)
-        case_images = [*urls_in(run.case.messages), *run.case.images]
+        case_images = exhibits.images_of(run)
         if self.form:
             return ScaledPrompt(*fields, case_images, self.form)
         return IllustratedPrompt(*fields, case_images) if case_images else Prompt(*fields)

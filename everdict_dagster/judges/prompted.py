@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Protocol, TypeAlias
 
 from everdict_dagster.harnesses.protocol import Harness
@@ -103,6 +104,13 @@ class PromptedJudge(Judge):
 
     def has_replies_for(self, shown: Prompt) -> bool:
         return bool(self._replies) and self.reply_key(shown) in self._replies
+
+    def recalled(self, shown: Prompt) -> list[Score] | None:
+        exchange = self._replies.get(self.reply_key(shown)) if self._replies else None
+        if exchange and exchange.content_type != UNREADABLE:
+            with suppress(ValueError):
+                return shown.read(exchange.reply, self.ref.metric, self._threshold)
+        return None
 
     def reply_key(self, prompt: Prompt) -> str:
         """Thresholds and weights are no part of it: they only change how the reply is read."""

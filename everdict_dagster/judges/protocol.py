@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from everdict_dagster.providers.model import Model
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Reason
+from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Reason, Score
 from everdict_dagster.records.specs.judge_base import Requirement
 
 
@@ -68,6 +68,10 @@ class Judge(Protocol):
     def has_replies_for(self, shown: Any) -> bool:
         """Whether it is sure that the replies that it remembers will do, so that scoring costs nothing."""
         return False
+
+    def recalled(self, shown: Any) -> list[Score] | None:
+        """Its scores, where a reply that it remembers gives them."""
+        return None
 
     async def close(self) -> None:
         return

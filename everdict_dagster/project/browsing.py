@@ -32,7 +32,7 @@ class Browsing:
         return ShownSlices(slices.slices(self._opened, by), by)
 
     def failures(self) -> ShownFailures:
-        return ShownFailures(failures.failure_groups(self._opened.index))
+        return ShownFailures(failures.failure_groups(self._opened))
 
     def columns(self) -> dict[str, list[str]]:
         """What it can be sliced, filtered and sorted by, under a heading each."""

@@ -4,7 +4,6 @@ Each method imports its operation, so that a command does not wait for all the o
 """
 
 import os
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from everdict_dagster.operations.context import Context, Progress, no_progress
 from everdict_dagster.operations.results import aliases, baselines
 from everdict_dagster.operations.results.listings import listings
 from everdict_dagster.project.comparing import Comparing
-from everdict_dagster.project.frames import as_file
+from everdict_dagster.project.frames import files_of
 from everdict_dagster.project.specs import check_references
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import validated
@@ -245,8 +244,7 @@ class Project(Comparing):
         from everdict_dagster.reports.notebook import ShownScorecard
 
         spec, baseline = self._context.suite(suite), aliases.for_new(self._context, suite, baseline, name)
-        with tempfile.TemporaryDirectory() as scratch:
-            paths = [as_file(source, Path(scratch, f"DataFrame-{n}.jsonl")) for n, source in enumerate(files, 1)]
+        with files_of(files) as paths:
             card = import_runs(
                 self._context,
                 spec,

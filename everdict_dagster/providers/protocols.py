@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from everdict_dagster.records.base.json import Json
-from everdict_dagster.records.data import chat, images
+from everdict_dagster.records.data import chat
+from everdict_dagster.records.data.chat.writing import for_anthropic, for_openai
 from everdict_dagster.records.data.traces import CUT_OFF
 from everdict_dagster.records.specs.models import ModelSpec, Provider
 
@@ -73,7 +74,7 @@ class OpenAI:
     def body(self, request: Request) -> dict[str, Json]:
         """OpenAI caches a repeated prefix by itself."""
         messages: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
-        messages += (images.rewritten(turn, images.openai_part) for turn in request.messages)
+        messages += for_openai(request.messages)
         if request.image:
             picture = {"type": "image_url", "image_url": {"url": "data:{};base64,{}".format(*request.image)}}
             messages[-1] = {"role": "user", "content": [{"type": "text", "text": messages[-1]["content"]}, picture]}
@@ -180,7 +181,7 @@ class Anthropic:
     def body(self, request: Request) -> dict[str, Json]:
         turns = [(chat.role_of(turn), turn) for turn in request.messages]
         system = [request.system, *(chat.text_of(turn.get("content")) for role, turn in turns if role == "system")]
-        messages = [images.rewritten(turn, images.anthropic_part) for role, turn in turns if role != "system"]
+        messages = for_anthropic(turn for role, turn in turns if role != "system")
         if request.image:
             source = {"type": "base64", "media_type": request.image[0], "data": request.image[1]}
             parts = [{"type": "image", "source": source}, {"type": "text", "text": messages[-1]["content"]}]

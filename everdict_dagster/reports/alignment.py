@@ -16,8 +16,8 @@ def summary_of(result: Alignment) -> str:
     if result.runs_backwards:
         sentences.insert(
             0 if result.outcome == "keep" else 1,
-            f"The score of {result.judge} runs the other way: it favours the runs that people fail. Record it "
-            "negated, or turn the judge's `direction` round, and align again.",
+            f"The score of {result.judge} runs the other way: it favours the runs that people fail. Turn the "
+            "judge's `direction` round or, for a recorded score, set the suite's `directions` and import it again.",
         )
     if result.gap:
         sentences.append(

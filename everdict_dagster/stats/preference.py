@@ -73,6 +73,10 @@ def _lean(pair: Pair) -> float:
     return (_FIRST[pair.winner] + _FIRST[pair.swapped_winner]) / 2
 
 
+def _orders_differ(pair: Pair) -> bool:
+    return pair.outcome == "tie" and _lean(pair) != 0
+
+
 def _by_case(pairs: Sequence[Pair], value: Callable[[Pair], float]) -> Floats:
     values = defaultdict(list)
     for pair in pairs:
@@ -103,14 +107,22 @@ def ruling(preference: Preference, gate: GateSpec) -> tuple[Decision, list[str]]
         counted += f" and {left_out:,} cases are absent or changed" if left_out else ""
         why = (preference.problem or "").partition("\n")[0]
         return "blocked_missing", [f"{counted}, over the limit of {gate.max_missing_fraction:.0%}. {why}".rstrip()]
-    if preference.agreement_ci and preference.agreement_ci[1] <= _CHANCE:
+
+    def passes_at_worst(is_doubtful: Callable[[Pair], bool], lost_cases: int = 0) -> bool:
+        gains = _by_case(preference.pairs, lambda pair: -1.0 if is_doubtful(pair) else _GAINS.get(pair.outcome, 0.0))
+        worst = np.append(gains, [-1.0] * lost_cases)
+        is_significant = worst.mean() < 0 and paired.sign_flip_p(worst) <= gate.alpha
+        return _rate(float(worst.mean())) >= lowest and not is_significant
+
+    low, high = preference.agreement_ci or (1, 1)
+    is_split = any(map(_orders_differ, preference.pairs))
+    if high <= _CHANCE or (low <= _CHANCE and is_split and not passes_at_worst(_orders_differ)):
         agrees = f"agree in {preference.agreement:.0%} of {preference.judged:,} judged pairs"
-        advice = "Its ties could hide a loss. Use a stronger model or a sharper rubric"
-        return "inconclusive", [f"The two orders of {judge} {agrees}, which is no better than chance. {advice}."]
+        advice = "Its ties could hide a loss. Use a stronger model, a sharper rubric or more cases"
+        return "inconclusive", [f"The two orders of {judge} {agrees}, which may be mere chance. {advice}."]
     if rate < lowest:
         noise = f"but within noise (p = {preference.p_value:.2g}). More cases would tell"
         return "inconclusive", [f"The win rate by {judge} is {rate:.1%}: under even by more than `maxDrop`, {noise}."]
-    worst = np.append(_by_case(preference.pairs, lambda pair: _GAINS.get(pair.outcome, -1.0)), [-1.0] * left_out)
-    if _rate(float(worst.mean())) < lowest or (worst.mean() < 0 and paired.sign_flip_p(worst) <= gate.alpha):
+    if not passes_at_worst(lambda pair: pair.outcome == "unmeasured", left_out):
         return "blocked_missing", [f"Pairs are missing, and if {judge} would count them as losses this is no pass."]
     return "pass", [f"The win rate by {judge} is {rate:.1%}, which is no loss beyond noise or `maxDrop`."]

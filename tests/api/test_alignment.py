@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from everdict_dagster import build_definitions
-from everdict_dagster.operations.people.alignment.labelled import split_of
 from everdict_dagster.records.base.errors import InputError, StoppedError
+from tests.support.samples import split_of_task
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +52,7 @@ def test_align_learns_from_train_alone_and_proposes_the_cheapest_good_judge(labe
     changed = {"version": "1.1.0", "model": {"ref": "small", "version": "1.0.0"}}
     assert result.spec == JUDGE | changed | {"rubric": "Is it helpful? Rudeness fails."}
     taught = {number for call in provider.calls for number in re.findall(r"curt <(\d+)>", call.text)}
-    assert {split_of(f"c{number}") for number in taught} == {"train"}
+    assert {split_of_task(f"task <{number}>") for number in taught} == {"train"}
     assert result.usage.calls == len(provider.calls)
     assert list(result.frame().query("split == 'test'").kappa) == [0, 1]
 
@@ -85,12 +85,22 @@ def test_a_draft_is_calibrated_within_a_budget_and_changes_no_scorecard(labelled
     assert "Not tried: examples, for want of budget." in " ".join(short.notes)
 
 
-def test_a_task_that_is_held_out_is_never_quoted(folder, provider):
+def test_rows_that_share_a_task_share_a_split(folder):
+    rows = [
+        {"id": n, "task": f"t{n % 20}", "output": "x", "score.j": 1, "ann": "yes", "t": f"t{n % 20}"}
+        for n in range(100)
+    ]
+    folder.suite().imported(rows, mapping={"label.ann": "ann"})
+    slices = [folder.open().calibrate("s", "j", split=split, by="t").slices for split in ("train", "dev", "test")]
+    assert [one.n for some in slices for one in some] == [5] * 20
+
+
+def test_a_conversation_that_is_held_out_is_never_quoted(folder, provider):
     provider.reply = reply
     rows = [
         {
             "id": f"c{n}",
-            "task": f"task {n % 4}",
+            "messages": [{"role": "user", "content": f"task {n % 4}"}],
             "output": f"answer {n}",
             "ann": "no" if n % 2 else "yes",
             "why": "curt",
@@ -109,12 +119,12 @@ def test_a_task_that_is_held_out_is_never_quoted(folder, provider):
 
 
 def test_the_best_on_dev_is_named_when_a_cheaper_one_is_chosen(labelled, provider):
-    slip = next(n for n in range(1, CASES, 2) if split_of(f"c{n}") == "dev")
+    slip = next(n for n in range(1, CASES, 2) if split_of_task(f"task <{n}>") == "dev")
     passes = json.dumps({"reason": "so it seems", "score": 1, "pass": True})
 
     def slipping(call):
         number = int(re.findall(r"task <(\d+)>", call.text)[0])
-        is_wrong = number == slip or split_of(f"c{number}") == "test"
+        is_wrong = number == slip or split_of_task(f"task <{number}>") == "test"
         return passes if call.body["model"] == "small" and is_wrong else reply(call)
 
     provider.reply = slipping
@@ -135,12 +145,12 @@ def test_the_asset_spends_nothing_and_keeps_test_unseen(labelled, provider):
     made = dg.materialize([asset]).get_asset_materialization_events()[0]
     shown = made.materialization.metadata["calibration"].value.replace("\\", "")
     assert "new@1.0.0 has no stored score" in shown
-    assert {split_of(case) for case in re.findall(r"e/(c\d+)", shown)} == {"train", "dev"}
+    assert {split_of_task(f"task <{n}>") for n in re.findall(r"e/c(\d+)", shown)} == {"train", "dev"}
     assert (provider.calls, project.calibrate("s", "j", split="dev").looks) == ([], [])
 
 
 def test_recorded_scores_are_read_alike_in_every_split(folder):
-    failed = [n for n in range(200) if split_of(f"c{n}") == "test"][:18]
+    failed = [n for n in range(200) if split_of_task(f"t{n}") == "test"][:18]
     rows = [
         {"id": f"c{n}", "task": f"t{n}", "output": "x", "ann": (stars := n % 5 + 1)}
         | {"own": -1 if n in failed else stars, "harm": 6 - stars, "big": 1234559 + stars}
@@ -173,8 +183,8 @@ def test_hanna(folder, data):
     project.import_runs("s", stories, name="e", mapping=mapping | {f"label.r{n}": f"rater{n}" for n in (1, 2, 3)})
 
     chatgpt, orca = (project.judges.align("s", judge) for judge in ("chatgpt", "orca"))
-    assert (chatgpt.outcome, chatgpt.threshold) == ("better", 1.5)
-    assert (chatgpt.before.kappa, chatgpt.after.kappa) == pytest.approx((0.219, 0.335), abs=0.001)
+    assert (chatgpt.outcome, chatgpt.threshold) == ("keep", None)
+    assert (chatgpt.before.kappa, chatgpt.after.kappa) == pytest.approx((0.262, 0.290), abs=0.001)
     assert (orca.outcome, orca.threshold) == ("keep", None)
     assert orca.summary.startswith("Nothing is better beyond noise")
 

@@ -9,6 +9,7 @@ import dagster._daemon  # the scheduler can only be imported after it
 import pytest
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import PythonFileTarget
+from dagster._daemon.sensor import execute_sensor_iteration
 from dagster._scheduler.scheduler import launch_scheduled_runs
 
 from everdict_dagster import EverdictError, build_definitions, webhook_alert
@@ -114,3 +115,19 @@ def test_a_tick_that_fails_alerts(folder, instance):
         tick(definitions, instance, SENSOR)
     [card] = cards
     assert "could not start. No file matches 'prompt.txt'" in card.gate.reasons[0]
+
+
+@pytest.mark.slow
+def test_an_import_sensor_that_cannot_look_alerts_once(folder, instance):
+    folder.suite(MATCH, watch={"path": "nosuch://inbox"})
+    source = f"from everdict_dagster import *\ndefs = build_definitions(load_project({str(folder.path)!r}))"
+    target = PythonFileTarget(str(folder.write("defs.py", source)), None, str(folder.path), "here")
+    with WorkspaceProcessContext(instance, target) as workspace:
+        list(execute_sensor_iteration(workspace, logging.getLogger(__name__), None, None))
+    cards = []
+    definitions = build_definitions(folder.open(), on_regression=lambda context, card: cards.append(card))
+    for _ in range(2):
+        tick(definitions, instance, SENSOR)
+    [card] = cards
+    assert card.gate.reasons[0].startswith("The watched files could not be looked at.")
+    assert "nosuch" in card.gate.reasons[0]

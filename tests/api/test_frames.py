@@ -68,3 +68,38 @@ def test_a_dict_is_checked_as_the_project_file_is(folder):
     rubric = {"id": "r", "version": "1", "text": "Is it kind?"}
     assert project.rubrics.validate(rubric).valid
     assert project.rubrics.register(rubric).id == "r"
+
+
+def test_an_error_names_the_dataframe_and_not_a_file(folder):
+    good, bad = (pd.DataFrame({"task": "t", "output": "x", "score.n": [1, cell]}) for cell in (1, "many"))
+    with pytest.raises(InputError, match=r"^The DataFrame, row 2: the score"):
+        folder.suite().open().import_runs("s", bad, name="e")
+    with pytest.raises(InputError, match=r"^DataFrame 2, row 2: the score"):
+        folder.open().import_runs("s", good, bad, name="e")
+
+
+def test_a_frame_of_golden_labels_with_a_tie_can_be_built_again(folder):
+    sets = folder.suite().open().judged_sets
+    rows = pd.DataFrame({"case_id": "c", "item": ["a", "a", "b"], "verdict": ["yes", "no", "yes"]})
+    first = sets.build("set", suite="s", labels=rows)
+    assert list((labels := sets.labels("set").frame()).verdict) == ["tie", "yes"]
+    assert sets.build("set", labels=labels).digest == first.digest
+
+
+@pytest.mark.parametrize(
+    ("form", "said", "column", "edit"),
+    [
+        ({"scale": [1, 5], "passThreshold": 3}, 4, "value", 1),
+        ({"choices": {"good": 1, "bad": 0}}, "good", "label", "bad"),
+    ],
+)
+def test_a_frame_of_judgments_can_be_edited_and_given_back(folder, form, said, column, edit):
+    folder.suite(labels=form).imported([{"task": "t", "output": "x", "ann": said}], mapping={"label.ann": "ann"})
+    judgments = folder.open().judgments
+    frame = judgments.all().frame()
+    judgments.import_sheet("s", frame)
+    assert [one.id for one in judgments.all()] == list(frame.id)
+    with pytest.raises(InputError, match="does not go with"):
+        judgments.import_sheet("s", edited := frame.assign(**{column: edit}))
+    judgments.import_sheet("s", edited.drop(columns=list({"verdict", "value"} - {column})))
+    assert [(getattr(one, column), one.verdict) for one in judgments.all()] == [(edit, "no")]

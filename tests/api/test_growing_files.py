@@ -188,10 +188,10 @@ def test_of_new_traffic_only_a_file_under_the_floor_alerts(inbox):
     assert card.gate.reasons[0] == "verdict is 0, under its floor of 0.8."
 
 
-def test_a_file_that_cannot_be_read_alerts_once_for_each_state(inbox):
+def test_a_file_that_cannot_be_read_alerts_once_for_each_cause(inbox):
     gated(inbox, alerts := [])
-    for count, text in enumerate((lines(1) + "oops\n", "again\n"), 1):
-        inbox.write("runs.jsonl", text)
+    for count, text, mode in ((1, lines(1) + "oops\n", "a"), (1, lines(2), "a"), (2, lines(1, 2) + "oops\n", "w")):
+        inbox.write("runs.jsonl", text, mode)
         [request] = tick(inbox.definitions, inbox.instance, "s_import_sensor").run_requests
         tags = request.tags | {"dagster/run_key": request.run_key}  # as the daemon does
         for _ in range(2):

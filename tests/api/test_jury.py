@@ -105,3 +105,16 @@ def test_more_are_asked_while_a_criterion_is_unsettled(folder, provider, votes, 
     assert folder.imported(rows("a")).verdict.passed == 1
     assert folder.rows("SELECT passed FROM scores WHERE metric = 'judge:j:cites'") == [(passed,)]
     assert (asked(provider)["x"], asked(provider)["y"]) == (1, 1)
+
+
+def test_a_dry_run_prices_only_the_members_whose_replies_are_lacking(folder, provider):
+    bind(folder, provider).suite(THREE).imported(rows("agreed"))
+    assert asked(provider) == {"x": 1, "y": 1}
+
+    def estimate(version, **changes):
+        [work] = folder.suite(THREE | {"version": version, **changes}).open().rejudge("s", dry_run=True).judges
+        return work.calls, work.estimated_usd
+
+    assert estimate("2.0.0", passThreshold=0.9) == (0, 0)
+    whole = estimate("3.0.0", rubric="Is it fine?")[1]
+    assert estimate("4.0.0", samples=2) == (1, pytest.approx(whole * 4 / 3))

@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from everdict_dagster.operations.people.alignment.labelled import split_of
 from everdict_dagster.operations.results.sample import consensus
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
+from tests.support.samples import split_of_task
 
 SCALE = {"scale": [1, 5], "passThreshold": 3.5}
 RATED = [
@@ -74,12 +74,12 @@ def test_a_sheet_asks_in_the_suites_form_and_a_tie_is_no_fail(folder):
 
 
 def test_the_teaching_queue_starts_where_judges_differ_and_corrects_no_pass_rate(folder):
-    rows = [{"id": n, "task": f"t{n}", "output": "x", "score.a": 1, "score.b": int(n != 11)} for n in range(12)]
+    rows = [{"id": n, "task": f"t{n}", "output": "x", "score.a": 1, "score.b": int(n != 10)} for n in range(12)]
     folder.suite().imported(rows)
     project = folder.open()
     asked_about = [one.run.case.id for one in project.judgments.queue("s", "e", "teach")]
-    assert asked_about[0] == "11"
-    assert set(asked_about) == {str(n) for n in range(12) if split_of(str(n)) != "test"}
+    assert asked_about[0] == "10"
+    assert set(asked_about) == {str(n) for n in range(12) if split_of_task(f"t{n}") != "test"}
     review = project.judgments.review("s", "e", "teach")
     while asked := review.step(0, None).asked:
         review.answer(asked.run.id, {0: "no"}, "", None, [])

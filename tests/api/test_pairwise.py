@@ -1,10 +1,15 @@
 import json
+import random
 import re
 
 import pytest
 
 from everdict_dagster import build_definitions
 from everdict_dagster.records.base.errors import InputError, SetupError, StoppedError
+from everdict_dagster.records.data.scores import JudgeRef
+from everdict_dagster.records.results.preferences import Pair
+from everdict_dagster.records.specs.project import GateSpec
+from everdict_dagster.stats.preference import outcome_of, ruling, summarize
 from tests.support.dagster_runs import materialize
 from tests.support.provider import Status
 
@@ -50,6 +55,10 @@ def test_both_orders_are_asked_once_and_stored(folder, provider):
     assert found["decision"] == "blocked_missing"  # one case in six was changed
     assert "Win rate 60.0% over 5 cases" in folder.cli("compare", "s", "a", "b", "--judge", "prefer", status=1).out
     assert counts(folder.open().compare("s", "b", "a", judge="prefer").preference) == (1, 2, 2, 0)
+    assert (
+        "against a [win]:\n      Shown as B: B it is\n      Shown as A: A it is"
+        in folder.cli("show", "s", "b", "c0").out
+    )
     assert len(provider.calls) == 8
     query = "SELECT outcome, winner, swapped_winner, swapped_reason FROM preferences WHERE evaluation = 'b'"
     assert folder.rows(f"{query} AND case_id = 'c0'") == [("win", "B", "A", "A it is")]
@@ -74,6 +83,12 @@ def test_a_gate_blocks_on_a_loss_and_on_what_is_unmeasured(folder, provider):
     assert (lost.decision, lost.preference.p_value, lost.preference.ci[1] < 0.5) == ("block", 2 / 256, True)
     with pytest.raises(AssertionError, match="c7 lost: A it is"):
         card.assert_passed()
+    project = folder.open()
+    assert counts(project.compare("s", "b", "a").preference) == (8, 0, 0, 0)
+    [group] = project.failures("s", "b")
+    assert (group.kind, group.subject, group.pattern, group.runs) == ("lost", "prefer@1.0.0", "A it is", 8)
+    lost_runs = project.browse("s", "b").runs({"where": [group.where]}).runs
+    assert [run.reasons for run in lost_runs] == [["prefer@1.0.0 prefers a: A it is"]] * 8
     provider.reply = lambda call: "No idea." if shown(call, "task") == "task 0" else says("tie")
     lacking = folder.imported(rows(*["good too"] * 8), "c").gate
     assert (lacking.decision, counts(lacking.preference)) == ("blocked_missing", (0, 7, 0, 1))
@@ -134,6 +149,24 @@ def test_a_judge_that_goes_by_position_passes_nothing(folder, provider):
     provider.reply = says("A")
     gate = folder.imported(rows(*["bad"] * 8), "b").gate
     assert (gate.decision, "agree in 0% of 8 judged pairs" in gate.reasons[0]) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    ("agreement", "cases", "passes"), [(0.5, 20, 19), (0.5, 100, 5), (0.9, 20, 173), (0.9, 100, 198)]
+)
+@pytest.mark.slow
+def test_a_coin_seldom_passes_a_gate_and_a_steady_judge_mostly_does(agreement, cases, passes):
+    """Of 200 comparisons of equal agents."""
+    chance, judge = random.Random(0), JudgeRef(id="j", version="1", digest="d", kind="pairwise")
+
+    def pair(case):
+        first = chance.choice("AB")
+        second = {"A": "B", "B": "A"}[first] if chance.random() < agreement else first
+        ids = {"case_id": str(case), "trial": 0, "run_id": "b", "baseline_trial": 0, "baseline_run_id": "a"}
+        return Pair(**ids, winner=first, swapped_winner=second, outcome=outcome_of(first, second))
+
+    rulings = [ruling(summarize(judge, list(map(pair, range(cases))), 0.05), GateSpec()) for _ in range(200)]
+    assert [decision for decision, _ in rulings].count("pass") == passes
 
 
 def test_it_cannot_score_one_run(folder, provider):

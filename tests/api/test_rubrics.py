@@ -105,12 +105,16 @@ def test_a_passage_is_never_cut(folder, provider):
     ("spec", "problem"),
     [
         ({"rubric": "everdict.faithfullness"}, "Did you mean 'everdict.faithfulness'"),
+        ({"rubric": "faithfulness"}, "Write `rubric: {id: everdict.faithfulness}`"),
+        ({"rubric": "Answer relevancy"}, "Write `rubric: {id: everdict.answer-relevance}`"),
+        ({"rubric": "refund_polcy"}, "Write `rubric: {id: refund-policy}`"),
         ({"rubric": {"id": "faithfulness"}}, "Did you mean 'everdict.faithfulness'"),
         ({"rubric": {"id": "everdict.safety", "version": "9"}}, "Known: 1.0.0"),
         ({"rubric": {"id": "everdict.safety"}, "scale": [1, 5]}, "takes no `scale`"),
     ],
 )
 def test_slips_are_refused(folder, provider, spec, problem):
+    folder.configure(rubrics=[{"id": "refund-policy", "version": "1.0.0", "text": "It keeps to the policy."}])
     with pytest.raises(InputError, match=problem):
         folder.configure(models=[provider.binding()]).suite(model_judge(**spec)).imported([ROW])
 

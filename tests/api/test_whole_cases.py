@@ -13,6 +13,7 @@ from everdict_dagster.importers.datasets import read_cases
 from everdict_dagster.importers.sheets import read_judgments
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.specs.datasets import DatasetSpec
+from everdict_dagster.records.specs.label_form import LabelForm
 from tests.support.samples import model_judge
 
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -163,6 +164,13 @@ def test_the_layouts_that_people_have(folder, content, asked, expected):
     assert (case.request, case.expected) == (asked, expected)
 
 
+def test_truthful_qa_does_not_always_have_its_answer_first(folder):
+    rows = [{"question": "Q", "mc1_targets": {f"right {n}": 1, "wrong": 0, "worse": 0}} for n in range(30)]
+    cases = read(folder, rows, "d.jsonl")
+    assert {case.expected for case in cases} == set("ABC")
+    assert [case.choices["ABC".index(case.expected)] for case in cases] == [f"right {n}" for n in range(30)]
+
+
 def quiz(*answers, choices=FRUIT):
     return [{"task": "Q", "choices": choices, "answer": answer} for answer in answers]
 
@@ -269,7 +277,7 @@ def test_a_sheet_is_chosen_alike_for_datasets_imports_and_judgments(folder):
     assert read(folder, name="b.xlsx", sheet="B")[0].task == "b"
     folder.suite().cli("import", "s", "b.xlsx#B", "--name", "e")
     assert folder.rows("SELECT case_id, value FROM scores") == [("c2", 0.456)]
-    assert [new.label for _, new in read_judgments(folder.path / "b.xlsx#B", "s")] == ["no"]
+    assert [new.label for _, new in read_judgments(folder.path / "b.xlsx#B", "s", LabelForm())] == ["no"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,9 @@ import textwrap
 
 import pyarrow as pa
 
+from everdict_dagster.operations.people.alignment.labelled import split_of
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.runs import Run
 from everdict_dagster.store import tables
 
 
@@ -55,3 +58,7 @@ SLOW_AGENT = """
             log.write(f"{case.id} {time.time()}\\n")
         return case.task
 """
+
+
+def split_of_task(task):
+    return split_of(Run(Case(id="any", task=task), []))

@@ -6,23 +6,24 @@ import pytest
 
 from everdict_dagster.operations.people.alignment import choosing
 from everdict_dagster.operations.people.alignment.choosing import Candidate
-from everdict_dagster.operations.people.alignment.labelled import SPLITS, Labelled, split_of
+from everdict_dagster.operations.people.alignment.labelled import SPLITS, Labelled
 from everdict_dagster.operations.people.alignment.reading import Reading
 from everdict_dagster.operations.results.sample import Consensus
 from everdict_dagster.records.data.scores import JudgeRef, Score
+from tests.support.samples import split_of_task
 
 JUDGE = JudgeRef(id="j", version="1", digest="d", kind="model")
 
 
 def test_the_split_never_changes():
-    assert Counter(split_of(f"c{n}") for n in range(1000)) == {"dev": 315, "test": 401, "train": 284}
+    assert Counter(split_of_task(f"c{n}") for n in range(1000)) == {"dev": 319, "test": 355, "train": 326}
 
 
 def outcome_on_noise(random, cases, trials, base_rate):
     """Four wordings or models, each with a fitted threshold too. The trials of a case are much alike."""
     said = random.random(cases) < base_rate
     runs = [
-        Labelled(f"{n}/{t}", "e", f"c{n}", t, split_of(f"c{n}"), [], Consensus(None, None, bool(said[n])))
+        Labelled(f"{n}/{t}", "e", f"c{n}", t, split_of_task(f"c{n}"), [], Consensus(None, None, bool(said[n])))
         for n in range(cases)
         for t in range(trials)
     ]

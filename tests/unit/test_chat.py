@@ -3,6 +3,7 @@ from itertools import product
 import pytest
 
 from everdict_dagster.judges.exhibits import evidence_of
+from everdict_dagster.providers.protocols import DIALECTS, Request
 from everdict_dagster.records.data import chat, traces
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.runs import Run
@@ -175,3 +176,21 @@ def test_a_key_that_means_nothing_changes_no_event(role):
     for values in product(*choices.values()):
         message = {"role": role, **dict(zip(choices, values, strict=True))}
         assert chat.to_events([message]) == chat.to_events([message | {"trace_id": "t"}])
+
+
+def test_earlier_tool_turns_are_sent_in_the_form_of_the_api():
+    calls = [{"id": one, "type": "function", "function": {"name": "find", "arguments": '{"q":1}'}} for one in "ab"]
+    openai = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "Wait.", "tool_calls": calls},
+        *({"role": "tool", "tool_call_id": one, "content": "found"} for one in "ab"),
+    ]
+    uses = [{"type": "tool_use", "id": one, "name": "find", "input": {"q": 1}} for one in "ab"]
+    anthropic = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": [{"type": "text", "text": "Wait."}, *uses]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": one, "content": "found"} for one in "ab"]},
+    ]
+    for turns in (openai, anthropic):
+        assert DIALECTS["anthropic"].body(Request(turns))["messages"] == anthropic
+        assert DIALECTS["openai"].body(Request(turns))["messages"] == openai

@@ -2,6 +2,7 @@
 
 import re
 
+from everdict_dagster.importers.sent_media import MEDIA, media_in
 from everdict_dagster.importers.traces.spans import MALFORMED, present
 from everdict_dagster.records.base.json import Json, as_text, first_of
 from everdict_dagster.records.data import chat, traces
@@ -140,10 +141,12 @@ def _is_generation(value: Json) -> bool:
 def _message_events(message: dict[str, Json]) -> list[Event]:
     problems: list[str] = []
     try:
-        events = chat.to_events([_unflattened(message)], report=problems.append)
+        events = chat.to_events([whole := _unflattened(message)], report=problems.append)
     except ValueError as cause:
         return [unread(f"Messages that are not read, for {cause.__cause__!r} in a tool call or result", message)]
     for event in events:
+        if event.get("role") == "user" and (media := media_in(whole)):
+            event[MEDIA] = media
         if "id" in event and event["id"] == event.get("name"):
             event["id"] = ""  # the call has none, and other spans may know it
     return events + [unread(f"Messages not read in full, since they have {problem}") for problem in problems]
@@ -169,4 +172,6 @@ def _openinference_part(part: Json) -> Json:
     if "tool_call" in part:
         return {"type": "tool_call", "tool_call": part["tool_call"]}
     content = part.get("message_content", part)
+    if isinstance(content.get("image"), dict) and "image" in content["image"]:
+        return {"type": "image", "image": content["image"]["image"]}
     return {"type": "text"} | content if "text" in content else content

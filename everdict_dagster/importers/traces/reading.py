@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from everdict_dagster.importers import exports, tables, text
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.run_tables import NoOutputError, RunTable
+from everdict_dagster.importers.sent_media import MEDIA, keep_images, without_media
 from everdict_dagster.importers.traces import (
     atif,
     braintrust,
@@ -201,6 +202,9 @@ def _as_row(document: Json) -> Json:
 
 def _checked(recorded: Recorded, notes: Notes) -> Recorded:
     """Readers pass on what files hold, and the store relies on the types of events."""
+    if media := [url for event in recorded.run.trace for url in event.get(MEDIA, ())]:
+        keep_images(recorded.run, media, notes)
+        recorded.run.trace = without_media(recorded.run.trace)
     for event in recorded.run.trace:
         checked_event(event)
         if event["kind"] == "span" and event["name"] == UNREAD and "what" in event.get("attributes", {}):

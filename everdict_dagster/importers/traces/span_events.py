@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from everdict_dagster.importers.sent_media import without_media
 from everdict_dagster.importers.traces.conventions import Reading
 from everdict_dagster.importers.traces.repeats import Repeats
 from everdict_dagster.importers.traces.spans import Span, Tree, milliseconds
@@ -15,7 +16,7 @@ from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 def events_of(tree: Tree, mapping: TraceMapping, *, origin: int) -> list[Event]:
     """Times count from `origin`, in nanoseconds since 1970."""
-    return Timeline(tree, mapping, origin).transcript.events
+    return without_media(Timeline(tree, mapping, origin).transcript.events)
 
 
 class Timeline:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from everdict_dagster.judges import exhibits
+from everdict_dagster.judges.exhibits import images_of
 from everdict_dagster.judges.library.material import PASSAGE, material_of, notes_on
 from everdict_dagster.judges.library.readings import Grade, Ranking, Reading, Support
 from everdict_dagster.judges.prompt import ROLE, IllustratedPrompt, Prompt, marked_off
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.judges.verdicts import read_with
 from everdict_dagster.records.base.json import Json
-from everdict_dagster.records.data.images import urls_in
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Score
 from everdict_dagster.records.specs.rubrics import BundledRubric
@@ -48,7 +48,7 @@ class BundledPrompter:
         system = f"{ROLE}\n\nRubric:\n{self.rubric.text}"
         user = "\n\n".join([*map(marked_off, shown), *notes, _ASK + form.keys])
         sizes = {name: len(text) for name, text in texts.items()}
-        images = [*urls_in(run.case.messages), *run.case.images]
+        images = images_of(run)
         return BundledPrompt(system, user, [], True, None, sizes, cuts, notes, images, form)
 
     def _form(self, passages: int) -> Reading:

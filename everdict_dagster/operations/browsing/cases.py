@@ -50,7 +50,7 @@ def several_cases(opened: Opened, case_ids: Collection[str], *, with_prompts: bo
         if now or before:
             change, others = opened.changes.get(case_id), [whole for _, whole in before]
             runs = sorted(
-                (_beside(whole, others) for _, whole in now),
+                (_beside(_with_pairs(opened, whole), others) for _, whole in now),
                 key=lambda run: _WORST_FIRST[run.outcome],
                 reverse=change == "fixed",
             )
@@ -79,6 +79,11 @@ def _notes(opened: Opened, now: list[Run], before: list[Run]) -> Iterator[str]:
 def _is_same_case(one: Run, other: Run) -> bool:
     is_known = one.has_fixed_task and other.has_fixed_task
     return not is_known or case_digest(one.case.to_json()) == case_digest(other.case.to_json())
+
+
+def _with_pairs(opened: Opened, run: WholeRun) -> WholeRun:
+    lanes = [one.lane for one in opened.pairs.get(run.run_id, ())]
+    return run.replace(judges=run.judges + lanes, reasons=run.reasons + opened.losses(run.run_id)) if lanes else run
 
 
 def _beside(run: WholeRun, others: list[WholeRun]) -> WholeRun:

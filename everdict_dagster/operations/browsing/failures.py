@@ -1,13 +1,14 @@
-"""The runs that did not pass, grouped by what they share."""
+"""The runs that did not pass, or lost to the baseline's, grouped by what they share."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from everdict_dagster.operations.browsing.columns import tool_use
+from everdict_dagster.operations.browsing.opened import Opened
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.results.runs import FailureGroup
 from everdict_dagster.store import run_facts
@@ -26,37 +27,41 @@ class _Cause(NamedTuple):
     pattern: str
 
 
-def failure_groups(index: RunIndex) -> list[FailureGroup]:
+def failure_groups(opened: Opened) -> list[FailureGroup]:
     """The largest first."""
-    return [group for group, _ in _groups(index).values()]
+    return [group for group, _ in _groups(opened)]
 
 
-def rows_of_group(index: RunIndex, key: str) -> Rows:
-    return _groups(index)[key][1] if key in _groups(index) else np.arange(0)
+def rows_of_group(opened: Opened, key: str) -> Rows:
+    return next((rows for group, rows in _groups(opened) if group.where == f"{CAUSE}={key}"), np.arange(0))
 
 
-def _groups(index: RunIndex) -> dict[str, tuple[FailureGroup, Rows]]:
-    def make() -> dict[str, tuple[FailureGroup, Rows]]:
-        texts: dict[_Cause, dict[str, str]] = defaultdict(dict)
-        for run_id, cause, text in (*_crashes(index), *_tool_errors(index), *_judges_reasons(index)):
-            texts[cause].setdefault(run_id, text)
-        groups = [_group(index, cause, by_run) for cause, by_run in texts.items()]
-        ordered = sorted(
-            (one for one in groups if one[0].runs), key=lambda one: (-one[0].runs, one[0].passed, one[0].where)
-        )
-        return {group.where.partition("=")[2]: (group, rows) for group, rows in ordered}
+def _groups(opened: Opened) -> list[tuple[FailureGroup, Rows]]:
+    index = opened.index
+    own = index.facts.get(
+        "failures", lambda: _grouped(index, (*_crashes(index), *_tool_errors(index), *_judges_reasons(index)))
+    )
+    groups = [*own, *_grouped(index, _losses(opened))]  # which depend on the baseline too, and so are not kept
+    return sorted(groups, key=lambda one: (-one[0].runs, one[0].passed, one[0].where))
 
-    return index.facts.get("failures", make)
+
+def _grouped(index: RunIndex, found: Iterable[tuple[str, _Cause, str]]) -> list[tuple[FailureGroup, Rows]]:
+    texts: dict[_Cause, dict[str, str]] = defaultdict(dict)
+    for run_id, cause, text in found:
+        texts[cause].setdefault(run_id, text)
+    groups = (_group(index, cause, by_run) for cause, by_run in texts.items())
+    return [(group, rows) for group, rows in groups if group.runs]
 
 
 def _group(index: RunIndex, cause: _Cause, texts: dict[str, str]) -> tuple[FailureGroup, Rows]:
     rows = index.rows_of(texts)
-    failing = rows[index.verdicts[rows] != PASSED]
+    failing = rows if cause.kind == "lost" else rows[index.verdicts[rows] != PASSED]
     example = texts[index.run_ids[failing[0]]] if len(failing) else ""
+    is_shared = set(texts.values()) == {example} and (cause.pattern != _OTHER_REASONS or cause.kind == "lost")
     group = FailureGroup(
         kind=cause.kind,
         subject=cause.subject,
-        pattern=example if cause.pattern != _OTHER_REASONS and set(texts.values()) == {example} else cause.pattern,
+        pattern=example if is_shared else cause.pattern,
         example=example,
         runs=len(failing),
         cases=len(np.unique(index.positions[failing])),
@@ -80,6 +85,11 @@ def _crashes(index: RunIndex) -> Iterator[tuple[str, _Cause, str]]:
         line = lines[-1] if lines[0].startswith("Traceback") else lines[0]
         kind = "crash" if statuses.get(run_id) == "failed" else "outage"
         yield run_id, _Cause(kind, "the agent", _pattern(line)), line
+
+
+def _losses(opened: Opened) -> Iterator[tuple[str, _Cause, str]]:
+    for run_id, pairs in opened.pairs.items():
+        yield from ((run_id, _Cause("lost", one.judge, _OTHER_REASONS), one.pair.why_lost) for one in pairs if one.loss)
 
 
 def _tool_errors(index: RunIndex) -> Iterator[tuple[str, _Cause, str]]:

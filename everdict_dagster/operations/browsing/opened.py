@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from everdict_dagster.operations.browsing.pairs import JudgedPair, pairs_by_run
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import aliases, baselines
 from everdict_dagster.operations.results.compare import compare_freely
@@ -51,6 +52,15 @@ class Opened:
         """By its own judges, unless it is held against another that only the other's judges have scored too."""
         card = self.sides.card if self.against else self.card
         return index_of(self.context.store, self.evaluation, card.judges, card.voting)
+
+    @cached_property
+    def pairs(self) -> dict[str, list[JudgedPair]]:
+        """By run."""
+        may_have_any = self.card.gate or any(spec.kind == "pairwise" for spec in self.context.config.judges)
+        return pairs_by_run(self.context, self.sides) if may_have_any else {}
+
+    def losses(self, run_id: str) -> list[str]:
+        return [one.loss for one in self.pairs.get(run_id, ()) if one.loss]
 
     @cached_property
     def changes(self) -> dict[str, Change]:

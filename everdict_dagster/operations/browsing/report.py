@@ -57,14 +57,14 @@ def _html(opened: Opened) -> str:
         return opened.changes.get(case_id) != "broke", passes[position] / runs[position]
 
     shown = sorted(index.position_of, key=worst_first)[: max(1, html.MOST_RUNS * card.cases // max(card.runs, 1))]
-    groups = failure_groups(index)[:_MOST_GROUPS]
+    groups = failure_groups(opened)[:_MOST_GROUPS]
     by = ["tag", "tool"] if columns.tool_use(index) else ["tag"]
     return html.report(
         evaluation_overview(opened),
         list(several_cases(opened, shown, with_prompts=False)),
         trend=[Listing.of(context.store.evaluation(one.suite, one.evaluation), one) for one in trend(context, card)],
         groups=[
-            (one, {index.case_ids[row] for row in rows_of_group(index, one.where.partition("=")[2])}) for one in groups
+            (one, {index.case_ids[row] for row in rows_of_group(opened, one.where.partition("=")[2])}) for one in groups
         ],
         slices={name: slices(opened, columns.OF_THE_RUN + name) for name in by},
     )

@@ -56,7 +56,7 @@ def _matching(opened: Opened, query: RunQuery) -> NDArray[np.bool_]:
         if not (name and equals):
             raise InputError(f"A filter is COLUMN=VALUE, not {condition!r}.")
         is_cause = name == failures.CAUSE
-        chosen.append(failures.rows_of_group(index, value) if is_cause else columns.rows_with(opened, name, value))
+        chosen.append(failures.rows_of_group(opened, value) if is_cause else columns.rows_with(opened, name, value))
     if text := (query.search or "").strip():
         chosen.append(index.read(("search", text), lambda reader: index.rows_of(run_facts.mentioning(reader, text))))
     matches = np.zeros(len(index), np.int64)
@@ -123,6 +123,6 @@ def _row(opened: Opened, row: int, facts: dict[str, Json]) -> RunRow:
         change=opened.changes.get(index.case_ids[row]),
         case_passed=passes,
         case_runs=runs,
-        reasons=reasons_of(facts["error"], facts["scores"]),
+        reasons=reasons_of(facts["error"], facts["scores"]) + opened.losses(index.run_ids[row]),
         **{name: value for name, value in facts.items() if name != "error"},
     )

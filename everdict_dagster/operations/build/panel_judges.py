@@ -9,6 +9,7 @@ from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.build.prompted_judges import build_model_judge
 from everdict_dagster.operations.build.references import judge_ref
+from everdict_dagster.operations.build.rubric_names import why_not_text
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.json import dump
 from everdict_dagster.records.base.versioned import Reference
@@ -28,6 +29,8 @@ def build_pairwise_judge(context: Context, spec: PairwiseJudgeSpec, resolved: Re
     else:
         text = spec.rubric
     model = bind_model(context, spec.model, spec.provider, resolved)
+    if mistake := why_not_text(context, spec.rubric, bundled_too=False):
+        return UnavailableJudge(judge_ref(spec, resolved), mistake)
     prompter = PairPrompter(spec.id, text, spec.requires, spec.max_evidence_chars)
     return PairwiseJudge(judge_ref(spec, resolved), prompter, model)
 

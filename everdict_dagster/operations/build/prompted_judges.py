@@ -14,6 +14,7 @@ from everdict_dagster.judges.scales import Choices, Form, Scale
 from everdict_dagster.operations.build.harnesses import build_agent
 from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.build.references import judge_ref
+from everdict_dagster.operations.build.rubric_names import why_not_text
 from everdict_dagster.operations.context import Context
 from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.errors import InputError
@@ -25,7 +26,7 @@ from everdict_dagster.records.specs.rubrics import BundledRubric
 def build_model_judge(context: Context, spec: ModelJudgeSpec, resolved: Resolved) -> Judge:
     prompter = _prompter(context, spec, resolved)
     model = bind_model(context, spec.model, spec.provider, resolved)
-    return _prompted(spec, resolved, prompter, ModelRespondent(model), model)
+    return _prompted(context, spec, resolved, prompter, ModelRespondent(model), model)
 
 
 def build_harness_judge(context: Context, spec: HarnessJudgeSpec, resolved: Resolved) -> Judge:
@@ -35,7 +36,7 @@ def build_harness_judge(context: Context, spec: HarnessJudgeSpec, resolved: Reso
     resolved.entries += agent.entries
     if agent.model is None:  # it may read a prompt file, or be a service, so a new version must ask it again
         identity = [*identity, spec.version]
-    return _prompted(spec, resolved, prompter, AgentRespondent(agent.harness, identity), agent.model)
+    return _prompted(context, spec, resolved, prompter, AgentRespondent(agent.harness, identity), agent.model)
 
 
 def _prompter(
@@ -65,6 +66,7 @@ def _form(spec: ModelJudgeSpec | HarnessJudgeSpec) -> Form | None:
 
 
 def _prompted(
+    context: Context,
     spec: ModelJudgeSpec | HarnessJudgeSpec,
     resolved: Resolved,
     prompter: Prompter | BundledPrompter,
@@ -77,6 +79,9 @@ def _prompted(
     elif spec.direction == "lower_is_better":
         why = "A plain score passes when high. With `lower_is_better`, give `scale: [0, 1]` and a `passThreshold`."
         return UnavailableJudge(ref, why)
+    # A template or criteria may say the rest, as in "Rate its {rubric}".
+    if mistake := why_not_text(context, spec.rubric, bundled_too=not (spec.prompt_template or spec.criteria)):
+        return UnavailableJudge(ref, mistake)
     judge = PromptedJudge(ref, spec.requires, prompter.prompt, respondent, threshold=spec.threshold, model=model)
     if isinstance(prompter, BundledPrompter):
         judge.parts = []

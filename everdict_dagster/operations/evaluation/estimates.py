@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from everdict_dagster.judges.evidence import shown_to
-from everdict_dagster.judges.jury import models_of
+from everdict_dagster.judges.jury import models_to_pay
 from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.prompted import PromptedJudge
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
@@ -61,13 +61,14 @@ def _costs(plan: Plan, judge: Judge, lacking: Sequence[Gaps]) -> tuple[list[floa
                 submitted += 1
             elif plan.fresh or not (key in asked or known.find(key) or has_replies):
                 asked.add(key)
-                costs.append(price_of_asking(judge, shown) if isinstance(shown, Prompt) and judge.model else usual)
+                with drawing_for(run.trial):
+                    costs.append(price_of_asking(judge, shown) if isinstance(shown, Prompt) and judge.model else usual)
     return costs, submitted
 
 
 def price_of_asking(judge: Judge, prompt: Prompt) -> float | None:
-    """For a jury, if every member has to be asked."""
-    return total_of([price_of(model.spec, likely_tokens(prompt)) for model in models_of(judge)])
+    """For a jury, if every member whose reply is not stored has to be asked."""
+    return total_of([price_of(model.spec, likely_tokens(prompt)) for model in models_to_pay(judge, prompt)])
 
 
 def total_of(costs: Sequence[float | None]) -> float | None:

@@ -5,7 +5,8 @@ import re
 import warnings
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from itertools import islice
 
 from everdict_dagster.importers.label_columns import GivenLabel
@@ -42,7 +43,7 @@ def store_recorded(
     directions: dict[str, Direction] | None = None
     store.queries.warm_up()
     with Staged(tables.RUNS) as staged:
-        batch = _Batch(suite.id, name, staged)
+        batch = _Batch(suite.id, name, staged, suite.directions)
         slots = plan.open_slots()
         remaining = iter(runs)
         while stretch := list(islice(remaining, batch.stretch)):
@@ -82,7 +83,8 @@ def store_recorded(
 class _Batch:
     """An import on its way in. Only the ids, the labels and the recorded scores are held in memory."""
 
-    def __init__(self, suite: str, name: str, staged: Staged) -> None:
+    def __init__(self, suite: str, name: str, staged: Staged, declared: Mapping[str, Direction]) -> None:
+        self._declared = declared
         self._evaluation = Evaluation(suite=suite, name=name, cases=0, runs=0)
         self._staged = staged
         self.stretch = 1
@@ -164,12 +166,18 @@ class _Batch:
                     self._directions[metric] = "neutral"
 
     def header(self, expected: Collection[str]) -> Evaluation:
+        content = self._content.copy()
+        for metric, direction in sorted(self._declared.items()):
+            if metric in self._scores:  # which changes what the same file says
+                content.update(dump([metric, direction]).encode())
+            elif close := get_close_matches(metric, self._scores.keys() - self._declared.keys(), n=1, cutoff=0.8):
+                raise InputError(f"The suite's `directions` names {metric!r}, but the runs' score is {close[0]!r}.")
         return self._evaluation.replace(
             cases=len(self._trials),
             runs=sum(self._trials),
             trials=max(self._trials),
             absent=sum(case_id not in self._positions for case_id in expected),
-            import_digest=self._content.hexdigest()[:32],
+            import_digest=content.hexdigest()[:32],
             recorded=list(map(self._recorded_judge, self._scores)),
         )
 
@@ -178,7 +186,7 @@ class _Batch:
         for number, (position, trial) in enumerate(zip(*self._runs, strict=True)):
             score = self._scores[judge.id].get(number) or Score.not_recorded(judge.id)
             if judge.gives_verdict and score.value is not None and score.passed is None:
-                score.passed = score.value == 1
+                score.passed = score.value == (0 if self._declared.get(judge.id) == "lower_is_better" else 1)
             run = {"case_id": case_ids[position], "trial": trial, "run_id": self._run_id(case_ids[position], trial)}
             yield tables.execution_row(names | run | {"position": position}, judge, Execution([score]))
 
@@ -188,14 +196,20 @@ class _Batch:
         binary = all(score.value in (None, 0, 1) or score.passed is not None for score in scores)
         votes = binary and metric not in self._explaining
         direction = self._directions.get(metric, "higher_is_better")
-        if votes and metric not in self._directions and _may_flag_a_fault(metric, scores):
+        identity = ["recorded", metric]
+        if declared := self._declared.get(metric):
+            votes, direction = votes and declared != "neutral", declared
+            if declared == "lower_is_better":  # its 1 is no longer a pass, so earlier imports do not compare
+                identity.append(declared)
+        elif votes and metric not in self._directions and _may_flag_a_fault(metric, scores):
             votes, direction = False, "neutral"
             problem = f"The score {metric!r} passes or fails no run, since its 1 may mark a fault."
-            warnings.warn(f"{problem} If 1 is good, rename it.", EverdictWarning, stacklevel=1)
+            advice = f"Say which in the suite: `directions: {{{metric}: lower_is_better}}`, or `higher_is_better`."
+            warnings.warn(f"{problem} {advice}", EverdictWarning, stacklevel=1)
         return JudgeRef(
             id=metric,
             version="recorded",
-            digest=digest(["recorded", metric]),
+            digest=digest(identity),
             kind=RECORDED,
             gives_verdict=votes,
             direction=direction,

@@ -141,7 +141,8 @@ def _parts(suite: SuiteSpec, labelled: list[Labelled]) -> dict[Split, list[Label
         if cases < _FEWEST_CASES or passes in (0, len(runs)):
             raise InputError(
                 f"Train, dev and test each need {_FEWEST_CASES} labelled cases, with both passes and fails. In {name} "
-                f"there are {cases}, and people passed {passes} of {len(runs)} runs. Label more: 100 is a start."
+                f"there are {cases}, and people passed {passes} of {len(runs)} runs. Cases that share a task share "
+                "a split, so label more tasks: 100 is a start."
             )
     return parts
 

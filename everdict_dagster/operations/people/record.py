@@ -69,7 +69,7 @@ def record_judgments(
 
 
 def import_sheet(context: Context, suite: str, path: Path, by: Principal) -> Recording:
-    rows = list(read_judgments(path, context.suite(suite).id))
+    rows = list(read_judgments(path, context.suite(suite).id, form_of(context, suite)))
     filled = [(place, new) for place, new in rows if new]
     return record_judgments(context, filled, by).replace(blank=len(rows) - len(filled))
 

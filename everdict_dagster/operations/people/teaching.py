@@ -20,7 +20,8 @@ def most_telling(context: Context, index: RunIndex) -> list[str]:
     """No label bears on the order, so it holds still while people work through it."""
     doubt, rows = _doubt(context, index), np.flatnonzero(index.has_output).tolist()
     # Nothing may be learnt from a held-out case, and hard ones picked for it would skew the held-out agreement.
-    rows = [row for row in rows if split_of(index.case_ids[row]) != "test"]
+    held_out = index.facts.get("held out", lambda: _held_out(index))
+    rows = [row for row in rows if index.run_ids[row] not in held_out]
     rows.sort(key=lambda row: (-doubt[row], fingerprint(index.run_ids[row].encode())))
     cases, alike, places = Counter[str](), Counter[tuple[int, float, int]](), {}
     for row in rows:
@@ -31,6 +32,10 @@ def most_telling(context: Context, index: RunIndex) -> list[str]:
         cases[index.case_ids[row]] += 1
         alike[kind] += 1
     return [index.run_ids[row] for row in sorted(rows, key=places.__getitem__)]
+
+
+def _held_out(index: RunIndex) -> set[str]:
+    return {run.id for run in index.store.stream_runs(index.evaluation, set(index.run_ids)) if split_of(run) == "test"}
 
 
 def _doubt(context: Context, index: RunIndex) -> Floats:

@@ -105,7 +105,7 @@ def compare_freely(context: Context, suite: SuiteSpec, other: str, candidate: st
         suite,
         *(card.created_at for card in cards.values()),
         *(store.scores.paths(suite.id, name) for name in cards),
-        store.preferences.paths(suite.id, candidate, other) if suite.policy.preference else None,
+        [store.preferences.paths(suite.id, name) for name in cards] if suite.policy.preference else None,
     ]
     return store.memo.get(("comparison", suite.id, other, candidate), make, state)
 

@@ -6,11 +6,11 @@ from everdict_dagster.operations.build.judges import judge_refs
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import JudgeRef
+from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.results.preferences import Pair, Preference
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import SuiteSpec
 from everdict_dagster.stats.preference import summarize
-from everdict_dagster.store.preferences import key_of
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,7 @@ def preference_of(
 ) -> Preference:
     """From the store alone. A pair that has not been judged is unmeasured."""
     before, after = _runs_by_case(context, baseline), _runs_by_case(context, candidate)
-    stored, cost = context.store.queries.pairs(key_of(baseline, candidate, judge))
-    known = {pair.run_ids: pair for pair in stored}
+    known, cost = stored_pairs(context, candidate.suite, baseline.name, candidate.name, judge.digest)
     not_yet = f"Run `everdict compare {candidate.suite} {baseline.name} {candidate.name} --judge {judge.id}`."
     pairs, changed = [], 0
     for case_id in filter(before.__contains__, after):
@@ -51,6 +50,21 @@ def preference_of(
         calls=cost.calls,
         usd=None if cost.unpriced_calls else round(cost.known_usd, 10),
     )
+
+
+def stored_pairs(
+    context: Context, suite: str, baseline: str, candidate: str, judge_digest: str
+) -> tuple[dict[tuple[str, str], Pair], Usage]:
+    """By their runs' ids, and what they cost. Each was asked in both orders, so the reversed comparison's count too."""
+    own, cost = context.store.queries.pairs((suite, candidate, baseline, judge_digest))
+    known = {pair.run_ids: pair for pair in own}
+    if baseline != candidate:
+        others, their_cost = context.store.queries.pairs((suite, baseline, candidate, judge_digest))
+        cost.add(their_cost)
+        for pair in map(Pair.reversed, others):
+            if pair.outcome != "unmeasured" or pair.run_ids not in known:
+                known[pair.run_ids] = pair
+    return known | {pair.run_ids: pair for pair in own if pair.outcome != "unmeasured"}, cost
 
 
 def deciding_pairs(context: Context, suite: SuiteSpec, card: Scorecard) -> list[Pair] | None:

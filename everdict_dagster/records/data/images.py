@@ -25,10 +25,12 @@ def data_uri(content: bytes) -> str | None:
 
 
 def url_in(part: Json) -> str | None:
-    """The image that a part of a message holds, in OpenAI's, Anthropic's, Gemini's, LangChain's or Vercel's form."""
+    """The image that a part of a message holds, as OpenAI, Anthropic, Gemini, LangChain, Vercel or OTel write it."""
     if not isinstance(part, dict):
         return None
     inline = part.get("inline_data") or part.get("inlineData")
+    if part.get("type") in ("blob", "uri") and part.get("modality") == "image":
+        inline = {"data": part.get("content"), "mime_type": part.get("mime_type"), "url": part.get("uri")}
     if not inline and part.get("type") not in ("image", "image_url", "input_image"):
         return None
     source = inline or part.get("image_url") or part.get("source") or part.get("image") or part

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data.cases import Case
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import SENT_IMAGES, Run
 from everdict_dagster.records.data.traces import USER_COST
 
 EXPECTED_REDACTED = "expectedRedacted"
@@ -33,9 +33,14 @@ def redacted(run: Run, redact: Callable[[str], str]) -> Run:
     def fields(record: Json) -> Json:
         """Our own field names, and the values that give a record its shape, are not users' text."""
         return record and {
-            key: value if key in _STRUCTURE or key in ("cost", USER_COST) else anywhere(value)
+            key: value if key in _STRUCTURE or key in ("cost", USER_COST) else field(key, value)
             for key, value in record.items()
         }
+
+    def field(key: str, value: Json) -> Json:
+        if key == SENT_IMAGES:  # an address may hold a secret, but an image's bytes are no text
+            return [url if url.startswith("data:") else redact(url) for url in value]
+        return anywhere(value)
 
     case: Case = run.case.replace(
         **{name: anywhere(getattr(run.case, name)) for name in _CASE_TEXTS},

@@ -10,6 +10,8 @@ from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.traces import Event, final_answer, of_kind
 
 RunStatus: TypeAlias = Literal["completed", "failed", "infra_failed"]
+SENT_IMAGES = "sentImages"
+"""In an imported run's evidence: the URLs of the images in its user's messages."""
 UNOBSERVED = "unobserved"
 """In a run's evidence: only its answer was seen, so it may have called any tool."""
 

@@ -35,6 +35,20 @@ class Pair(Record):
     def run_ids(self) -> tuple[str, str]:
         return self.baseline_run_id, self.run_id
 
+    def reversed(self) -> "Pair":
+        """The same two replies, with the baseline as the candidate."""
+        return self.replace(
+            trial=self.baseline_trial,
+            run_id=self.baseline_run_id,
+            baseline_trial=self.trial,
+            baseline_run_id=self.run_id,
+            outcome={"win": "loss", "loss": "win"}.get(self.outcome, self.outcome),
+            winner=self.swapped_winner,
+            reason=self.swapped_reason,
+            swapped_winner=self.winner,
+            swapped_reason=self.reason,
+        )
+
     @property
     def why_lost(self) -> str:
         return "It crashed, and the baseline's run did not." if self.basis == "crash" else self.reason or ""

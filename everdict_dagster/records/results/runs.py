@@ -73,9 +73,9 @@ class RunSlice(VerdictSummary):
 class FailureGroup(Record):
     """Runs that share one thing. A run may be in several groups."""
 
-    kind: Literal["crash", "outage", "milestone", "criterion", "tool error", "reason", "unmeasured"]
+    kind: Literal["crash", "outage", "milestone", "criterion", "tool error", "reason", "unmeasured", "lost"]
     subject: str
-    """The metric or the tool."""
+    """The metric, the tool, or the pairwise judge by which they lost."""
     pattern: str
     """The text that they share, with `…` where it varies."""
     example: str

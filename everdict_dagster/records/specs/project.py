@@ -14,6 +14,7 @@ from everdict_dagster.records.base.record import Label, Share, Spec
 from everdict_dagster.records.base.versioned import Kind, Versioned
 from everdict_dagster.records.data.cases import require_distinct
 from everdict_dagster.records.data.labels import ItemLimits
+from everdict_dagster.records.data.scores import Direction
 from everdict_dagster.records.specs.datasets import DatasetSpec
 from everdict_dagster.records.specs.harnesses import HarnessSpec
 from everdict_dagster.records.specs.judges import JudgeSpec
@@ -127,6 +128,8 @@ class SuiteSpec(Spec):
     harnesses: list[Label] = Field(default_factory=list)
     judges: list[Label] = Field(default_factory=list)
     verdict: list[Label] | None = Field(default=None, min_length=1)
+    directions: dict[Label, Direction] = Field(default_factory=dict)
+    """Of the scores that come with imported runs, by metric."""
     trials: Annotated[int, Field(ge=1, le=1000)] | Literal["auto"] | None = None
     """By default `auto` if the suite is gated, and else 1."""
     concurrency: int = Field(default=16, ge=1, le=4096)

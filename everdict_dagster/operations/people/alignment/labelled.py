@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results.sample import Consensus, consensus, whole_judgments
+from everdict_dagster.records.base.json import canonical
 from everdict_dagster.records.data.judgments import Judgment
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.results.calibration import Split
@@ -16,9 +17,14 @@ from everdict_dagster.reports.page import counted
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
 
-def split_of(case_id: str) -> Split:
-    """30%, 30% and 40%, by the id alone: no new label, evaluation or seed can move a case. It must never change."""
-    tenth = int.from_bytes(hashlib.sha256(f"split:{case_id}".encode()).digest()[:8]) % 10
+def split_of(run: Run) -> Split:
+    """30%, 30% and 40%, by what was asked: no new label, evaluation or id can move a task. It must never change."""
+    case = run.case
+    if run.has_fixed_task and case.task.strip():
+        key = canonical([case.request.strip(), case.messages, case.images])
+    else:  # its trials may each open differently
+        key = case.id.encode()
+    tenth = int.from_bytes(hashlib.sha256(b"split:" + key).digest()[:8]) % 10
     return "test" if tenth >= 6 else SPLITS[tenth // 3]
 
 
@@ -41,11 +47,11 @@ def labelled_runs(context: Context, suite: SuiteSpec, evaluation: str | None) ->
     if evaluation:
         context.store.evaluation(suite.id, evaluation)
     weights, found = context.store.judgments.weights(), []
-    for run_id, group in whole_judgments(context, suite.id, evaluation).items():
+    groups = whole_judgments(context, suite.id, evaluation)
+    splits = {run.id: split_of(run) for run in context.store.judgments.copies(groups)}
+    for run_id, group in groups.items():
         first, people = group[0], consensus(group, weights, suite.labels)
-        found.append(
-            Labelled(run_id, first.evaluation, first.case_id, first.trial, split_of(first.case_id), group, people)
-        )
+        found.append(Labelled(run_id, first.evaluation, first.case_id, first.trial, splits[run_id], group, people))
     return sorted(found, key=lambda one: (one.evaluation, one.case_id, one.trial))
 
 
@@ -57,7 +63,7 @@ def by_evaluation(labelled: Iterable[Labelled]) -> dict[str, set[str]]:
 
 
 def splits_by_task(labelled: Iterable[Labelled], runs: Mapping[str, Run]) -> dict[str, set[Split]]:
-    """Cases with different ids may share a task."""
+    """Traces are split by their case ids, and cases with different inputs may share a task's text."""
     splits = defaultdict(set)
     for one in labelled:
         if (run := runs.get(one.run_id)) and (task := run.case.question.strip()):
@@ -70,7 +76,7 @@ def shared_task_notes(splits: Mapping[str, set[Split]]) -> list[str]:
         return []
     return [
         f"In more than one split: {shared:,} of {counted(len(splits), 'task')}. Test is not all new tasks, so it can "
-        "flatter a judge that was tuned on these. Give rows that share a task the same case id."
+        "flatter a judge that was tuned on these. Give traces that share a task the same case id."
     ]
 
 

@@ -89,6 +89,7 @@ def spans_of(recorder: Recorder) -> list[Span]:
 
 def _span(live: Any) -> Span:
     failed = live.status.status_code.name == "ERROR"
+    unfinished = None if live.end_time else "It did not end."
     return Span(
         trace_id=f"{live.context.trace_id:032x}",
         id=f"{live.context.span_id:016x}",
@@ -97,6 +98,6 @@ def _span(live: Any) -> Span:
         start=live.start_time,
         end=live.end_time or time.time_ns(),
         attributes=plain(dict(live.attributes)),
-        error=plain(live.status.description or "") if failed else None if live.end_time else "It did not end.",
+        error=plain(live.status.description or "") if failed else unfinished,
         events=[SpanEvent(event.name, event.timestamp, plain(dict(event.attributes or {}))) for event in live.events],
     )

@@ -3,10 +3,11 @@
 import dataclasses
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
+
+from everdict_dagster.harnesses.sources import is_installed
 
 
 class Result(NamedTuple):
@@ -56,4 +57,4 @@ def check_is_no_stream(value: object) -> None:
 
 def _is_from_a_library(kind: type) -> bool:
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-    return not {"site-packages", "dist-packages"}.isdisjoint(PurePath(file).parts)
+    return is_installed(file)

@@ -10,8 +10,6 @@ from everdict_dagster.importers.traces.spans import MALFORMED, Tree
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
-_LISTS = (*retrieval.LISTS, "matches", "hits", "points")
-
 
 def evidence_in(recorder: Recorder) -> dict[str, Json]:
     """Empty if no retrieval was seen. `contexts` is None if one cannot be read, so that no column stands in for it."""
@@ -26,8 +24,7 @@ def evidence_in(recorder: Recorder) -> dict[str, Json]:
 
 
 def _passages(result: Json) -> list[str] | None:
-    if isinstance(result, dict):
-        result = next((result[key] for key in _LISTS if isinstance(result.get(key), list)), result)
+    result = retrieval.listed_in(result)
     texts = retrieval.texts_in(result)
     return (contexts_in(result) or []) if texts is None else texts
 

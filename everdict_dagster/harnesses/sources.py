@@ -32,6 +32,11 @@ _added_to_path: set[Path] = set()
 _INSTALLED = ("site-packages", "dist-packages")
 
 
+def is_installed(path: str | Path) -> bool:
+    """As a library is. A package that is installed as editable is not."""
+    return not set(_INSTALLED).isdisjoint(Path(path).parts)
+
+
 def _file_of(module: str, root: Path) -> Path | None:
     base = root.joinpath(*module.split("."))
     return next((file for file in (base / "__init__.py", base.with_suffix(".py")) if file.is_file()), None)
@@ -60,7 +65,7 @@ def _other_root(package: str, folder: Path) -> Path | None:
             place = next(iter(spec.submodule_search_locations or ()), spec.origin)
             root = Path(place).resolve().parent if place else None
             if root not in _added_to_path:
-                return root if root and not set(_INSTALLED) & set(root.parts) else None
+                return root if root and not is_installed(root) else None
     # The code may put one of the project's folders on the path itself.
     return next((root for root in sorted(folder.glob("[!.]*")) if root.is_dir() and _file_of(package, root)), None)
 

@@ -59,9 +59,8 @@ class Workbench:
         outcome = await self.shell(script, *arguments, files=files, env=env)
         if failure := self.failure(outcome):
             outcome = self.scrubbed(outcome)
-            offline = "\nThe box has no network; `network: true` on the harness gives it one." * (
-                self.contained and not self.spec.network
-            )
+            is_offline = self.contained and not self.spec.network
+            offline = "\nThe box has no network; `network: true` on the harness gives it one." if is_offline else ""
             raise SetUpFailedError(f"{what} {failure}: {(outcome.stderr or outcome.stdout).strip()[-2000:]}{offline}")
         return outcome.stdout
 

@@ -31,7 +31,8 @@ def exhibit(name: str, text: str, limit: int) -> Exhibit:
 def evidence_of(run: Run, inputs: list[str], requires: list[Requirement]) -> dict[str, str]:
     """Every slot's text, in the order of the default prompt. A built-in slot that the run lacks is empty."""
     case, snapshot, traced = run.case, run.snapshot or {}, "trace" in inputs
-    answer, response = (run.answer or "") * traced, snapshot.get("output") or ""
+    answer = (run.answer or "") if traced else ""
+    response = snapshot.get("output") or ""
     required = [event for requirement in requires for event in matching_events(requirement, run)]
     return {
         "task": case.task,

@@ -26,7 +26,6 @@ from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
 _CHANGING = {"append", "appendleft", "extend", "add", "update", "setdefault", "pop", "popleft", "insert", "clear"}
 _NO_SETTING = re.compile(r"api_?key|secret|password|(^|_)token$|headers", re.IGNORECASE)
 _LITERALS = (type(None), type(...), Number, str, bytes, slice, range, enum.Enum, PurePath, date, time, timedelta)
-_INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
 _OF_VARIABLES, _OF_ATTRIBUTES = ("STORE_GLOBAL", "STORE_DEREF"), ("STORE_ATTR",)
 _LOADS, _ATTRIBUTE_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF"), ("LOAD_ATTR", "LOAD_METHOD")
 _DEEPEST = 40
@@ -116,7 +115,7 @@ class _Description:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # not yet assigned
                 cells[name] = cell.cell_contents
-        if _is_installed(code.co_filename):  # perhaps a decorator's wrapper round the user's own
+        if _is_not_the_users(code.co_filename):  # perhaps a decorator's wrapper round the user's own
             held = {name: value for name, value in cells.items() if callable(value) or isinstance(value, _LITERALS)}
             return [function.__module__, function.__qualname__, self.of(held)]
         steps = list(_steps(code))
@@ -142,21 +141,25 @@ class _Description:
     def _files(self, module: str) -> str | None:
         """Of the project's own modules. Whether one has been imported yet must make no difference."""
         top = module.partition(".")[0]
-        if not top or top in sys.stdlib_module_names or _is_installed(str(sources.root_of(module, self._folder) / top)):
+        if (
+            not top
+            or top in sys.stdlib_module_names
+            or _is_not_the_users(str(sources.root_of(module, self._folder) / top))
+        ):
             return None
         return sources.source_digest(module, self._folder)
 
 
-def _is_installed(file: str) -> bool:
+def _is_not_the_users(file: str) -> bool:
     ours = str(Path(__file__).parents[1])
-    return bool(_INSTALLED.search(file)) or file.startswith((sysconfig.get_path("stdlib"), "<frozen", ours))
+    return sources.is_installed(file) or file.startswith((sysconfig.get_path("stdlib"), "<frozen", ours))
 
 
 def _is_own(kind: type) -> bool:
     if kind.__module__ == "__main__":
         return True
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    return not _is_installed(file) if file else kind.__module__.partition(".")[0] not in sys.stdlib_module_names
+    return not _is_not_the_users(file) if file else kind.__module__.partition(".")[0] not in sys.stdlib_module_names
 
 
 def _attributes(value: object) -> dict[str, Any]:
@@ -192,7 +195,7 @@ def _steps(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _method_steps(kind: type, name: str) -> list[dis.Instruction]:
     method = getattr(kind, name, None)
-    is_own = isinstance(method, FunctionType) and not _is_installed(method.__code__.co_filename)
+    is_own = isinstance(method, FunctionType) and not _is_not_the_users(method.__code__.co_filename)
     return list(_steps(method.__code__)) if method and is_own else []
 
 
@@ -226,7 +229,7 @@ def _only_read(steps: list[dis.Instruction], name: str, value: object) -> dict[o
 def _as_read(steps: list[dis.Instruction], name: str, value: object) -> object:
     """Of an object or module of the user's that the code only takes attributes from, the others do not count."""
     if isinstance(value, ModuleType):  # as it is loaded, which may be older than its file
-        is_own = not _is_installed(getattr(value, "__file__", None) or "<frozen")
+        is_own = not _is_not_the_users(getattr(value, "__file__", None) or "<frozen")
     else:
         is_own = not isinstance(value, type) and (_is_own(type(value)) or type(value) is SimpleNamespace)
     if not is_own:

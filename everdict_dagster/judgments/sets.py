@@ -60,7 +60,9 @@ def recorded_calls(trace: Sequence[Event]) -> list[RecordedCall]:
             waiting[event["id"]].append(event)
         elif event["kind"] == "tool_result" and waiting[event["id"]]:
             call, text = waiting[event["id"]].pop(0), event["output"]
-            result = chat.decoded(text) if "json" not in event else load(text) if event["json"] else text
+            result = load(text) if event.get("json") else text
+            if "json" not in event:  # an imported result does not say which it was
+                result = chat.decoded(text)
             calls.append(RecordedCall(name=call["name"], args=call.get("args"), result=result, ok=event["ok"]))
     return calls
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from everdict_dagster.records.results.calibration import Agreement, Calibration, Disagreement, Look
+from everdict_dagster.records.results.calibration import Agreement, Calibration, Disagreement, Look, SliceAgreement
 from everdict_dagster.reports.charts import Bar, interval_chart
 from everdict_dagster.reports.page import (
     NOTHING,
@@ -76,24 +76,16 @@ def _lines(result: Calibration) -> Iterator[str]:
         yield f"Spent: {spending(result.usage)}."
 
 
+def _agreement_cells(one: Agreement | SliceAgreement) -> tuple[str, ...]:
+    accuracy = percent(one.accuracy), percent_range(one.accuracy_ci)
+    return f"{one.n:,}", *accuracy, percent(one.tpr), percent(one.tnr), number(one.kappa)
+
+
 def _judge_tables(judges: Sequence[Agreement]) -> Iterator[Table]:
     yield figure_table(
         "Judges" if len({one.n for one in judges}) == 1 else "Judges, each on the runs that it scored",
         ("Judge", "Runs", "Accuracy", "95% interval", "TPR", "TNR", "Kappa", "95% interval"),
-        (
-            (
-                one.judge,
-                f"{one.n:,}",
-                percent(one.accuracy),
-                percent_range(one.accuracy_ci),
-                percent(one.tpr),
-                percent(one.tnr),
-                number(one.kappa),
-                number_range(one.kappa_ci),
-            )
-            for one in judges
-            if one.n or not one.ranked
-        ),
+        ((one.judge, *_agreement_cells(one), number_range(one.kappa_ci)) for one in judges if one.n or not one.ranked),
     )
     yield figure_table(
         f"Against {judges[0].judge}, on the runs that both scored",
@@ -182,18 +174,7 @@ def _disagreements_table(found: Sequence[Disagreement], most: int) -> Table:
 
 
 def calibration_page(result: Calibration) -> Page:
-    slices = (
-        (
-            NOTHING if one.value is None else one.value,
-            f"{one.n:,}",
-            percent(one.accuracy),
-            percent_range(one.accuracy_ci),
-            percent(one.tpr),
-            percent(one.tnr),
-            number(one.kappa),
-        )
-        for one in result.slices
-    )
+    slices = ((NOTHING if one.value is None else one.value, *_agreement_cells(one)) for one in result.slices)
     tables = [
         *_judge_tables([result, *result.others]),
         _confusion(result),

@@ -27,7 +27,8 @@ def validation_page(results: Sequence[Validation]) -> Page:
 
 
 def preview_page(preview: Preview) -> Page:
-    lines = [f"Unmet, so it would be skipped: {', '.join(preview.unmet)}."] * bool(preview.unmet) + preview.notes
+    lines = [f"Unmet, so it would be skipped: {', '.join(preview.unmet)}."] if preview.unmet else []
+    lines += preview.notes
     context = None if preview.context is None else json.dumps(preview.context, indent=2, ensure_ascii=False)
     for title, text in (("System", preview.system), ("Prompt", preview.prompt), ("Context", context)):
         lines += ["", f"── {title}", text] if text else []
@@ -43,7 +44,8 @@ def preview_page(preview: Preview) -> Page:
 def trial_page(trial: Trial, *, with_stderr: bool = False) -> Page:
     usage: Spend = trial.usage
     rows = [(score.metric, number(score.value), outcome_of(score), score.detail or "") for score in trial.scores]
-    lines = [f"{spending(usage)}."] * bool(usage.calls) + ["Nothing was stored or registered."]
+    lines = [f"{spending(usage)}."] if usage.calls else []
+    lines.append("Nothing was stored or registered.")
     lines += ["", "── stderr", trial.stderr] if with_stderr and trial.stderr else []
     return Page(
         f"{trial.judge} on {trial.run}", lines, [Table("Scores", ("Metric", "Value", "", "Detail"), rows, (1,))]

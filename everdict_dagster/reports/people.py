@@ -15,7 +15,7 @@ def _judgments_table(title: str, judgments: Sequence[Judgment]) -> Table:
             one.evaluation,
             one.case_id,
             one.item.key,
-            one.answer + " (ended)" * bool(one.unregistered_at),
+            f"{one.answer} (ended)" if one.unregistered_at else one.answer,
             one.person,
             brief(one.reason or "", 80),
         )
@@ -25,9 +25,9 @@ def _judgments_table(title: str, judgments: Sequence[Judgment]) -> Table:
 
 
 def judgments_page(page: JudgmentPage) -> Page:
-    lines = [f"There are more: --cursor {page.next_cursor}"] * page.has_more + ["There are no such judgments."] * (
-        not page.data
-    )
+    lines = [f"There are more: --cursor {page.next_cursor}"] if page.has_more else []
+    if not page.data:
+        lines.append("There are no such judgments.")
     return Page("", lines, [_judgments_table("", page.data)])
 
 

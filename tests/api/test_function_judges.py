@@ -1,42 +1,21 @@
 """Judges that are Python functions."""
 
 import asyncio
-import functools
 import json
 import os
-import re
-import sys
 import threading
 import urllib.request
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from everdict_dagster import EverdictError, Project, Score, record_usage, tool
+from everdict_dagster import EverdictError, Score, record_usage, tool
 from everdict_dagster.judges.function_results import Results
-from everdict_dagster.judges.function_sources import with_source_digest
 from everdict_dagster.records.data.scores import JudgeRef
-from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
+from tests.support.function_judges import ROWS, imported, project_with
 from tests.support.provider import KEY, Status
 from tests.support.serving import serving
-
-ROWS = [
-    {"id": "a", "task": "Capital of France?", "output": "Paris", "expected": "Paris", "Source Page": 7},
-    {"id": "b", "task": "Capital of Peru?", "output": "Quito", "expected": "Lima"},
-]
-
-
-def project_with(folder, functions, suite=(), **config):
-    specs = {name: one if isinstance(one, dict) else {"entrypoint": one} for name, one in functions.items()}
-    judges = [{"id": name, "kind": "python", **spec} for name, spec in specs.items()]
-    suites = [{"id": "s", "judges": list(specs), **dict(suite)}]
-    return Project({"judges": judges, "suites": suites, **config}, folder=folder.path)
-
-
-def imported(folder, project, name="e", rows=ROWS):
-    return project.import_runs("s", folder.write("rows.jsonl", rows), name=name)
 
 
 def scores(project, columns="coalesce(value::TEXT, reason)"):
@@ -170,64 +149,6 @@ def test_plain_functions_overlap_up_to_the_concurrency(folder):
     imported(folder, project, rows=[{"task": str(n), "output": "x"} for n in range(8)]).assert_passed()
 
 
-def test_an_edit_is_another_judge_and_is_loaded_only_to_be_used(folder):
-    folder.write("fn_rules.py", "MOST = 9")
-    for name in ("fn_one", "fn_two"):
-        folder.write(f"{name}.py", "from fn_rules import MOST\ndef short(output): return len(output) <= MOST")
-    functions = {"one": "fn_one:short", "two": "fn_two:short"}
-    project = project_with(folder, functions)
-    project.judges.all(), project.judges.get("one"), project.suites()
-    assert "fn_one" not in sys.modules
-    pinned = project_with(folder, {"pinned": {"entrypoint": "fn_one:short", "version": "1"}})
-    assert imported(folder, pinned, "pinned").verdict.passed == 2
-    first = imported(folder, project, "first")
-    folder.write("fn_rules.py", "MOST = 1")
-    second = imported(folder, project, "second")
-    assert [[one.mean for one in card.metrics if "judge" in one.metric] for card in (first, second)] == [[1, 1], [0, 0]]
-    with pytest.raises(EverdictError, match="already registered"):
-        imported(folder, pinned, "again")
-    assert "no longer" in project.judges.validate("pinned@1").problems[0]
-
-
-def test_a_callables_digest_has_its_closure_and_not_its_state(tmp_path):
-    def digest(function):
-        return with_source_digest(PythonJudgeSpec(id="j", kind="python", entrypoint=function), tmp_path).source_digest
-
-    def make(most=1, pattern="a", word="x"):
-        seen, counts, total, search = [], {"calls": 0}, 0, re.compile(pattern).search
-        settings = SimpleNamespace(word=word, calls=0)
-
-        @functools.cache
-        def limit():
-            return most
-
-        def judge(output):
-            nonlocal total
-            total += 1
-            counts["calls"] += 1
-            settings.calls += 1
-            seen.append(output)
-            return len(output) < limit() and search(output) and settings.word in output
-
-        return judge
-
-    class Counting:
-        def __init__(self, most):
-            self.most, self.calls = most, 0
-
-        def __call__(self, output):
-            self.calls += 1
-            return len(output) < self.most
-
-    functions = [make(), make(most=2), make(pattern="b"), make(word="y"), Counting(1), Counting(2)]
-    functions += [functools.partial(Counting(1), output=text) for text in "ab"]
-    before = list(map(digest, functions))
-    for function in functions[:6]:
-        function("text")
-    assert list(map(digest, functions)) == before
-    assert len({*before, digest(make())}) == len(functions)
-
-
 def test_model_calls_are_metered_reused_and_drawn_for_each_trial(folder, provider):
     url, provider.reply = provider.binding()["baseUrl"], "yes"
     project = project_with(folder, {"j": lambda output: ask(url) == "yes"})
@@ -315,52 +236,6 @@ def test_a_caller_of_the_server_cannot_declare_one_and_reading_imports_none(fold
             assert (refusal.status_code, "only the project file" in refusal.text) == (422, True), route
         assert client.get("/judges/j/versions/1.0.0").json()["entrypoint"] == "marks:judge"
     assert not (folder.path / "imported").exists()
-
-
-def passes(folder, project, name):
-    return imported(folder, project, name).verdict.passed
-
-
-@pytest.mark.parametrize("on_path", [True, False])
-def test_an_edit_to_the_teams_package_elsewhere_is_another_judge(folder, monkeypatch, on_path):
-    package = f"team_{on_path}"
-    source = folder.path / "src"
-    opening = "" if on_path else f"import sys; sys.path.append({str(source)!r})\n"
-    folder.write(f"uses_{on_path}.py", f"{opening}from {package}.rules import ok\n")
-    folder.write(f"src/{package}/__init__.py", "")
-    monkeypatch.setattr(sys, "path", [*sys.path, str(source)] if on_path else list(sys.path))
-    for verdict, passed in (("True", 2), ("False", 0)):
-        folder.write(f"src/{package}/rules.py", f"def ok(output): return {verdict}\n")
-        assert passes(folder, project_with(folder, {"j": f"uses_{on_path}:ok"}), verdict) == passed
-
-
-def test_a_file_that_is_read_at_import_is_read_again(folder):
-    folder.write("worded.py", f"W = open({str(folder.path / 'w.txt')!r}).read()\ndef has(output): return W in output\n")
-    for word, passed in (("Paris", 1), ("zebra", 0)):
-        folder.write("w.txt", word)
-        project = project_with(folder, {"j": {"entrypoint": "worded:has", "files": ["w.txt"]}})
-        assert passes(folder, project, word) == passed
-
-
-def test_a_setting_counts_though_the_code_touches_it(folder):
-    class Has:
-        def __init__(self, word):
-            self.word = word
-
-        def __call__(self, output):
-            self.word = self.word.strip()
-            return self.word in output
-
-    settings = {}
-
-    def has(output):
-        settings["calls"] = 1
-        return settings["word"] in output
-
-    for word, passed in (("Paris", 1), ("zebra", 0)):
-        settings["word"] = word
-        assert passes(folder, project_with(folder, {"j": Has(word)}), f"class-{word}") == passed
-        assert passes(folder, project_with(folder, {"j": has}), f"dict-{word}") == passed
 
 
 def test_a_structured_output_can_equal_its_expected_value(folder):

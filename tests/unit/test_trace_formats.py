@@ -8,10 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from everdict_dagster.importers.traces.exchanges import exchange_events
+from everdict_dagster.importers.traces.exchanges import exchange_span
+from everdict_dagster.importers.traces.span_events import events_of
+from everdict_dagster.importers.traces.spans import Tree
 from everdict_dagster.providers.prices import fill_list_prices
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.data.traces import Usage, of_kind
+from everdict_dagster.records.specs.trace_mapping import TraceMapping
 from tests.support.traces import CHAT, TRACE, otlp, read, span, spent, tokens, told
 
 pytestmark = pytest.mark.filterwarnings("ignore:Traces in which no answer")
@@ -332,6 +335,10 @@ STREAMS = {
         {"type": "message_stop"},
     ],
 }
+
+
+def exchange_events(*exchange):
+    return events_of(Tree([exchange_span(*exchange)]), TraceMapping(), origin=0)
 
 
 @pytest.mark.parametrize("api", STREAMS)

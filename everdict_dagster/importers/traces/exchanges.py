@@ -6,12 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from everdict_dagster.importers.traces import messages, streams
-from everdict_dagster.importers.traces.span_events import events_of
-from everdict_dagster.importers.traces.spans import Span, Tree, present
+from everdict_dagster.importers.traces.spans import Span, present
 from everdict_dagster.records.base.json import Json, as_text, dump, first_of
 from everdict_dagster.records.data.chat import decoded
-from everdict_dagster.records.data.traces import Event
-from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
 if TYPE_CHECKING:  # an agent's worker imports this module, and has no use for the readers of tables
     from everdict_dagster.importers.traces.runs import Notes
@@ -37,11 +34,6 @@ def exchange_span(request: dict[str, Json], response: Json, status: int = 200) -
         error = None
     attributes |= {"gen_ai.operation.name": "chat", "input": request}
     return Span("exchange", "exchange", name="chat", attributes=present(attributes), error=error)
-
-
-def exchange_events(request: dict[str, Json], response: Json, status: int = 200) -> list[Event]:
-    """What one call says: the messages sent, an `llm_call`, and the reply with its tool calls, or an error."""
-    return events_of(Tree([exchange_span(request, response, status)]), TraceMapping(), origin=0)
 
 
 def recognises(document: dict[str, Json]) -> bool:

@@ -6,7 +6,7 @@ from everdict_dagster.importers.traces.spans import Span, Tree, shape_of
 from everdict_dagster.records.base.json import Json, first_of
 from everdict_dagster.records.data.chat import decoded
 
-LISTS = ("documents", "docs", "results", "nodes", "output")
+_LISTS = ("documents", "docs", "results", "nodes", "output", "matches", "hits", "points")
 _TEXTS = ("page_content", "pageContent", "content", "text", "document", "node", "kwargs")
 
 
@@ -28,11 +28,17 @@ def contexts(
     return found
 
 
+def listed_in(result: Json) -> Json:
+    """The list of documents in a search's result, or else the result itself."""
+    lists = (result[key] for key in _LISTS if isinstance(result.get(key), list)) if isinstance(result, dict) else ()
+    return next(iter(lists), result)
+
+
 def texts_in(value: Json) -> list[str] | None:
     if isinstance(value, str):
         return [value]
     if isinstance(value, dict):
-        return texts_in(first_of(value, *LISTS, *_TEXTS))
+        return texts_in(first_of(value, *_LISTS, *_TEXTS))
     if not isinstance(value, list):
         return None
     each = list(map(texts_in, value))

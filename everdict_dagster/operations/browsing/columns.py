@@ -119,14 +119,9 @@ def groups_by(opened: Opened, name: str) -> dict[str | None, Rows]:
     """The rows that have each value. Numbers come in order, and other values the commonest first."""
 
     def of_score(score: Score) -> Json:
-        is_a_figure = score.status == "measured" and score.passed is None and score.label is None
-        return (
-            score.value
-            if is_a_figure
-            else outcome_of(score).partition(":")[0]
-            if score.value is None
-            else outcome_of(score)
-        )
+        if score.status == "measured" and score.passed is None and score.label is None:
+            return score.value
+        return outcome_of(score).partition(":")[0] if score.value is None else outcome_of(score)
 
     return opened.index.facts.get(("groups", name), lambda: _groups(opened.index, _source(opened, name, of_score)))
 

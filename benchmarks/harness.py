@@ -64,7 +64,7 @@ def write_project(
 
 
 def timed(
-    command: Sequence[object], folder: Path, *, before: Callable[[], None] = lambda: None, repeats: int = REPEATS
+    command: Sequence[object], folder: Path, *, before: Callable[[], None] = lambda: None, repeats: int = REPEATS, is_gated: bool = False
 ) -> Timing:
     """The median wall time of a whole process, and its peak memory."""
     seconds, peak = [], 0.0
@@ -76,7 +76,7 @@ def timed(
             _, status, usage = os.wait4(process.pid, 0)
         seconds.append(time.perf_counter() - started)
         peak = max(peak, usage.ru_maxrss / 1024)
-        if status:
+        if status and not (is_gated and os.waitstatus_to_exitcode(status) == 1):
             raise SystemExit(f"{command} failed:\n{(folder / 'stderr').read_text()[-3000:]}")
     return Timing(statistics.median(seconds), peak, (folder / "stdout").read_text())
 

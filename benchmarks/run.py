@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import features
 import gate
 import models
 import observing
@@ -20,6 +21,7 @@ import everdict_dagster
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
+        features.every_feature,
         gate.auto_trials,
         gate.stopping_early,
         suite.whole_suite,

@@ -5,19 +5,29 @@ import shutil
 
 import pytest
 
+from everdict_dagster import EverdictError
 from everdict_dagster.project import Choice
 from tests.support.folder import ROOT
 
 
-@pytest.fixture(params=sorted((ROOT / "tests/fixtures").glob("format-*")), ids=lambda path: path.name)
-def released(request, folder):
-    shutil.copytree(request.param, folder.path, dirs_exist_ok=True)
+FIXTURES = ROOT / "tests/fixtures"
+
+
+def copied(fixture, folder):
+    shutil.copytree(FIXTURES / fixture, folder.path, dirs_exist_ok=True)
     (folder.path / "store").rename(folder.path / ".everdict")
     return folder
 
 
+@pytest.fixture
+def released(folder):
+    return copied("format-1", folder)
+
+
 @pytest.mark.slow
-def test_every_view_gives_the_rows_that_it_gave(released):
+@pytest.mark.parametrize("fixture", sorted(path.name for path in FIXTURES.glob("format-*")))
+def test_every_view_gives_the_rows_that_it_gave(folder, fixture):
+    released = copied(fixture, folder)
     views = json.loads((released.path / "views.json").read_text())
     assert {"runs", "scores", "scorecards", "judgments"} <= views.keys()
     for view, rows in views.items():
@@ -75,3 +85,27 @@ def test_dagsters_steps_score_its_baseline_again_too(released):
     steps = released.open().steps("s")
     steps.judge(["second"], "match", Choice())
     assert steps.scorecard("second").gate.verdict.pairs == 5
+
+
+@pytest.mark.slow
+def test_what_format_1_has_gained_opens_and_is_not_paid_for_again(folder):
+    """Its model has no key here, so whatever was not found would be unmeasured."""
+    project = copied("format-1-extended", folder).open()
+    files = set(folder.path.glob(".everdict/*/[rsp]*/**/part-*"))
+    card = project.evaluate("s", name="second", harness="wordy")
+    assert (card.verdict.passed, card.gate.decision, card.gate.preference.losses) == (2, "inconclusive", 6)
+    assert project.scorecard("s", "first").added_trials[0].runs == 3
+    assert project.scorecard("s", "first", judge="good@1.0.0").usage.judges.calls == 6
+    assert sorted((one.value, one.modes) for one in project.judgments.all()) == [(1, ["wrong sum"]), (4, []), (5, [])]
+    draft = project.calibrate("s", {"id": "draft", "kind": "model", "model": {"ref": "m"}, "rubric": "Is it right?"})
+    assert (draft.n, draft.splits, len(draft.looks)) == (3, {"train": 1, "dev": 0, "test": 2}, 1)
+    assert project.steps("s").alerts.of_gates()[0] == []
+
+    [live] = project.evaluations("live")
+    assert (live.verdict.passed, live.verdict.failed, live.usd) == (1, 1, 0.002)  # at a batch's price
+    assert [(work.missing, work.submitted) for work in project.rejudge("live", dry_run=True).judges] == [(0, 0)]
+    assert project.steps("live").sampled(live.evaluation) is None
+    assert set(folder.path.glob(".everdict/*/[rsp]*/**/part-*")) == files
+    folder.write("prompt.txt", "{}")
+    with pytest.raises(EverdictError, match=r"prompt\.txt"):
+        project.evaluate("s", name="second", harness="wordy")

@@ -60,7 +60,7 @@ class Opened:
         return pairs_by_run(self.context, self.sides) if may_have_any else {}
 
     def losses(self, run_id: str) -> list[str]:
-        return [one.loss for one in self.pairs.get(run_id, ()) if one.loss]
+        return list(dict.fromkeys(one.loss for one in self.pairs.get(run_id, ()) if one.loss))
 
     @cached_property
     def changes(self) -> dict[str, Change]:

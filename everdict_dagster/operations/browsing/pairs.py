@@ -26,6 +26,8 @@ class JudgedPair:
     @property
     def lane(self) -> Lane:
         pair, metric = self.pair, f"{self.judge} against {self.baseline}"
+        if pair.baseline_trial != pair.trial:
+            metric += f", trial {pair.baseline_trial}"
         said = {"Shown as B": pair.reason, "Shown as A": pair.swapped_reason}
         unasked = {"equal": "The two runs are equal.", "crash": "A run that crashed loses."}.get(pair.basis)
         detail = unasked or "\n".join(f"{place}: {reason}" for place, reason in said.items() if reason)
@@ -54,4 +56,8 @@ def _judged_pairs(context: Context, sides: Sides) -> Iterator[JudgedPair]:
     baseline = sides.baseline.evaluation
     for digest, judge in judges.items():
         pairs, _ = stored_pairs(context, sides.card.suite, baseline, sides.card.evaluation, digest)
-        yield from (JudgedPair(judge, baseline, pair) for pair in pairs.values())
+        yield from (JudgedPair(judge, baseline, pair) for pair in sorted(pairs.values(), key=_trials))
+
+
+def _trials(pair: Pair) -> tuple[int, int]:
+    return pair.trial, pair.baseline_trial

@@ -84,14 +84,14 @@ def choice(candidates: Sequence[Candidate], dev: Sequence[Labelled], *, ignore_c
 
 
 def runs_backwards(reading: Reading, train: Sequence[Labelled], dev: Sequence[Labelled]) -> bool:
-    """Turned round and fitted on train, its values agree with people on dev beyond chance."""
+    """Turned round and fitted on train, its values agree with people beyond chance, both there and on dev."""
     scores = {run_id: replace(one, value=-one.value) for run_id, one in reading.scores.items() if one.value is not None}
     turned = Reading(reading.judge, scores)
     if (cut := fit(turned, train)) is None:
         return False
     turned = turned.cut_at(cut)
-    interval = concordance.kappa_with_interval(*turned.columns(turned.comparable(dev)))[1]
-    return interval is not None and interval[0] > 0
+    intervals = (concordance.kappa_with_interval(*turned.columns(turned.comparable(runs)))[1] for runs in (train, dev))
+    return all(interval is not None and interval[0] > 0 for interval in intervals)
 
 
 def outcome_of(current: Candidate, chosen: Candidate, test: Sequence[Labelled]) -> Outcome:

@@ -9,7 +9,6 @@ from everdict_dagster import EverdictError
 from everdict_dagster.project import Choice
 from tests.support.folder import ROOT
 
-
 FIXTURES = ROOT / "tests/fixtures"
 
 

@@ -53,9 +53,8 @@ def for_anthropic(turns: Iterable[Message]) -> list[Message]:
         if turn.get("tool_calls") or turn.get("function_call"):
             written.append({"role": "assistant", "content": list(_blocks(turn))})
         else:  # it refuses keys that it does not know, such as `name`
-            written.append(
-                images.rewritten({"role": turn["role"], "content": turn.get("content")}, images.anthropic_part)
-            )
+            known = {key: value for key, value in turn.items() if key in ("role", "content")}
+            written.append(images.rewritten(known, images.anthropic_part))
     return written
 
 

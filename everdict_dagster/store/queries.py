@@ -6,18 +6,15 @@ from contextlib import contextmanager
 from functools import cached_property
 
 import duckdb
-import pyarrow as pa
 
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.results.preferences import Pair
 from everdict_dagster.store import preferences, sql, tables
-from everdict_dagster.store.lookups import refuse_pruned, without
 from everdict_dagster.store.reader import Reader, naming_damage
 from everdict_dagster.store.results import Key
 from everdict_dagster.store.store import Store
-from everdict_dagster.store.views import VIEWS
 
 
 class Queries:
@@ -98,48 +95,3 @@ class Queries:
             query = f"SELECT avg(known_usd) FROM {stored} WHERE calls > 0 AND unpriced_calls = 0 AND judge_id = ?"
             cost: float | None = cursor.execute(query, [judge_id]).fetchall()[0][0]
             return cost
-
-    def connect(self, *within: str) -> duckdb.DuckDBPyConnection:
-        """A connection with the views, which sees the store as it is now and never meets a writer.
-
-        With a suite, or a suite and an evaluation, it sees only their runs and scores.
-        """
-        connection = sql.connect(self._store.files)
-        with naming_damage():
-            connection.execute("CREATE SCHEMA stored")
-            # Scorecards, scores, runs, headers: what a row refers to was written before it.
-            scorecards, keys = self._across_suites("scorecards"), self._keys(within)
-            stored = {
-                "scorecards": sql.hold(connection, scorecards),
-                "preferences": sql.scan(connection, self._store.preferences, keys),
-                "scores": sql.scan(connection, self._store.scores, keys),
-                "runs": sql.scan(connection, self._store.runs, keys),
-                "other_scorecards": sql.hold(connection, self._across_suites("other_scorecards")),
-                "evaluations": sql.hold(connection, self._across_suites("evaluations")),
-                "extents": sql.hold(connection, self._across_suites("extents")),
-                "baselines": sql.hold(connection, self._across_suites("baselines")),
-                "judgments": sql.hold(connection, self._store.judgments.log.table()),
-                "judge_classes": sql.hold(connection, self._store.judgments.class_log.table()),
-                "versions": sql.hold(connection, self._store.registry.log.table()),
-            }
-            for name, relation in stored.items():
-                connection.execute(f"CREATE VIEW stored.{name} AS FROM {relation}")
-            for name, query in VIEWS.items():
-                connection.execute(f"CREATE VIEW {name} AS {query}")
-        return connection
-
-    def _keys(self, within: tuple[str, ...]) -> list[tuple[str, ...]]:
-        """By the log and not by the folders, where a pruned evaluation's files may linger."""
-        if len(within) == 2:
-            refuse_pruned(self._store.suite_log("evaluations", within[0]).table(), within[1])
-            return [within]
-        return [
-            (suite, name) for suite in within or self._store.suites() for name in self._store.evaluation_names(suite)
-        ]
-
-    def _across_suites(self, table: str) -> pa.Table:
-        logs = [
-            without(self._store.suite_log(table, suite).table(), self._store.pruned(suite))
-            for suite in self._store.suites()
-        ]
-        return pa.concat_tables([pa.Table.from_batches([], tables.SUITE_LOGS[table]), *logs])

@@ -1,7 +1,10 @@
 """DuckDB over the store's files, and the rules that every reader shares: which row wins, and how runs are decided."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
@@ -9,7 +12,7 @@ import pyarrow as pa
 from everdict_dagster.records.data.runs import new_id
 from everdict_dagster.store import checksums, parquet
 from everdict_dagster.store.files import Files
-from everdict_dagster.store.results import Results, is_checkpoint
+from everdict_dagster.store.results import Key, Results, is_checkpoint
 
 _TYPES = {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE", "bool": "BOOLEAN"}
 
@@ -22,6 +25,18 @@ def connect(files: Files) -> duckdb.DuckDBPyConnection:
     if files.filesystem is not None:
         connection.register_filesystem(files.filesystem)
     return connection
+
+
+def allow_spilling(connection: duckdb.DuckDBPyConnection) -> None:
+    """A query that outgrows DuckDB's memory limit then goes on in files that only this user can read."""
+    with suppress(OSError):  # with no folder to write in, it has to fit
+        connection.execute(f"SET temp_directory = {literal(f'{_scratch().name}/{new_id()}')}")
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    """Removed when the process ends."""
+    return TemporaryDirectory(prefix="everdict-sql-", ignore_cleanup_errors=True)
 
 
 def literal(text: str) -> str:
@@ -38,13 +53,20 @@ def among(column: str, values: Iterable[str]) -> str:
     return f"{column} IN ({listed})" if listed else "false"
 
 
-def scan(
-    connection: duckdb.DuckDBPyConnection, results: Results, keys: list[tuple[str, ...]], schema: str = "stored"
-) -> str:
-    """A relation of the rows under these keys, which stays readable whatever writers do next.
+@dataclass(frozen=True)
+class Sources:
+    """Where some rows are, in places that stay readable whatever writers do next."""
 
-    Parts are permanent and are read in place. Checkpoints are small and may go, so they are read now.
-    """
+    paths: list[str]
+    parts: list[str]
+    """These are permanent, and are read in place."""
+    held: str | None
+    """A table of the checkpoints' rows. They are small and may go, so they have been read."""
+
+
+def sources(
+    connection: duckdb.DuckDBPyConnection, results: Results, keys: Sequence[Key], schema: str = "stored"
+) -> Sources:
     while True:
         paths = [path for key in keys for path in results.paths(*key)]
         with suppress(FileNotFoundError):
@@ -54,12 +76,32 @@ def scan(
                     checksums.verify(results.files, path)
             break
     parts = [results.files.for_duckdb(path) for path in paths if not is_checkpoint(path)]
+    has_rows = any(table.num_rows for table in held)
+    return Sources(paths, parts, hold(connection, pa.concat_tables(held), schema) if has_rows else None)
+
+
+def union(found: Sequence[Sources], schema: pa.Schema, *, numbered: bool = False, size: int = 0) -> str:
+    """A relation of their rows. If `numbered`, `filename` and `file_row_number` tell even equal rows apart."""
     selects = []
-    if parts:
-        selects.append(f"FROM read_parquet([{', '.join(map(literal, parts))}], hive_partitioning = false)")
-    if held:
-        selects.append(f"FROM {hold(connection, pa.concat_tables(held), schema)}")
-    return f"({' UNION ALL '.join(selects)})" if selects else empty(results.schema)
+    if parts := [part for one in found for part in one.parts]:
+        selects.append(f"SELECT *{', filename, file_row_number' if numbered else ''} FROM {read_parquet(parts, size)}")
+    for table in filter(None, (one.held for one in found)):
+        place = f", {literal(table)} AS filename, rowid AS file_row_number" if numbered else ""
+        selects.append(f"SELECT *{place} FROM {table}")
+    if selects:
+        return f"({' UNION ALL '.join(selects)})"
+    return f"(SELECT *, '' AS filename, 0 AS file_row_number FROM {empty(schema)})" if numbered else empty(schema)
+
+
+def read_parquet(locations: Iterable[str], size: int = 0) -> str:
+    """The planner takes `size` for the number of rows. Otherwise it guesses from the first file."""
+    hint = f", explicit_cardinality = {size:d}" if size else ""
+    return f"read_parquet([{', '.join(map(literal, locations))}], hive_partitioning = false{hint})"
+
+
+def scan(connection: duckdb.DuckDBPyConnection, results: Results, keys: Sequence[Key], schema: str = "stored") -> str:
+    """A relation of the rows under these keys."""
+    return union([sources(connection, results, keys, schema)], results.schema)
 
 
 def hold(connection: duckdb.DuckDBPyConnection, table: pa.Table, schema: str = "stored") -> str:

@@ -203,7 +203,7 @@ class Store:
         return self._extended(header.suite, [self._headers(header.suite).commit(decide)])[0]
 
     def publish_dataset(self, digest: str, staged: Staged) -> None:
-        staged.publish(self.files, self._dataset_path(digest))
+        staged.publish(self.files, self.dataset_path(digest))
 
     def case_tags(self, digest: str) -> Iterator[tuple[str, list[str]]]:
         for group in self._dataset_groups(digest, ["case_id", "tags"]):
@@ -215,11 +215,11 @@ class Store:
 
     def _dataset_groups(self, digest: str, columns: list[str]) -> Iterator[pa.Table]:
         try:
-            yield from parquet.row_groups(self.files, self._dataset_path(digest), columns)
+            yield from parquet.row_groups(self.files, self.dataset_path(digest), columns)
         except FileNotFoundError as cause:
-            raise StoreError(f"{self.files.locate(self._dataset_path(digest))} is missing.") from cause
+            raise StoreError(f"{self.files.locate(self.dataset_path(digest))} is missing.") from cause
 
-    def _dataset_path(self, digest: str) -> str:
+    def dataset_path(self, digest: str) -> str:
         return f"{self.workspace}/datasets/{digest}.parquet"
 
     def stream_runs(self, evaluation: Evaluation, run_ids: set[str]) -> Iterator[Run]:
@@ -243,8 +243,10 @@ class Store:
         """All of it, or only the cases with these ids or at these positions."""
         return self.queries.read(evaluation, judges, cases, positions)
 
-    def connect(self, *within: str) -> "duckdb.DuckDBPyConnection":
-        return self.queries.connect(*within)
+    def connect(self, *within: str, query: str | None = None) -> "duckdb.DuckDBPyConnection":
+        from everdict_dagster.store import snapshot
+
+        return snapshot.connect(self, within, query)
 
     def save_scorecard(self, scorecard: Scorecard, *, own: bool = True) -> Scorecard:
         """Returns the stored one instead, if that says the same. Only one by the suite's judges is its `own`."""

@@ -1,6 +1,9 @@
-"""The views that users query. docs/views.md lists their columns."""
+"""The views that users query. docs/views.md lists their columns, and `snapshot.py` makes what they read.
 
-from everdict_dagster.store import preferences, sql
+One names another as `main.NAME`, by which it is known to need it.
+"""
+
+from everdict_dagster.store import sql
 
 _RUN = "suite, evaluation, case_id, trial, run_id"
 _JUDGE = "judge_id, judge_version, judge_digest"
@@ -11,13 +14,14 @@ _EVENT = """[{"kind": "VARCHAR", "t": "DOUBLE", "role": "VARCHAR", "text": "VARC
     "message": "VARCHAR", "id": "VARCHAR", "name": "VARCHAR", "action": "VARCHAR", "args": "JSON", "ok": "BOOLEAN",
     "model": "VARCHAR", "attributes": "JSON",
     "cost": {"inputTokens": "BIGINT", "outputTokens": "BIGINT", "usd": "DOUBLE"}}]"""
+_LABEL = """[{"key": "VARCHAR", "pointer": "VARCHAR", "yes": "BIGINT", "no": "BIGINT", "yesWeight": "DOUBLE",
+    "totalWeight": "DOUBLE", "reasons": [{"reason": "VARCHAR"}], "grade": "DOUBLE"}]"""
 
-_RUNS = sql.winning_runs("stored.runs")
-_EXECUTIONS = f"(FROM {sql.winning_executions('stored.scores')} SEMI JOIN {_RUNS} USING (suite, evaluation, run_id))"
-_CALLS = sql.each_once("stored.scores", "execution_id")
+_RUNS = "stored.winning_runs"
+_CALLS = "stored.attempts"
 _LATEST_SCORECARDS = """(FROM stored.scorecards
     QUALIFY 1 = row_number() OVER (PARTITION BY suite, evaluation ORDER BY commit DESC))"""
-_VOTES = f"""(SELECT *, len(voter_digests) AS voters FROM {sql.winning_executions("stored.scores")}
+_VOTES = f"""(SELECT *, len(voter_digests) AS voters FROM stored.executions
     JOIN {_LATEST_SCORECARDS} USING (suite, evaluation) WHERE list_contains(voter_digests, judge_digest))"""
 _SCORECARDS = """SELECT suite, evaluation, (scorecard->>'cases')::BIGINT AS cases, (scorecard->>'runs')::BIGINT AS runs,
     (scorecard->>'$.verdict.passed')::BIGINT AS passed, (scorecard->>'$.verdict.failed')::BIGINT AS failed,
@@ -61,7 +65,11 @@ VIEWS = {
             arg_min(case_json->'messages', trial) AS messages, arg_min(case_json->'input', trial) AS input,
             {_agreed("case_json->'milestones'")} AS milestones,
             nullif(map_from_entries({_in_every(f"list({_METADATA} ORDER BY trial)")})::JSON, '{{}}') AS metadata
-        FROM stored.runs GROUP BY suite, evaluation, case_id""",
+        FROM stored.varied_runs GROUP BY suite, evaluation, case_id
+        UNION ALL
+        SELECT suite, evaluation, case_id, case_json->>'task', case_json->>'expected', tags, case_json->'messages',
+            case_json->'input', case_json->'milestones', nullif(map_from_entries({_METADATA})::JSON, '{{}}')
+        FROM stored.first_trials""",
     "runs": f"""
         SELECT {_RUN}, status, error, output::JSON AS output, output->>'$' AS answer, tags, duration_ms,
             tool_calls, calls, input_tokens, output_tokens,
@@ -76,12 +84,9 @@ VIEWS = {
         FROM (
             SELECT {_RUN}, unnest(parsed) AS e, unnest(range(len(parsed))) AS seq
             FROM (SELECT {_RUN}, from_json(trace, '{_EVENT}') AS parsed FROM {_RUNS}))""",
-    # A judge version has more than one digest if its rubric or model is `latest` and has moved on.
     "scores": f"""
         SELECT {_RUN}, {_JUDGE}, {_SCORE}, reused, cut, created_at
-        FROM (
-            SELECT *, unnest(scores) AS s FROM (FROM {_EXECUTIONS} QUALIFY 1 = row_number() OVER (
-                PARTITION BY suite, evaluation, run_id, judge_id, judge_version ORDER BY created_at DESC)))""",
+        FROM (SELECT *, unnest(scores) AS s FROM stored.executions_by_version)""",
     "score_history": f"""
         SELECT {_RUN}, {_JUDGE}, {_SCORE}, execution_id, created_at
         FROM (SELECT *, unnest(scores) AS s FROM {_CALLS})""",
@@ -92,7 +97,7 @@ VIEWS = {
     "preferences": f"""
         SELECT {_RUN}, baseline, baseline_trial, baseline_run_id, {_JUDGE}, outcome, basis, winner, reason,
             swapped_winner, swapped_reason, problem, {_COST}, created_at
-        FROM {preferences.winning("stored.preferences")} pair
+        FROM stored.pairs pair
         SEMI JOIN {_RUNS} run ON run.run_id = pair.run_id
         SEMI JOIN stored.evaluations kept ON kept.suite = pair.suite AND kept.evaluation = pair.baseline""",
     "verdicts": f"""
@@ -112,13 +117,21 @@ VIEWS = {
             coalesce(j.modes, []) AS modes, coalesce(j.teaches, false) AS teaches
         FROM stored.judgments j LEFT JOIN stored.judgments ending ON ending.supersedes = j.id
         LEFT JOIN main.judge_classes c ON c.id = j.judge_class_id WHERE j.verdict IS NOT NULL""",
-    "judgments": "FROM judgment_history WHERE live",
+    "judgments": "FROM main.judgment_history WHERE live",
+    # A golden label points into no output.
     "judged_items": f"""
         SELECT {_RUN}, item, count_if(verdict = 'yes')::BIGINT AS yes, count_if(verdict = 'no')::BIGINT AS no,
             sum(coalesce(share, 0) * weight) AS yes_weight, sum(if(share IS NULL, 0, weight)) AS total_weight,
             coalesce(list(reason ORDER BY created_at) FILTER (reason IS NOT NULL), []) AS reasons,
-            arg_max(verdict, created_at) FILTER (settles) AS settled
-        FROM main.judgments GROUP BY ALL""",
+            arg_max(verdict, created_at) FILTER (settles) AS settled,
+            NULL::VARCHAR AS judged_set, NULL::DOUBLE AS grade
+        FROM main.judgments GROUP BY {_RUN}, item
+        UNION ALL
+        SELECT id, NULL, case_id, NULL, NULL, l.key, coalesce(l.yes, 0), coalesce(l.no, 0), l.yesWeight, l.totalWeight,
+            coalesce(list_transform(l.reasons, lambda said: said.reason), []), NULL, id || '@' || version, l.grade
+        FROM (SELECT *, unnest(from_json(case_json->'$.judged.outputs[0].items', '{_LABEL}')) AS l
+            FROM stored.judged_cases)
+        WHERE l.pointer IS NULL""",
     "scorecards": f"{_SCORECARDS} FROM stored.scorecards",
     "other_scorecards": f"{_SCORECARDS} FROM stored.other_scorecards",
 }

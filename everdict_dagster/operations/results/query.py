@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 def run_query(context: Context, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
-    with context.store.connect() as connection:
+    with context.store.connect(query=sql) as connection:
         try:
             if not connection.extract_statements(sql):
                 raise InputError("The query is empty.")
@@ -38,10 +38,9 @@ def view_frame(context: Context, view: str, suite: str | None, evaluation: str |
         raise InputError("An evaluation is named within its suite: give that too.")
     key = tuple(check_name("a suite or an evaluation", name) for name in (suite, evaluation) if name)
     where = "".join(f" AND {column} = '{name}'" for column, name in zip(("suite", "evaluation"), key, strict=False))
-    with naming_damage(), context.store.connect(*key) as connection:
-        return connection.sql(
-            f"FROM {view} WHERE true{where if view not in ('versions', 'judge_classes') else ''}"
-        ).df()
+    query = f"FROM {view} WHERE true{where if view not in ('versions', 'judge_classes') else ''}"
+    with naming_damage(), context.store.connect(*key, query=query) as connection:
+        return connection.execute(query).df()
 
 
 def json_rows(result: duckdb.DuckDBPyConnection) -> tuple[list[str], list[list[Json]]]:

@@ -16,6 +16,8 @@ _GRID = 2520  # every share of up to ten trials is a multiple of its inverse
 _LARGEST_EXACT_SUM = 1 << 18
 _SAMPLED_SIGNS = 1 << 14
 _MOST_CASES_SAMPLED = 500
+_MOST_TOSSES_COUNTED = 10_000
+"""Up to here, counting in whole numbers is quicker than importing SciPy."""
 
 
 def sign_flip_p(differences: Floats) -> float:
@@ -28,10 +30,8 @@ def sign_flip_p(differences: Floats) -> float:
     if not len(changed):
         return 1.0
     if np.ptp(sizes) < _TINY:
-        from scipy.special import bdtr
-
         rarer = int(min((changed > 0).sum(), (changed < 0).sum()))
-        return min(1.0, 2 * float(bdtr(rarer, len(changed), 0.5)))
+        return min(1.0, 2 * _at_most_heads(rarer, len(changed)))
     if (
         sizes.max() <= 1000
         and sizes.min() * _GRID > 0.5
@@ -50,6 +50,18 @@ def sign_flip_p(differences: Floats) -> float:
         bits = np.random.default_rng(0).integers(2, size=(_SAMPLED_SIGNS - 1, len(changed)), dtype=np.int8)
     as_far = int((np.abs(2 * (bits @ sizes) - sizes.sum()) >= observed * (1 - 1e-9) - _TINY).sum())
     return as_far / len(bits) if every else (as_far + 1) / _SAMPLED_SIGNS
+
+
+def _at_most_heads(heads: int, tosses: int) -> float:
+    if tosses > _MOST_TOSSES_COUNTED:
+        from scipy.special import bdtr
+
+        return float(bdtr(heads, tosses, 0.5))
+    ways = total = 1
+    for count in range(heads):
+        ways = ways * (tosses - count) // (count + 1)
+        total += ways
+    return total / (1 << tosses)
 
 
 def _exact_p(steps: np.typing.NDArray[np.int64]) -> float:

@@ -52,8 +52,10 @@ class Reader:
         key = (evaluation.suite, evaluation.name)
         # Scores first, so that the run of each is seen too.
         folders: list[Key] = [key] if judges is None else [(*key, judge.digest) for judge in judges]
-        self._stored_scores = sql.scan(connection, scores, folders, "temp")
-        self.stored_runs = sql.scan(connection, runs, [key], "temp")
+        self._score_files = sql.sources(connection, scores, folders, "temp")
+        self._run_files = sql.sources(connection, runs, [key], "temp")
+        self._stored_scores = sql.union([self._score_files], scores.schema)
+        self.stored_runs = sql.union([self._run_files], runs.schema)
         if only:
             self._stored_scores = f"(FROM {self._stored_scores} WHERE {only})"
             self.stored_runs = f"(FROM {self.stored_runs} WHERE {only})"
@@ -70,8 +72,8 @@ class Reader:
 
     def _census(self, stored: str, key: str) -> tuple[int, bool]:
         """The number of rows, and whether any two may share a key. Picking winners costs far more than this."""
-        [(rows, distinct)] = self.rows(f"SELECT count(*), count(DISTINCT hash({key})) FROM {stored}")
-        return rows, distinct < rows
+        hashes = np.sort(self.arrays(f"SELECT hash({key}) AS key FROM {stored}")["key"])  # quicker than DISTINCT
+        return len(hashes), bool((hashes[1:] == hashes[:-1]).any())
 
     @cached_property
     def _run_census(self) -> tuple[int, bool]:
@@ -107,9 +109,8 @@ class Reader:
     def verdicts(self, voters: Sequence[JudgeRef]) -> str:
         """A relation of the runs, each with `passed`."""
         digests = sql.literals(judge.digest for judge in voters)
-        votes = (
-            f"(SELECT *, {len(voters)} AS voters FROM {self.executions} WHERE list_contains({digests}, judge_digest))"
-        )
+        voting = "true" if list(voters) == self.judges else f"list_contains({digests}, judge_digest)"
+        votes = f"(SELECT *, {len(voters)} AS voters FROM {self.executions} WHERE {voting})"
         return sql.verdicts(self.runs, votes, "position, trial")
 
     def finished_runs(self) -> set[tuple[int, int]]:
@@ -142,6 +143,19 @@ class Reader:
             ) USING (run_id) WHERE (position + trial) % {shard.of:d} = {shard.number:d}"""
         )
         return {run_id for batch in iter(lambda: result.fetchmany(8192), []) for (run_id,) in batch}
+
+    def files_with_no_gap(self) -> list[str]:
+        """Those of the runs and of the judges that can be asked, if none of those judges has work to do."""
+        digests = {judge.digest for judge in self.judges if not judge.is_recorded}
+        if not digests:
+            return []
+        [(is_whole,)] = self.rows(
+            f"""SELECT count(*) = {len(digests)} * (SELECT count(*) FROM {self.runs})
+            FROM {self.executions} SEMI JOIN {self.runs} USING (run_id)
+            WHERE settled AND {sql.among("judge_digest", map(sql.literal, digests))}"""
+        )
+        scores = [path for path in self._score_files.paths if path.split("/")[-2] in digests]
+        return [*self._run_files.paths, *scores] if is_whole else []
 
     def tried_runs(self) -> set[str]:
         """The ids of those that any of the judges has had a try at."""
@@ -199,8 +213,8 @@ class Reader:
 
     def judge_spend(self) -> JudgeSpend:
         [(reused, saved, unknown, cut)] = self.rows(
-            f"""SELECT count(*) FILTER (reused), sum(saved_usd), count(*) FILTER (saved_usd IS NULL),
-                count(*) FILTER (len(cut) > 0) FROM {self.executions}"""
+            f"""SELECT count(nullif(reused, false)), sum(saved_usd), count(*) - count(saved_usd),
+                count(nullif(len(cut), 0)) FROM {self.executions}"""
         )
         return JudgeSpend.of(self.judge_usage()).replace(
             reused=reused, saved_usd=None if unknown else round(saved or 0.0, 10), cut=cut

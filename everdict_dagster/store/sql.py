@@ -164,6 +164,6 @@ def verdicts(runs: str, votes: str, key: str) -> str:
         END AS passed
         FROM {runs} r LEFT JOIN (
             SELECT {key}, max(voters) AS voters, bool_or(vote = 'fail') AS fails, bool_or(vote = 'pass') AS passes,
-                count(*) FILTER (vote != 'unknown') AS heard
+                count_if(vote != 'unknown') AS heard
             FROM {votes} GROUP BY ALL
         ) t USING ({key}))"""

@@ -1,6 +1,7 @@
 """Summing an evaluation's runs and scores by case. DuckDB reads and decides; NumPy sums by position."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -120,64 +121,79 @@ def _measure(cases: _Cases, positions: NDArray[np.int64], values: Floats) -> Met
 
 def _metrics(reader: Reader, cases: _Cases) -> tuple[dict[str, MetricOutcome], list[JudgeRef]]:
     """With the judges that measured nothing."""
-    scores = f"(SELECT position, judge_digest, unnest(scores) AS s FROM {reader.executions})"
-    summaries = reader.rows(
-        f"""SELECT s.metric, min(judge_digest), count(s.value), count(*) - count(s.value), count(*) FILTER (s.passed),
-            count(*) FILTER (NOT s.passed), min(s.value), max(s.value), coalesce(bool_and(s.value IN (0, 1)), false),
-            histogram(s.label)
-        FROM {scores} GROUP BY 1 ORDER BY 1"""
-    )
-    names = f"ENUM({', '.join(sql.literal(summary[0]) for summary in summaries)})"
-    measured = (
-        reader.arrays(
-            f"""SELECT enum_code(s.metric::{names}) AS metric, position, s.value, coalesce(s.weight, 1) AS weight,
-            coalesce(s.passed::TINYINT, -1) AS passed
-        FROM {scores} WHERE s.value IS NOT NULL"""
-        )
-        if summaries
-        else {}
-    )
-    order = np.argsort(measured["metric"], kind="stable") if summaries else np.arange(0)
-    ends = np.cumsum([summary[2] for summary in summaries], dtype=int)
-
+    found = _scores_by_metric(reader) if reader.judges else {}
     metrics, silent = {}, []
     for judge in reader.judges:
-        own = [number for number, summary in enumerate(summaries) if summary[1] == judge.digest]
-        if not any(summaries[number][2] for number in own):
+        own = {name: _metric(cases, judge, name, scores) for name, scores in found.items() if scores.of == judge.digest}
+        if not any(metric.count for metric in own.values()):
             silent.append(judge)
-        if not own:
-            nothing = np.zeros(len(cases.positions))
-            metrics[judge.metric] = MetricOutcome(Tally(nothing, nothing, nothing), judge.direction, 0)
-        for number in own:
-            name, _, count, unmeasured, passed, failed, lowest, highest, binary, labels = summaries[number]
-            rows = order[ends[number] - count : ends[number]]
-            positions, values, weights, passes = (
-                measured[column][rows] for column in ("position", "value", "weight", "passed")
-            )
-            tally = Tally(
-                cases.sum(positions, values * weights),
-                cases.sum(positions, weights),
-                cases.sum(positions),
-                judge.is_pooled,
-            )
-            direction = judge.direction_of(name)
-            unbounded = judge.unbounded or direction != judge.direction
-            metrics[name] = MetricOutcome(
-                tally,
-                direction,
-                count,
-                unmeasured,
-                passed,
-                failed,
-                lowest,
-                highest,
-                binary and (not judge.is_scaled or ":milestone:" in name),
-                unbounded,
-                labels or {},
-                pass_rate=_pass_rate(cases, positions[passes >= 0], passes[passes >= 0]),
-                varying=_varying(cases, positions, values) if tally.trial_counts.max(initial=0) > 1 else 0,
-            )
+        nothing = np.zeros(len(cases.positions))
+        metrics |= own or {judge.metric: MetricOutcome(Tally(nothing, nothing, nothing), judge.direction, 0)}
     return metrics, silent
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """One metric's."""
+
+    of: str
+    """The digest of its judge."""
+    columns: dict[str, Any]
+    labels: dict[str, int]
+
+
+def _scores_by_metric(reader: Reader) -> dict[str, _Scores]:
+    """Texts are slow to fetch or to group by, so a metric comes as its name's hash, and a judge as a number."""
+    scores = f"(SELECT position, judge_digest, unnest(scores) AS s FROM {reader.executions})"
+    digests = sorted({judge.digest for judge in reader.judges})
+    listed = ", ".join(map(sql.literal, digests))
+    columns = reader.arrays(
+        f"""SELECT hash(s.metric) AS metric, enum_code(judge_digest::ENUM({listed})) AS judge, position,
+            s.value IS NOT NULL AS measured, coalesce(s.value, 0) AS value, coalesce(s.weight, 1) AS weight,
+            coalesce(s.passed::TINYINT, -1) AS passed, s.label IS NOT NULL AS labelled FROM {scores}"""
+    )
+    hashes, judges = columns.pop("metric"), columns.pop("judge")
+    overall = sql.literals({judge.metric for judge in reader.judges})
+    known = reader.rows(f"SELECT hash(name), name, NULL FROM unnest({overall}) names(name) ORDER BY 1")
+    if columns.pop("labelled").any() or not np.isin(hashes, np.array([row[0] for row in known], np.uint64)).all():
+        known = reader.rows(f"SELECT hash(s.metric), s.metric, histogram(s.label) FROM {scores} GROUP BY 2 ORDER BY 1")
+    places = np.array([row[0] for row in known], np.uint64).searchsorted(hashes).astype(np.min_scalar_type(len(known)))
+    order, counts = np.argsort(places, kind="stable"), np.bincount(places, minlength=len(known))
+    found = {}
+    for (_, name, labels), count, end in zip(known, counts, np.cumsum(counts), strict=True):
+        if count:
+            rows = order[end - count : end]
+            own = {key: column[rows] for key, column in columns.items()}
+            found[name] = _Scores(digests[judges[rows].min()], own, labels or {})
+    return dict(sorted(found.items()))
+
+
+def _metric(cases: _Cases, judge: JudgeRef, name: str, scores: _Scores) -> MetricOutcome:
+    measured, every_pass = scores.columns["measured"], scores.columns["passed"]
+    positions, values, weights, passes = (
+        scores.columns[column][measured] for column in ("position", "value", "weight", "passed")
+    )
+    tally = Tally(
+        cases.sum(positions, values * weights), cases.sum(positions, weights), cases.sum(positions), judge.is_pooled
+    )
+    direction = judge.direction_of(name)
+    lowest, highest = (float(values.min()), float(values.max())) if len(values) else (None, None)
+    is_binary = len(values) > 0 and bool(((values == 0) | (values == 1)).all())
+    return MetricOutcome(
+        tally,
+        direction,
+        len(values),
+        len(measured) - len(values),
+        int((every_pass == 1).sum()),
+        int((every_pass == 0).sum()),
+        lowest,
+        highest,
+        is_binary and (not judge.is_scaled or ":milestone:" in name),
+        judge.unbounded or direction != judge.direction,
+        scores.labels,
+        pass_rate=_pass_rate(cases, positions[passes >= 0], passes[passes >= 0]),
+        varying=_varying(cases, positions, values) if tally.trial_counts.max(initial=0) > 1 else 0,
+    )
 
 
 def _pass_rate(cases: _Cases, positions: NDArray[np.int64], passes: Floats) -> float | None:

@@ -9,6 +9,7 @@ from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.extents import trials_by_case
+from everdict_dagster.store import marks
 from everdict_dagster.store.work import WHOLE, Shard
 
 
@@ -35,10 +36,18 @@ class Gaps:
 
 def find_gaps(plan: Plan, evaluation: Evaluation, judges: Sequence[Judge], shard: Shard = WHOLE) -> Gaps:
     judges = [judge for judge in plan.judges_of(evaluation) if judge in judges]
+    if not plan.agent and (not judges or _is_marked(plan, evaluation)):
+        return Gaps(evaluation, set(), {judge: set() for judge in judges})
     with plan.context.store.read(evaluation, [judge.ref for judge in judges]) as reader:
         unjudged = {judge: reader.unjudged(judge.ref, shard, failed_too=plan.fresh) for judge in judges}
         trials = _trials(plan, evaluation, shard) - reader.finished_runs() if plan.agent else set()
     return Gaps(evaluation, trials, unjudged)
+
+
+def _is_marked(plan: Plan, evaluation: Evaluation) -> bool:
+    """A mark does not tell whether a judge gave up on a run, which `fresh` takes for a gap."""
+    store, digests = plan.context.store, [judge.ref.digest for judge in plan.judges_of(evaluation)]
+    return not plan.fresh and marks.is_marked(store.runs, store.scores, (evaluation.suite, evaluation.name), digests)
 
 
 def _trials(plan: Plan, evaluation: Evaluation, shard: Shard) -> set[tuple[int, int]]:

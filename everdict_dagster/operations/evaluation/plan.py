@@ -91,7 +91,7 @@ class Plan:
 
     def check(self, evaluation: Evaluation) -> None:
         """Before a stored evaluation is judged."""
-        self._check_header(evaluation)
+        self.check_header(evaluation)
         self.check_slots(self._stored_runs(evaluation), f" in the evaluation {evaluation.name!r}")
 
     def open_slots(self) -> OpenSlots:
@@ -115,7 +115,7 @@ class Plan:
                 run_ids = set(reader.run_ids(None, None))
             yield from store.stream_runs(evaluation, run_ids)
 
-    def _check_header(self, evaluation: Evaluation) -> None:
+    def check_header(self, evaluation: Evaluation) -> None:
         """What can be told only from an evaluation's header. Nothing has been written or paid for yet."""
         _check_voters(self.suite, self.refs_of(evaluation))
         if evaluation.graders:
@@ -123,7 +123,7 @@ class Plan:
 
     def check_new(self, header: Evaluation, case_ids: Collection[str] | None = None) -> None:
         """A gate that names what cannot be there would block whatever the agent did."""
-        self._check_header(header)
+        self.check_header(header)
         if self.promote:
             if self.baseline:
                 raise InputError(

@@ -46,10 +46,12 @@ def rejudge(
     if batch:
         _use_batches(plan)
     for evaluation in evaluations:
-        plan.check(evaluation)
+        plan.check_header(evaluation)
     gaps = [found for one in evaluations if (found := find_gaps(plan, one, plan.every_judge)).runs]
+    for found in gaps:
+        plan.check(found.evaluation)
     judging = plan.every_judge if any(evaluation.graders for evaluation in evaluations) else plan.judges
-    all_gaps = gaps + gaps_of_baselines(plan, evaluations)
+    all_gaps = gaps + gaps_of_baselines(plan, evaluations) if names else gaps  # else the baselines are among them
     pairs = work_for_gate(plan, evaluations, estimate=dry_run)
     work = [work_of(plan, judge, all_gaps, estimate=dry_run) for judge in judging] + pairs
     result = Rejudging(

@@ -14,13 +14,21 @@ from everdict_dagster.records.results.outcomes import Outcomes
 from everdict_dagster.records.results.scorecards import Scorecard, Spend, UsageSummary
 from everdict_dagster.records.specs.project import GateSpec, SuiteSpec
 from everdict_dagster.stats.summary import build_scorecard
-from everdict_dagster.store import tallies
+from everdict_dagster.store import marks, tallies
 
 
 def compute_scorecard(
-    context: Context, suite: SuiteSpec, evaluation: Evaluation, judges: Sequence[JudgeRef], *, to_compare: bool = False
+    context: Context,
+    suite: SuiteSpec,
+    evaluation: Evaluation,
+    judges: Sequence[JudgeRef],
+    *,
+    to_compare: bool = False,
+    mark: bool = False,
 ) -> tuple[Scorecard, Outcomes]:
     with context.store.read(evaluation, judges) as reader:
+        if mark and (paths := reader.files_with_no_gap()):
+            marks.mark(context.store.runs, (evaluation.suite, evaluation.name), paths)
         outcomes, agent = tallies.outcomes(reader, suite.verdict, with_ids=to_compare), Spend.of(reader.harness_usage())
         # An agent that recorded no call may still have made some.
         usage = UsageSummary(harness=agent if agent.calls else agent.replace(usd=None), judges=reader.judge_spend())
@@ -43,7 +51,7 @@ def finish_scorecard(
     """One that is not by the suite's `own` judges is kept aside, and pins nothing."""
     baseline = baselines.chosen_for(context, evaluation, baseline)
     gated = bool(baseline or suite.is_gated or evaluation.judged_set or evaluation.stopped_early)
-    card, outcomes = compute_scorecard(context, suite, evaluation, judges, to_compare=gated)
+    card, outcomes = compute_scorecard(context, suite, evaluation, judges, to_compare=gated, mark=True)
     policy = suite.policy
     if own and _is_complete(evaluation, card, policy):
         baselines.pin_if_due(context, suite, evaluation, promote=promote)

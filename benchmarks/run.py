@@ -15,6 +15,7 @@ import rag
 import sandbox
 import scale
 import suite
+import year
 
 import everdict_dagster
 
@@ -36,6 +37,7 @@ BENCHMARKS = {
         scale.ten_times_the_runs,
         scale.long_traces,
         scale.crowded_store,
+        year.year_of_nights,
         people.judgments,
         pages.growing_store,
         pages.opening,

@@ -122,7 +122,8 @@ def _measure(cases: _Cases, positions: NDArray[np.int64], values: Floats) -> Met
 def _metrics(reader: Reader, cases: _Cases) -> tuple[dict[str, MetricOutcome], list[JudgeRef]]:
     """With the judges that measured nothing."""
     found = _scores_by_metric(reader) if reader.judges else {}
-    metrics, silent = {}, []
+    metrics: dict[str, MetricOutcome] = {}
+    silent = []
     for judge in reader.judges:
         own = {name: _metric(cases, judge, name, scores) for name, scores in found.items() if scores.of == judge.digest}
         if not any(metric.count for metric in own.values()):

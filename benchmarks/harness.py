@@ -64,7 +64,12 @@ def write_project(
 
 
 def timed(
-    command: Sequence[object], folder: Path, *, before: Callable[[], None] = lambda: None, repeats: int = REPEATS, is_gated: bool = False
+    command: Sequence[object],
+    folder: Path,
+    *,
+    before: Callable[[], None] = lambda: None,
+    repeats: int = REPEATS,
+    is_gated: bool = False,
 ) -> Timing:
     """The median wall time of a whole process, and its peak memory."""
     seconds, peak = [], 0.0

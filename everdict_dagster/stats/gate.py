@@ -192,7 +192,7 @@ class Gate:
     def _adjusted(self, figures: list[Figure]) -> dict[str, float]:
         """The verdict stands alone, so that gating a metric never weakens it. The others share Holm's correction."""
         verdict = next((figure for figure in figures if figure.name == self.verdict.name and figure.pairs), None)
-        alone = [figure.name for figure in figures if verdict and figure.moves_as(verdict)]
+        alone = [figure.name for figure in figures if verdict and (figure is verdict or figure.moves_as(verdict))]
         others = [figure for figure in figures if figure.name not in alone]
         corrected = zip(others, paired.holm([figure.p_value for figure in others]), strict=True)
         return {figure.name: p for figure, p in corrected} | dict.fromkeys(alone, verdict.p_value if verdict else 1.0)

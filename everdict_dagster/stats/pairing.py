@@ -23,7 +23,9 @@ class Pairing:
         self._rows = np.flatnonzero(match >= 0) if candidate.evaluation.is_partial else np.arange(len(match))
         self.prefix = self._put_in_order()
         self._match = match[self._rows]
-        self.new = [candidate.case_ids[place] for place in np.setdiff1d(np.arange(len(candidate.case_ids)), match)]
+        is_new = np.ones(len(candidate.case_ids), bool)
+        is_new[match[match >= 0]] = False
+        self.new = [candidate.case_ids[place] for place in np.flatnonzero(is_new)]
         if baseline.case_digests != candidate.case_digests:
             for position, (row, place) in enumerate(zip(self._rows.tolist(), self._match.tolist(), strict=True)):
                 if place >= 0 and "" != baseline.case_digests[row] != candidate.case_digests[place] != "":
@@ -46,7 +48,7 @@ class Pairing:
         return int((self._match >= 0).sum())
 
     def ids(self, chosen: NDArray[np.bool_]) -> list[str]:
-        return [self.baseline.case_ids[row] for row in np.sort(self._rows[chosen])]
+        return [self.baseline.case_ids[row] for row in np.sort(self._rows[chosen]).tolist()]
 
     def _before(self, tally: Tally) -> Side:
         return Side(tally.values[self._rows], tally.case_weights[self._rows], tally.trial_counts[self._rows])

@@ -1,6 +1,7 @@
 """Nights of an agent that passes each case by chance, through the gate and the spending of real ones."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -49,20 +50,29 @@ class Simulation:
         return _Agent(header, chances, self._chance)
 
 
+@lru_cache(maxsize=1)
+def _case_ids(cases: int) -> list[str]:
+    """Lists of the very same texts are told to be equal at once."""
+    return list(map(str, range(cases)))
+
+
 class _Agent:
     def __init__(self, header: Evaluation, chances: Floats, chance: np.random.Generator) -> None:
         self._header, self._chances, self._chance = header, chances, chance
-        self._ids = list(map(str, range(len(chances))))
+        self._ids = _case_ids(len(chances))
         self._extents: list[Extent] = []
         self._runs, self._passed = np.zeros(len(chances)), np.zeros(len(chances))
 
     def extended(self, extent: Extent | None) -> Outcomes:
         self._extents += [extent] if extent else []
         evaluation = self._header.with_extents(self._extents)
-        runs = np.array(trials_by_case(evaluation.name, self._ids, evaluation.extent), float)
+        runs = np.full(len(self._ids), float(evaluation.extent.trials))
+        if not evaluation.extent.is_even:
+            runs[:] = trials_by_case(evaluation.name, self._ids, evaluation.extent)
         self._passed = self._passed + self._chance.binomial((runs - self._runs).astype(int), self._chances)
         self._runs, taken = runs, np.flatnonzero(runs)
-        ids, passed = [self._ids[place] for place in taken], self._passed[taken]
+        ids = self._ids if len(taken) == len(self._ids) else [self._ids[place] for place in taken]
+        passed = self._passed[taken]
         return Outcomes(
             evaluation, _JUDGES, _JUDGES, ids, [""] * len(ids), runs[taken], passed, runs[taken] - passed, {}
         )

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.scores import Execution, JudgeRef
 from everdict_dagster.records.results.calibration import Look
-from everdict_dagster.store.parquet import Row
+from everdict_dagster.store.parquet import Row, rows_of
 from everdict_dagster.store.store import Store
 from everdict_dagster.store.tables import INTEGER, TEXT, TEXTS, TIME
 
@@ -31,7 +31,7 @@ class AlignmentLogs:
         self._drafts = store.log(f"draft_verdicts/{suite}", _DRAFTS)
 
     def looks(self) -> list[Look]:
-        rows = self._looks.table().to_pylist()
+        rows = rows_of(self._looks.table())
         return [Look(at=row["created_at"], how=row["how"], judges=row["judges"], runs=row["runs"]) for row in rows]
 
     def add_look(self, key: str, how: str, judges: Sequence[str], runs: int) -> None:

@@ -28,7 +28,7 @@ from everdict_dagster.records.results.outcomes import Floats
 from everdict_dagster.store import parquet, tables
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log
-from everdict_dagster.store.parquet import Row, Staged
+from everdict_dagster.store.parquet import Row, Staged, array_of, rows_of
 
 _PLAIN = ("id", "suite", "evaluation", "case_id", "trial", "run_id", "subject", "harness_id", "harness_version")
 _SAID = ("verdict", "value", "label", "grade", "reason", "judge_class_id")
@@ -74,14 +74,14 @@ def _judgment(row: Row, ending: Row | None = None) -> Judgment:
 def _where(table: pa.Table, column: str, values: Iterable[Json]) -> pa.Table:
     import pyarrow.compute as pc
 
-    return table.filter(pc.is_in(table[column], pa.array(values, table[column].type)))
+    return table.filter(pc.is_in(table[column], array_of(values, table[column].type)))
 
 
 def _having(table: pa.Table, wanted: Mapping[str, list[Json]], columns: list[str]) -> pa.Table:
     """These columns of the rows that have one of the wanted values in each of those."""
     import pyarrow.compute as pc
 
-    tests = [pc.is_in(table[column], pa.array(values, table[column].type)) for column, values in wanted.items()]
+    tests = [pc.is_in(table[column], array_of(values, table[column].type)) for column, values in wanted.items()]
     return table.select(columns).filter(reduce(pc.and_, tests))
 
 
@@ -89,7 +89,7 @@ def _live(table: pa.Table, endings: pa.Table | None = None) -> pa.Table:
     """A row ends the one that it supersedes. A row with no verdict does nothing else: it is a removal."""
     import pyarrow.compute as pc
 
-    ended = (table if endings is None else endings)["supersedes"].drop_null().combine_chunks()
+    ended = (table if endings is None else endings)["supersedes"].drop_null()
     return table.filter(pc.and_(pc.is_valid(table["verdict"]), pc.invert(pc.is_in(table["id"], ended))))
 
 
@@ -108,9 +108,7 @@ class Judgments:
         copies = self._copy_runs(pending, run_ids)
 
         def decide(table: pa.Table) -> tuple[list[Row], Recording]:
-            live = {
-                tuple(map(row.get, _ONE_LIVE_PER)): row for row in _live(_where(table, "run_id", run_ids)).to_pylist()
-            }
+            live = {tuple(map(row.get, _ONE_LIVE_PER)): row for row in rows_of(_live(_where(table, "run_id", run_ids)))}
             added, results, superseded = [], [], []
             for one in pending:
                 row = _row(one.judgment) | {"copy_file": copies[one.run.id], "created_at": now()}
@@ -158,7 +156,7 @@ class Judgments:
         target = self.get(judgment_id)
 
         def decide(table: pa.Table) -> tuple[list[Row], bool]:
-            if not (found := _live(_where(table, "id", [judgment_id]), table).to_pylist()):
+            if not (found := rows_of(_live(_where(table, "id", [judgment_id]), table))):
                 return [], False
             who = {"principal_kind": by.kind, "principal_id": by.id, "copy_file": found[0]["copy_file"]}
             return [{"id": new_id(), "run_id": target.run_id, "supersedes": judgment_id, **who}], True
@@ -167,9 +165,9 @@ class Judgments:
 
     def get(self, judgment_id: str) -> Judgment:
         table = self.log.table()
-        for row in _where(table, "id", [judgment_id]).to_pylist():
+        for row in rows_of(_where(table, "id", [judgment_id])):
             if row["verdict"]:
-                return _judgment(row, next(iter(_where(table, "supersedes", [judgment_id]).to_pylist()), None))
+                return _judgment(row, next(iter(rows_of(_where(table, "supersedes", [judgment_id]))), None))
         raise NotFoundError("judgment", judgment_id)
 
     def _filtered(self, table: pa.Table, wanted: JudgmentFilter, endings: pa.Table, columns: list[str]) -> pa.Table:
@@ -191,8 +189,8 @@ class Judgments:
         ids = self._filtered(table, wanted, whole, ["id", "verdict"])["id"]
         if skipped := 0 if limit is None else max(0, len(ids) - limit):
             table = table.slice(table["id"].index(ids[skipped]).as_py())  # so that only this page's rows are copied
-        rows = self._filtered(table, wanted, whole, table.column_names).to_pylist()[::-1]
-        endings = _where(whole, "supersedes", [row["id"] for row in rows]).to_pylist() if wanted.history else []
+        rows = rows_of(self._filtered(table, wanted, whole, table.column_names))[::-1]
+        endings = rows_of(_where(whole, "supersedes", [row["id"] for row in rows])) if wanted.history else []
         ended = {row["supersedes"]: row for row in endings}
         data = [_judgment(row, ended.get(row["id"])) for row in rows]
         return JudgmentPage.model_construct(
@@ -205,7 +203,7 @@ class Judgments:
         """Each run's, newest first."""
         if not (table := self.log.table()).num_rows:
             return {}
-        rows = _where(table, "run_id", list(run_ids)).to_pylist()
+        rows = rows_of(_where(table, "run_id", list(run_ids)))
         endings, found = {row["supersedes"]: row for row in rows}, defaultdict(list)
         for row in reversed(rows):
             if (
@@ -281,4 +279,4 @@ class Judgments:
 
 
 def _classes(table: pa.Table) -> list[JudgeClass]:
-    return list({row["id"]: JudgeClass.model_validate(row) for row in table.to_pylist()}.values())
+    return list({row["id"]: JudgeClass.model_validate(row) for row in rows_of(table)}.values())

@@ -9,6 +9,7 @@ from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.extents import Extent
 from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.store.parquet import array_of
 
 
 def extents_in(table: pa.Table, names: set[str]) -> dict[str, list[Extent]]:
@@ -38,7 +39,7 @@ def unpruned(headers: pa.Table) -> pa.Table:
 def without(table: pa.Table, evaluations: set[str]) -> pa.Table:
     if not (evaluations and table.num_rows):
         return table
-    return table.filter([name not in evaluations for name in table["evaluation"].to_pylist()])
+    return table.filter(array_of((name not in evaluations for name in table["evaluation"].to_pylist()), pa.bool_()))
 
 
 def refuse_pruned(headers: pa.Table, name: str | None) -> None:

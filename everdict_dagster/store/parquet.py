@@ -1,9 +1,10 @@
 """Rows to Parquet and back."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, Self, TypeAlias
@@ -22,6 +23,7 @@ Row: TypeAlias = dict[str, Any]
 BATCH_BYTES = 4 << 20
 STRETCH_BYTES = 1 << 18
 """About as much as the processor's caches hold of rows that Python works on."""
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ROWS_READ_AT_ONCE = 2048
 _LARGEST_JSON_ROW_BYTES = 990_000  # Arrow's JSON reader refuses a row of 1,000,000 bytes, whatever its block size
 _LONG_TEXTS = ("case_json", "output", "trace", "snapshot", "evidence", "execution_id", "case_digest", "scorecard")
@@ -44,6 +46,21 @@ def table_of(encoded_rows: list[bytes], schema: pa.Schema) -> pa.Table:
         read_options=pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
         parse_options=pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
     )
+
+
+def array_of(values: Iterable[object], kind: pa.DataType) -> pa.Array:
+    """As `pa.array`, which imports pandas."""
+    rows = [encode({"value": value}) for value in values]
+    return table_of(rows, pa.schema({"value": kind}))["value"].chunk(0) if rows else pa.nulls(0, kind)
+
+
+def rows_of(table: pa.Table) -> list[Row]:
+    """A log's rows. `to_pylist` would import pandas, to read their times."""
+    rows: list[Row] = table.drop_columns("created_at").to_pylist()
+    times = (time for chunk in table["created_at"].chunks for time in chunk.view(pa.int64()).to_pylist())
+    for row, microseconds in zip(rows, times, strict=True):
+        row["created_at"] = _EPOCH + timedelta(microseconds=microseconds)
+    return rows
 
 
 def _options(schema: pa.Schema) -> dict[str, Any]:

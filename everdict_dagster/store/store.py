@@ -107,8 +107,8 @@ class Store:
 
     def began(self, suite: str) -> dict[str, datetime]:
         """When each evaluation was first stored. No header is parsed."""
-        headers = unpruned(self._headers(suite).table())
-        return dict(zip(headers["evaluation"].to_pylist(), headers["created_at"].to_pylist(), strict=True))
+        headers = unpruned(self._headers(suite).table()).select(["evaluation", "created_at"])
+        return {row["evaluation"]: row["created_at"] for row in parquet.rows_of(headers)}
 
     def evaluations(self, suite: str, last: int | None = None) -> list[Evaluation]:
         headers = unpruned(self._headers(suite).table())["header"].to_pylist()

@@ -9,6 +9,7 @@ _BRACES = re.compile(r"\{([^\W\d][\w -]*)\}")
 _LATEX = re.compile(r"(?:\\[A-Za-z]+|(?<=[A-Za-z0-9)])[_^])(?:\{(?:[^{}]|\{[^{}]*\})*\})+")
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """`Case ID`, `case_id` and `caseId` are one column."""
     return re.sub(r"[\s_-]+", "", name).casefold()

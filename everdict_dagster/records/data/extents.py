@@ -19,6 +19,11 @@ class Extent(Record):
     reason: str | None = None
     """Why trials were added, or were not."""
 
+    @property
+    def is_even(self) -> bool:
+        """Every case has `trials`."""
+        return self.taken is None and not self.probed
+
 
 class EarlyStop(Record):
     taken: int
@@ -40,7 +45,7 @@ def in_order(evaluation: str, case_ids: Iterable[str], first: Collection[str] = 
 
 
 def trials_by_case(evaluation: str, case_ids: Sequence[str], extent: Extent) -> list[int]:
-    if extent.taken is None and not extent.probed:
+    if extent.is_even:
         return [extent.trials] * len(case_ids)
     ordered = in_order(evaluation, case_ids, extent.first)
     taken, probed = set(ordered[: extent.taken]), set(ordered[: extent.probed])

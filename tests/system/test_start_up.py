@@ -1,5 +1,6 @@
 """A library that a command has no use for can double its time, and PyArrow imports pandas at the slightest cause."""
 
+import json
 import subprocess
 import sys
 
@@ -22,7 +23,7 @@ loaded("import s rows.jsonl --name e", "scorecard s e", "judgments record s e a 
 def test_commands_load_only_the_libraries_that_they_use(folder):
     folder.write("judge.py", "def short(output): return len(output) < 9")
     judges = [{"id": "short", "kind": "python", "entrypoint": "judge:short"}]
-    folder.write("everdict.yaml", {"judges": judges, "suites": [{"id": "s", "judges": ["short"]}]})
+    folder.write("everdict.yaml", json.dumps({"judges": judges, "suites": [{"id": "s", "judges": ["short"]}]}))
     folder.write("rows.jsonl", [{"id": "a", "task": "Capital of Peru?", "output": "Lima"}])
     done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=folder.path, capture_output=True, text=True, check=False)
     assert [line for line in done.stderr.splitlines() if line.startswith("loaded")] == ["loaded", "loaded duckdb"]

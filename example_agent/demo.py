@@ -1,6 +1,7 @@
-"""Materializes both versions of the example agent through Dagster, and prints their scorecards."""
+"""Evaluates both versions of the example agent through Dagster, then finds version 2's regression early."""
 
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,11 +9,14 @@ import dagster as dg
 from rich.console import Console
 
 from everdict_dagster import EverdictError, Project, build_definitions, load_project
+from everdict_dagster.reports.explanations import links_of
+from everdict_dagster.reports.runs import decision_page
 from everdict_dagster.reports.scorecards import scorecard_page
 from everdict_dagster.reports.terminal import print_page
 
 FOLDER = Path(__file__).parent.parent
 SUITE = "support"
+OLD, NEW = "support-agent@1.0.0", "support-agent@2.0.0"
 
 
 def open_project() -> Project:
@@ -30,20 +34,43 @@ def open_project() -> Project:
     return project
 
 
-def main() -> None:
-    project = open_project()
-    job = build_definitions(project).resolve_job_def(f"{SUITE}_evaluate")
-    steps, console = project.steps(SUITE), Console(width=110)
+def unused_name(project: Project, name: str) -> str:
+    """A name that is taken would be resumed, and nothing would run."""
+    is_taken = name in project.steps(SUITE).evaluation_names()
+    return f"{name}@{datetime.now(UTC):%Y%m%d-%H%M%S}" if is_taken else name
+
+
+def materialize(project: Project, harness: str) -> str:
+    job, name = build_definitions(project).resolve_job_def(f"{SUITE}_evaluate"), unused_name(project, harness)
     with dg.DagsterInstance.get() as instance:
-        for harness in steps.harness_keys():
-            again = harness in steps.evaluation_names()
-            name = f"{harness}@{datetime.now(UTC):%Y%m%d-%H%M%S}" if again else harness
-            instance.add_dynamic_partitions(f"{SUITE}_evaluations", [name])
-            quiet = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
-            job.execute_in_process(quiet, instance, partition_key=name)
-            console.print()
-            print_page(console, scorecard_page(project.scorecard(SUITE, name)))
-    console.print("\n`make ui` opens these results in Dagster.")
+        instance.add_dynamic_partitions(f"{SUITE}_evaluations", [name])
+        quiet = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
+        job.execute_in_process(quiet, instance, partition_key=name)
+    return name
+
+
+def main() -> None:
+    project, console = open_project(), Console(width=110, highlight=False)
+
+    console.print("\n1. Version 1 of a shop's support agent, evaluated through Dagster. This is the baseline.\n")
+    print_page(console, scorecard_page(project.scorecard(SUITE, materialize(project, OLD)).replace(worst_cases=[])))
+
+    console.print("\n2. Version 2 passes more cases, so an average would ship it. The gate does not.\n")
+    print_page(console, replace(scorecard_page(project.scorecard(SUITE, materialize(project, NEW))), tables=[]))
+
+    console.print("\n3. The same check for a pull request, with --stop-early: it ends once the gate is sure.\n")
+    card = project.evaluate(SUITE, harness=NEW, name=unused_name(project, "pull-request"), stop_early=True)
+    explained = project.explain(card)
+    print_page(console, replace(decision_page(card, replace(explained, cases=explained.cases[:1])), tables=[]))
+
+    case, report = explained.cases[0].case_id, project.folder / "demo.html"
+    project.report(SUITE, card.evaluation, report)
+    console.print(
+        f"\nFound in {card.runs} runs of {card.stopped_early.of}. See the step where version 2 goes wrong:\n"
+        f"  now, offline:     {report.as_uri()}#case-{case}\n"
+        f"  after `make ui`:  {links_of(explained).run(case)}",
+        soft_wrap=True,
+    )
 
 
 if __name__ == "__main__":

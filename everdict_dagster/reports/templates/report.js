@@ -20,7 +20,11 @@ for (const link of document.querySelectorAll("[data-group]")) {
     filter();
   });
 }
-window.addEventListener("hashchange", () => {
+
+function openLinked() {
   const found = document.getElementById(location.hash.slice(1));
   if (found?.matches(".run")) Object.assign(found, { open: true, hidden: false }).scrollIntoView();
-});
+}
+
+window.addEventListener("hashchange", openLinked);
+openLinked();

@@ -6,7 +6,7 @@ harnesses:
   - {id: support-agent, version: 2.0.0, kind: python, entrypoint: "example_agent.agent:version_2"}
 
 models:
-  - {id: judge-model, version: 1.0.0, provider: openai, model: gpt-4o-mini, apiKeySecret: OPENAI_API_KEY}
+  - {id: judge-model, version: 1.0.0, provider: openai, model: gpt-6-luna, apiKeySecret: OPENAI_API_KEY}
 
 judges:
   - {id: answer, version: 1.0.0, kind: builtin, grader: answer-match}

@@ -9,6 +9,7 @@ import dagster as dg
 from rich.console import Console
 
 from everdict_dagster import EverdictError, Project, build_definitions, load_project
+from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports.explanations import links_of
 from everdict_dagster.reports.runs import decision_page
 from everdict_dagster.reports.scorecards import scorecard_page
@@ -40,23 +41,23 @@ def unused_name(project: Project, name: str) -> str:
     return f"{name}@{datetime.now(UTC):%Y%m%d-%H%M%S}" if is_taken else name
 
 
-def materialize(project: Project, harness: str) -> str:
+def materialize(project: Project, harness: str) -> Scorecard:
     job, name = build_definitions(project).resolve_job_def(f"{SUITE}_evaluate"), unused_name(project, harness)
     with dg.DagsterInstance.get() as instance:
         instance.add_dynamic_partitions(f"{SUITE}_evaluations", [name])
         quiet = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
         job.execute_in_process(quiet, instance, partition_key=name)
-    return name
+    return project.scorecard(SUITE, name)
 
 
 def main() -> None:
     project, console = open_project(), Console(width=110, highlight=False)
 
     console.print("\n1. Version 1 of a shop's support agent, evaluated through Dagster. This is the baseline.\n")
-    print_page(console, scorecard_page(project.scorecard(SUITE, materialize(project, OLD)).replace(worst_cases=[])))
+    print_page(console, scorecard_page(materialize(project, OLD).replace(worst_cases=[])))
 
     console.print("\n2. Version 2 passes more cases, so an average would ship it. The gate does not.\n")
-    print_page(console, replace(scorecard_page(project.scorecard(SUITE, materialize(project, NEW))), tables=[]))
+    print_page(console, replace(scorecard_page(materialize(project, NEW)), tables=[]))
 
     console.print("\n3. The same check for a pull request, with --stop-early: it ends once the gate is sure.\n")
     card = project.evaluate(SUITE, harness=NEW, name=unused_name(project, "pull-request"), stop_early=True)
@@ -68,7 +69,7 @@ def main() -> None:
     console.print(
         f"\nFound in {card.runs} runs of {card.stopped_early.of}. See the step where version 2 goes wrong:\n"
         f"  now, offline:     {report.as_uri()}#case-{case}\n"
-        f"  after `make ui`:  {links_of(explained).run(case)}",
+        f"  after `make ui`:  {links_of(explained).run(case)}#steps",
         soft_wrap=True,
     )
 

@@ -115,7 +115,7 @@ def test_a_stand_in_is_paid_once_and_shown_apart(folder, project, provider):
 
     ranked(project, "three", ["broken-doc", "good-doc"])
     table = project.judged_sets.table("gold", "three", stand_in="relevant")
-    assert all("broken-doc" in call.text for call in provider.calls[6:])
+    assert {"broken-doc" in call.text for call in provider.calls[6:]} == {True}
     assert table.agents[0].with_stand_in["coverageAtK"].mean == 0.5
     calls = len(provider.calls)
     project.judged_sets.table("gold", stand_in="relevant")

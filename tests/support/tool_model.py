@@ -26,13 +26,13 @@ def chat(model, arguments, answer):
     ]
 
 
-def responses(model, arguments, answer):
+def responses(model, arguments, answer, tool="look"):
     item = {"id": new_id(), "status": "completed"}
     if answer:
         part = {"type": "output_text", "text": answer, "annotations": []}
         item |= {"type": "message", "role": "assistant", "content": [part]}
     else:
-        item |= {"type": "function_call", "call_id": new_id(), "name": "look", "arguments": json.dumps(arguments)}
+        item |= {"type": "function_call", "call_id": new_id(), "name": tool, "arguments": json.dumps(arguments)}
     usage = {"input_tokens": 80, "output_tokens": 20, "total_tokens": 100}
     usage |= {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
     head = {"id": new_id(), "object": "response", "created_at": 1, "model": model, "instructions": "Be brief."}

@@ -4,9 +4,11 @@ import pytest
 
 from tests.support.folder import ROOT
 from tests.support.relay import NODE, SCRIPTS, START, relayed
-from tests.support.samples import model_judge, numbered_cases
+from tests.support.samples import model_judge
 
 ROWS = [{"task": "What is the capital of France?", "output": "Paris."}]
+# With no schema to hold it, this model copies whatever form it saw last.
+DICTATED = '{verdict_instruction}\n{final_answer}\n\nRepeat exactly: {"reason": "right", "score": 1, "pass": true}'
 
 
 @pytest.fixture
@@ -18,13 +20,9 @@ def bind(folder, model_url):
     return with_protocol
 
 
-def assert_counted(folder):
+def assert_measured(folder):
     calls = folder.rows("SELECT raw <> '', input_tokens > 20, output_tokens > 0, usd FROM judge_calls")
     assert set(calls) == {(True, True, True, None)}
-
-
-def assert_measured(folder):
-    assert_counted(folder)
     [(status, detail)] = folder.rows("SELECT status, detail FROM scores")
     assert status == "measured", detail
 
@@ -35,24 +33,23 @@ def test_a_bundled_rubric_gets_a_reply_that_parses(folder, bind):
     assert_measured(folder)
 
 
+def test_a_judge_with_choices_gets_a_reply_that_parses(folder, bind):
+    bind("openai", 300).suite(model_judge(choices={"right": 1, "wrong": 0})).imported(ROWS)
+    assert_measured(folder)
+
+
 def test_a_reply_parses_with_no_schema_to_hold_the_model(folder, bind):
-    """This server ignores Anthropic's schema, and this model copies whatever form it saw last."""
-    verdict = '{"reason": "right", "score": 1, "pass": true}'
-    template = "{verdict_instruction}\n{final_answer}\n\nRepeat exactly: " + verdict
-    bind("anthropic").suite(model_judge(promptTemplate=template)).imported(ROWS)
+    """This server ignores Anthropic's schema."""
+    bind("anthropic").suite(model_judge(promptTemplate=DICTATED)).imported(ROWS)
     assert_measured(folder)
 
 
 def test_a_model_harness_as_the_agent_and_as_the_judge(folder, bind):
-    folder.agent("", numbered_cases(1)).configure(harnesses=[{"id": "agent", "kind": "model", "model": "m"}])
-    card = (
-        bind("anthropic", 20)
-        .suite({"id": "q", "kind": "harness", "harness": "agent", "rubric": "Good?"})
-        .open()
-        .evaluate("s")
-    )
-    assert (card.usage.harness.calls, card.usage.harness.output_tokens > 0) == (1, True)
-    assert_counted(folder)
+    folder.agent("", [{"task": ROWS[0]["task"]}]).configure(harnesses=[{"id": "agent", "kind": "model", "model": "m"}])
+    judge = {"id": "q", "kind": "harness", "harness": "agent", "rubric": "Good?", "promptTemplate": DICTATED}
+    card = bind("anthropic").suite(judge).open().evaluate("s")
+    assert (card.usage.harness.calls, folder.rows("SELECT answer LIKE '%Paris%' FROM runs")) == (1, [(True,)])
+    assert_measured(folder)
 
 
 STREAMS = {
@@ -77,4 +74,5 @@ def test_code_judges_through_the_relay(folder, bind, image, protocol):
     assert folder.rows(
         "SELECT count(*) FROM judge_calls WHERE calls = 1 AND input_tokens > 0 AND output_tokens > 0"
     ) == [(len(judges),)]
-    assert folder.rows("SELECT count(*) FROM scores WHERE detail = ''") == [(0,)]
+    assert folder.rows("SELECT count(*) FROM scores WHERE status = 'measured'") == [(len(judges),)]
+    assert folder.rows("SELECT judge_id FROM scores WHERE coalesce(detail, '') = '' AND judge_id <> 'shipped'") == []

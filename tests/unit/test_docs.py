@@ -23,3 +23,8 @@ def test_every_command_and_key_is_in_the_reference():
     assert [name for name in typer.main.get_command(app).commands if f"`{name}" not in commands] == []
     fields = [field.alias for spec in (ProjectConfig, SuiteSpec) for field in spec.model_fields.values()]
     assert [name for name in fields if f"`{name}`" not in keys] == []
+
+
+def test_the_readme_gives_every_page_its_place():
+    manual = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert [page.name for page in PAGES if f"(docs/{page.name})" not in manual] == []

@@ -1,6 +1,7 @@
 """What every run passes through before it is stored or shown to a judge."""
 
 import threading
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +10,10 @@ from pydantic_core import PydanticSerializationError
 
 from everdict_dagster.harnesses import sources
 from everdict_dagster.providers.scrubbing import Scrubber
-from everdict_dagster.records.base.errors import InputError
+from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import dump
 from everdict_dagster.records.data.redaction import SECRETS_REMOVED, redacted, texts_of
-from everdict_dagster.records.data.runs import Run
+from everdict_dagster.records.data.runs import SENT_IMAGES, Run
 from everdict_dagster.records.data.traces import of_kind
 
 _one_at_a_time = threading.Lock()  # a project's hook need not be safe for threads
@@ -40,6 +41,11 @@ class Cleaner:
 
     def imported(self, run: Run) -> Run:
         """Text from a file has been decoded, so only secrets and the hook are left to see to."""
+        if self.has_hook and run.evidence and run.evidence.pop(SENT_IMAGES, None):
+            problem = (
+                "The project's `redact` cannot look into images, so those in messages are neither stored nor judged."
+            )
+            warnings.warn(problem, EverdictWarning, stacklevel=1)
         return self.run(run) if self.has_hook or not self.scrub.is_idle() else run
 
     def _needs_scrubbing(self, run: Run) -> bool:

@@ -66,12 +66,15 @@ class Store:
         self.scores = Results(self.files, f"{workspace}/scores", tables.EXECUTIONS, depth=3)
         self.preferences = Results(self.files, f"{workspace}/preferences", tables.PREFERENCES, depth=4)
 
-    def _check_format(self) -> None:
+    def _check_format(self) -> int | None:
+        """None for a store that nothing has written to."""
         if not self.files.exists(_FORMAT_FILE):
-            return
+            return None
         try:
             with self.files.open(_FORMAT_FILE) as file:
                 found = int(json.load(file)["format"])
+        except FileNotFoundError:  # another process is raising it
+            return None
         except (ValueError, KeyError, TypeError) as cause:
             raise StoreError(f"{self.files.locate(_FORMAT_FILE)} is damaged: {cause!r}.") from cause
         if found > tables.FORMAT:
@@ -79,10 +82,15 @@ class Store:
                 f"The store {self.files.root} has format {found}, and this release reads up to format "
                 f"{tables.FORMAT}. Upgrade everdict-dagster."
             )
+        return found
 
     def prepare(self) -> None:
-        if not self.files.exists(_FORMAT_FILE):
-            self.files.create(_FORMAT_FILE, io.BytesIO(json.dumps({"format": tables.FORMAT}).encode()))
+        """An older store needs only its number raised, so that an older release does not misread what is added."""
+        if (found := self._check_format()) == tables.FORMAT:
+            return
+        if found:
+            self.files.remove([_FORMAT_FILE])
+        self.files.create(_FORMAT_FILE, io.BytesIO(json.dumps({"format": tables.FORMAT}).encode()))
 
     def log(self, folder: str, schema: pa.Schema) -> Log:
         with self._lock:

@@ -11,7 +11,7 @@ from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, 
 from everdict_dagster.records.data.traces import Usage, of_kind
 from everdict_dagster.store.parquet import Row
 
-FORMAT = 1
+FORMAT = 2
 
 TEXT, INTEGER, NUMBER, FLAG, TIME = (pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us", "UTC"))
 

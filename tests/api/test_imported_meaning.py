@@ -54,6 +54,14 @@ def test_an_image_that_the_user_sent_reaches_a_model_judge(folder, provider, rec
     assert PNG not in call.text
 
 
+def test_a_project_that_redacts_neither_stores_nor_sends_it(folder, provider):
+    folder.write("hook.py", "def hide(text): return text")
+    folder.configure(models=[provider.binding()], redact="hook:hide").suite(model_judge())
+    with pytest.warns(EverdictWarning, match="cannot look into images"):
+        folder.imported([{"messages": [ASKED, SAID]}])
+    assert PNG not in json.dumps([provider.calls[0].body, folder.open().rows("FROM runs")])
+
+
 def test_what_a_judge_cannot_be_shown_is_counted(folder):
     heard = {"role": "user", "content": [{"type": "input_audio", "input_audio": {"data": "AAAA"}}]}
     with pytest.warns(EverdictWarning, match="which judges cannot see: 1"):

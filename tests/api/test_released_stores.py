@@ -89,7 +89,7 @@ def test_dagsters_steps_score_its_baseline_again_too(released):
 @pytest.mark.slow
 def test_what_format_1_has_gained_opens_and_is_not_paid_for_again(folder):
     """Its model has no key here, so whatever was not found would be unmeasured."""
-    project = copied("format-1-extended", folder).open()
+    project = copied("format-2", folder).open()
     files = set(folder.path.glob(".everdict/*/[rsp]*/**/part-*"))
     card = project.evaluate("s", name="second", harness="wordy")
     assert (card.verdict.passed, card.gate.decision, card.gate.preference.losses) == (2, "inconclusive", 6)
@@ -108,3 +108,15 @@ def test_what_format_1_has_gained_opens_and_is_not_paid_for_again(folder):
     folder.write("prompt.txt", "{}")
     with pytest.raises(EverdictError, match=r"prompt\.txt"):
         project.evaluate("s", name="second", harness="wordy")
+
+
+def test_reading_leaves_its_format_and_writing_raises_it(released):
+    def format_number():
+        return json.loads((released.path / ".everdict/format.json").read_text())["format"]
+
+    project = released.open()
+    assert (len(project.evaluations("s")), format_number()) == (2, 1)
+    project.judgments.record(
+        suite="s", evaluation="first", case_id=project.runs("s", "first").frame().case_id[0], verdict="no"
+    )
+    assert format_number() == 2

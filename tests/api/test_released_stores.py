@@ -115,7 +115,7 @@ def test_reading_leaves_its_format_and_writing_raises_it(released):
         return json.loads((released.path / ".everdict/format.json").read_text())["format"]
 
     project = released.open()
-    assert (len(project.evaluations("s")), format_number()) == (2, 1)
+    assert (len(project.evaluations("s")), format_number()) == (3, 1)
     project.judgments.record(
         suite="s", evaluation="first", case_id=project.runs("s", "first").frame().case_id[0], verdict="no"
     )

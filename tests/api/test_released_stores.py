@@ -117,6 +117,6 @@ def test_reading_leaves_its_format_and_writing_raises_it(released):
     project = released.open()
     assert (len(project.evaluations("s")), format_number()) == (3, 1)
     project.judgments.record(
-        suite="s", evaluation="first", case_id=project.runs("s", "first").frame().case_id[0], verdict="no"
+        suite="s", evaluation="first", case_id=project.runs("s", "first").frame().case_id[0], trial=0, verdict="no"
     )
     assert format_number() == 2

@@ -134,7 +134,7 @@ def _evaluations(store: "Store", within: Key) -> dict[Key, int]:
     """With their numbers of runs. By the log and not by the folders, where a pruned evaluation's files may linger."""
     if len(within) == 2:
         refuse_pruned(store.suite_log("evaluations", within[0]).table(), within[1])
-        return {within: found.runs} if (found := store.find(*within)) else {}
+        return {within: 0}  # the planner can count one evaluation's rows itself
     return {(suite, one.name): one.runs for suite in within or store.suites() for one in store.evaluations(suite)}
 
 

@@ -19,7 +19,6 @@ class AccessControl:
         """For this workspace, and by default for you. The token cannot be shown again."""
         if name is not None and not name.strip():
             raise InputError("A token's name must not be blank.")
-        self._store.prepare()
         principal = Principal(kind="service" if service else "user", id=(name or local_user().id).strip())
         return self._tokens.create(self._store.workspace, principal, role)
 

@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -31,6 +31,7 @@ class Files:
         self.root = root.rstrip("/")
         self.verified: set[str] = set()
         """The paths whose checksums have matched."""
+        self.before_writing: Callable[[str], None] = lambda path: None
 
     @contextmanager
     def _trying(self, verb: str, path: str, *expected: type[Exception]) -> Iterator[str]:
@@ -54,6 +55,7 @@ class Files:
 
     def create(self, path: str, content: IO[bytes]) -> bool:
         """Whether `path` now holds `content`. Equal bytes count: an earlier try may have succeeded unseen."""
+        self.before_writing(path)
         content.seek(0)
         try:
             with self._trying("write", path, FileExistsError) as location:

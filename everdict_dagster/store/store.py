@@ -51,12 +51,13 @@ _KEPT_IN_MEMORY = 16
 
 
 class Store:
-    """Opening and reading write nothing. Call `prepare` before the first write."""
+    """Opening and reading write nothing."""
 
     def __init__(self, root: str, *, workspace: str = "default", relative_to: Path = Path()) -> None:
         self.files = open_root(root, relative_to)
         self.workspace = workspace
-        self._check_format()
+        self._has_this_format = self._check_format() == tables.FORMAT
+        self.files.before_writing = self._write_format
         self._logs: dict[str, Log] = {}
         self._lock = threading.Lock()
         self.memo = Memo(_KEPT_IN_MEMORY)
@@ -84,13 +85,14 @@ class Store:
             )
         return found
 
-    def prepare(self) -> None:
+    def _write_format(self, path: str) -> None:
         """An older store needs only its number raised, so that an older release does not misread what is added."""
-        if (found := self._check_format()) == tables.FORMAT:
+        if path == _FORMAT_FILE or self._has_this_format:
             return
-        if found:
-            self.files.remove([_FORMAT_FILE])
-        self.files.create(_FORMAT_FILE, io.BytesIO(json.dumps({"format": tables.FORMAT}).encode()))
+        if (found := self._check_format()) != tables.FORMAT:
+            self.files.remove([_FORMAT_FILE] if found else [])
+            self.files.create(_FORMAT_FILE, io.BytesIO(json.dumps({"format": tables.FORMAT}).encode()))
+        self._has_this_format = True
 
     def log(self, folder: str, schema: pa.Schema) -> Log:
         with self._lock:

@@ -50,7 +50,6 @@ def check_free(context: Context, kind: Kind, spec: Versioned) -> None:
 
 def register(context: Context, kind: Kind, spec: Versioned, also: Sequence[Entry] = ()) -> VersionListing:
     check_free(context, kind, spec)
-    context.store.prepare()
     context.store.registry.register([Entry(kind, spec.identity), *also])
     return listing_of(context, kind, spec)
 
@@ -66,6 +65,5 @@ def set_tags(context: Context, kind: Kind, spec: Versioned, tags: Sequence[str])
         raise InputError(f"`tags` may be up to {MOST_TAGS}, of up to {LONGEST_TAG} characters each.")
     if (listing := listing_of(context, kind, spec)).owner != context.store.workspace:
         raise InputError(f"{spec.reference} is shared, and only its owner can tag it.")
-    context.store.prepare()
     context.store.registry.set_tags(kind, listing.id, listing.version, cleaned)
     return listing.replace(version_tags=cleaned)

@@ -50,7 +50,6 @@ class Dataset:
 
     def freeze(self, store: Store) -> None:
         store.registry.check([self.entry])
-        store.prepare()
         self.publish(store)
         store.registry.register([self.entry])
 

@@ -33,7 +33,6 @@ class Alerts:
         """Returns since when failures are news. Of the scorecards from before the first call, only the newest is."""
         if not self._log.table().num_rows:
             count = self._store.scorecard_count(self._suite)
-            self._store.prepare()
             self._log.append({"seen": max(0, count - 1) if seen is None else min(seen, count)})
         began: datetime = self._log.table()["created_at"][0].as_py()
         return began - _LOOK_BACK

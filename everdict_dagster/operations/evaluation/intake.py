@@ -66,7 +66,6 @@ def store_recorded(
         plan.check_new(header)
         slots.check()
         store.check_resumes(header)
-        store.prepare()
         store.registry.register(plan.entries)
         evaluation = store.begin(header)
         staged.publish(store.files, store.runs.path(suite.id, name, "part-import.parquet"))

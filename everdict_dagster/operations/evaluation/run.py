@@ -61,7 +61,6 @@ def begin_evaluation(plan: Plan, *, name: str | None, subset: Subset | None, bat
         for case in dataset.cases(plan.context, suite.dataset or "") if directions is not None else ():
             check_graders(Run(case, []))
         agent.harness.prepare()
-        store.prepare()
         dataset.publish(store)
     store.registry.register([dataset.entry, *plan.entries])
     return store.begin(header)

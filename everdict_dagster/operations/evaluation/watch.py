@@ -174,7 +174,6 @@ class Watch:
             newest.evaluation if newest and newest.unreadable else f"{_stem(file.location)}-{digest[:DIGEST_IN_NAME]}"
         )
         state = Arrival(location=file.location, size=0, digest=digest, evaluation=name, unreadable=True)
-        self._store.prepare()
         self._log.commit(lambda _: ([self._row(state)], None))
 
     def _row(self, arrival: Arrival) -> Row:
@@ -209,7 +208,6 @@ class Watch:
                 added = self._states(copy, state, marks, name, log)
             return list(map(self._row, added)), None
 
-        self._store.prepare()
         self._log.commit(decide)
 
     def _states(

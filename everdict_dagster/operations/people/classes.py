@@ -16,7 +16,6 @@ def create(context: Context, new: NewJudgeClass) -> JudgeClass:
 
     if new.suite:
         context.suite(new.suite)
-    context.store.prepare()
     return context.store.judgments.change_class(add)
 
 

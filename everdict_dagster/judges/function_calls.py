@@ -3,13 +3,18 @@
 import inspect
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from everdict_dagster.harnesses import recording
 from everdict_dagster.harnesses.recorder import Recorder, current
+from everdict_dagster.judges.function_results import Results
+from everdict_dagster.records.data.scores import Score
+
+Given: TypeAlias = tuple[list[Any], dict[str, Any]]
+Returned: TypeAlias = list[Score] | Awaitable[object]
 
 QUICK_SECONDS = 0.0005
 """A call that takes longer may be waiting for something, and so gains by running beside others."""
@@ -17,32 +22,38 @@ TURN_SECONDS = 0.05
 """No further call of a turn begins after this long."""
 
 
-def timed_call(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> tuple[object, float]:
-    """What it returned, and its seconds. A generator's work is done as it is read, which must be in this thread."""
+def call_once(function: Callable[..., Any], results: Results, given: Given) -> tuple[Returned, float]:
+    """With its seconds. What it returns is read at once, since the function may use that object again."""
     started = time.perf_counter()
-    returned = function(*args, **kwargs)
-    return list(returned) if inspect.isgenerator(returned) else returned, time.perf_counter() - started
+    returned = function(*given[0], **given[1])
+    if type(returned) is bool or not inspect.isawaitable(returned):
+        returned = results.read(list(returned) if inspect.isgenerator(returned) else returned)
+    return returned, time.perf_counter() - started
 
 
 @dataclass(slots=True)
 class Call:
     recorder: Recorder
-    has_ended: bool = False
-    returned: object = None
+    returned: Returned | None = None
     failure: BaseException | None = None
+
+    @property
+    def is_over(self) -> bool:
+        """If not, it was abandoned or is yet to be awaited, and its recorder is still to be ended."""
+        return self.failure is not None or type(self.returned) is list
 
 
 class InTurn:
     """Each call is observed by itself. The turn ends after one that raises or is seen to do anything but compute."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Sequence[tuple[list[Any], dict[str, Any]]]) -> None:
-        self._function, self._arguments = function, arguments
+    def __init__(self, function: Callable[..., Any], results: Results, arguments: Sequence[Given]) -> None:
+        self._function, self._results, self._arguments = function, results, arguments
         self._calls: list[Call] = []
         self._lock, self._is_stopped = threading.Lock(), False
 
     def run(self) -> None:
         ends = time.perf_counter() + TURN_SECONDS
-        for args, kwargs in self._arguments:
+        for given in self._arguments:
             with self._lock:
                 if self._is_stopped:
                     return
@@ -51,26 +62,21 @@ class InTurn:
             context = copy_context()
             context.run(current.set, call.recorder)
             try:
-                returned, failure = context.run(timed_call, self._function, args, kwargs)[0], None
+                returned, failure = context.run(call_once, self._function, self._results, given)[0], None
             except BaseException as raised:
                 returned, failure = None, raised
             with self._lock:
                 if self._is_stopped:
                     return
-                recording.end(call.recorder)
-                call.has_ended, call.returned, call.failure = True, returned, failure
-                if type(returned) is not bool and inspect.isawaitable(returned):
-                    self._calls.pop()  # its work is yet to be done, and must be observed on the event loop
-                    if inspect.iscoroutine(returned):
-                        returned.close()
+                call.returned, call.failure = returned, failure
+                if not call.is_over:
                     return
+                recording.end(call.recorder)
             if failure or call.recorder.events or time.perf_counter() > ends:
                 return
 
     def stop(self) -> list[Call]:
-        """The calls that were begun. The last is abandoned if it has not ended."""
+        """The calls that were begun. All but the last are over."""
         with self._lock:
             self._is_stopped = True
-        if self._calls and not self._calls[-1].has_ended:
-            recording.end(self._calls[-1].recorder)
         return self._calls

@@ -4,15 +4,15 @@ import asyncio
 import inspect
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from everdict_dagster.harnesses import outages, recording, sources
-from everdict_dagster.harnesses.recorder import Recorder
+from everdict_dagster.harnesses.recorder import Recorder, current
 from everdict_dagster.judges import function_output
 from everdict_dagster.judges.function_arguments import Arguments
-from everdict_dagster.judges.function_calls import QUICK_SECONDS, TURN_SECONDS, InTurn, timed_call
+from everdict_dagster.judges.function_calls import QUICK_SECONDS, TURN_SECONDS, Call, InTurn, Returned, call_once
 from everdict_dagster.judges.function_results import Results
 from everdict_dagster.judges.function_sources import with_source_digest
 from everdict_dagster.judges.function_threads import OutOfTimeError, Threads
@@ -103,23 +103,34 @@ class FunctionJudge(Judge):
             return []
         function, arguments = self._loaded
         function_output.divert()
-        in_turn = InTurn(function, [arguments.for_call(one) for one in shown])
+        in_turn = InTurn(function, self._results, [arguments.for_call(one) for one in shown])
+        abandoned = None
         try:
-            _, failure = await self._running_threads().call(in_turn.run)
+            _, abandoned = await self._running_threads().call(in_turn.run)
         finally:
             calls = in_turn.stop()
+            if calls and not calls[-1].is_over:
+                await self._see_out(calls[-1], abandoned)
         if len(calls) < len(shown):
             self._quick_calls = 0
         executions = []
         for one, call in zip(shown, calls, strict=False):
-            try:
-                if problem := call.failure if call.has_ended else failure:
-                    raise problem
-                scores, problem = await self._scores_in(call.returned), None
-            except BaseException as raised:
-                scores, problem = [], _unless_cancelled(raised)
-            executions.append(await self._outlast_outage(one, *self._concluded(call.recorder, scores, problem)))
+            scores = call.returned if isinstance(call.returned, list) else []
+            executions.append(await self._outlast_outage(one, *self._concluded(call.recorder, scores, call.failure)))
         return executions
+
+    async def _see_out(self, call: Call, abandoned: BaseException | None) -> None:
+        token = current.set(call.recorder)
+        try:
+            if call.returned is None:
+                call.failure = abandoned
+            else:
+                call.returned = await self._scores_in(call.returned)
+        except BaseException as raised:
+            call.failure = _unless_cancelled(raised)
+        finally:
+            current.reset(token)
+            recording.end(call.recorder)
 
     async def _outlast_outage(
         self, shown: dict[str, Any], execution: Execution, outage: outages.Outage | None
@@ -166,26 +177,27 @@ class FunctionJudge(Judge):
             self._has_measured = True
         return self._execution(scores, recorder), outage
 
-    async def _call(self, shown: dict[str, Any]) -> object:
+    async def _call(self, shown: dict[str, Any]) -> Returned:
         function, arguments = self._loaded
-        args, kwargs = arguments.for_call(shown)
+        call = partial(call_once, function, self._results, arguments.for_call(shown))
         if self._is_async:
-            return function(*args, **kwargs)
-        timed, failure = await self._running_threads().call(lambda: timed_call(function, args, kwargs))
-        was_quick = not failure and timed[1] < QUICK_SECONDS and not inspect.isawaitable(timed[0])
+            return call()[0]
+        timed, failure = await self._running_threads().call(call)
+        was_quick = not failure and timed[1] < QUICK_SECONDS and isinstance(timed[0], list)
         self._quick_calls = self._quick_calls + 1 if was_quick else 0
         if failure:
             raise failure
-        return timed[0]
+        returned: Returned = timed[0]
+        return returned
 
     def _running_threads(self) -> Threads:
         self._threads = self._threads or Threads(self._spec.timeout_sec + TURN_SECONDS)
         return self._threads
 
-    async def _scores_in(self, returned: object) -> list[Score]:
-        if type(returned) is not bool and inspect.isawaitable(returned):
-            returned = await _within(self._spec.timeout_sec, returned)
-        return self._results.read(returned)
+    async def _scores_in(self, returned: Returned) -> list[Score]:
+        if isinstance(returned, list):
+            return returned
+        return self._results.read(await _within(self._spec.timeout_sec, returned))
 
     def _execution(self, scores: list[Score], recorder: Recorder) -> Execution:
         execution = Execution(scores, latency_ms=recorder.duration_ms)

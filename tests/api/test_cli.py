@@ -56,3 +56,8 @@ def test_a_command_leaves_no_option_or_log_handler_to_the_next(folder):
     assert json.loads(folder.cli("--json", "--project", "inner", "list").out) == []
     assert "everdict init" in folder.cli("list", status=2).err
     assert (logger.handlers, logger.level) == before
+
+
+def test_a_mistake_under_a_key_that_is_named_as_the_kind_is_placed(folder):
+    folder.write("everdict.yaml", "judges:\n  - id: g\n    kind: model\n    rubric: Good\n    model:\n      reff: m\n")
+    assert "line 6: model.reff: Unknown key 'reff'. Did you mean 'ref'?" in folder.cli("list", status=2).err

@@ -46,6 +46,7 @@ def pays_later():
         await asyncio.sleep(0)
         return pays()
 
+    pays()
     return later()
 
 
@@ -55,7 +56,7 @@ def pays_later():
         (fails, "grader_error", 2, 0),
         (hangs, "grader_timeout", 2, 0),
         (pays, "0.0", 1, 0.25),
-        (pays_later, "0.0", 0, 0.25),
+        (pays_later, "0.0", 1, 0.5),
     ],
 )
 def test_one_odd_call_among_quick_ones_is_treated_as_it_would_be_alone(folder, odd, score, tries, usd):
@@ -65,7 +66,7 @@ def test_one_odd_call_among_quick_ones_is_treated_as_it_would_be_alone(folder, o
 
     card, scores = judged(folder, function, timeoutSec=0.1)
     assert scores == {str(n): str(float(n % 2 == 0)) for n in range(RUNS)} | {ODD: score}
-    assert CALLS.pop(ODD) == tries or not tries
+    assert CALLS.pop(ODD) == tries
     assert set(CALLS.values()) == {1}
     assert card.usage.judges.usd == usd
 
@@ -91,3 +92,16 @@ def test_a_function_that_turns_slow_gets_its_concurrency_back_and_no_more(folder
 
     card, _ = judged(folder, function, suite={"concurrency": 8})
     assert (card.verdict.passed, CALLS["most"]) == (RUNS, 8)
+
+
+@pytest.mark.parametrize("concurrency", [1, 16])
+def test_a_function_may_return_one_object_each_time(folder, concurrency):
+    own = threading.local()
+
+    def function(output):
+        result = vars(own).setdefault("result", {})
+        result["score"] = int(output) % 2
+        return result
+
+    _, scores = judged(folder, function, suite={"concurrency": concurrency})
+    assert scores == {str(n): str(float(n % 2)) for n in range(RUNS)}

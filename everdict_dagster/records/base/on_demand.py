@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, get_args, get_origin
 
-from pydantic import BaseModel, GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter
+from pydantic import BaseModel, Field, GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import core_schema
 
@@ -12,7 +12,8 @@ from pydantic_core import core_schema
 def adapter_for(annotation: Any, data: object) -> TypeAdapter[Any]:
     """Of a union of kinds, that of the kind which `data` names. If it names none, the union's says what is wrong."""
     kind = data.get("kind") if isinstance(data, dict) else None
-    return _adapter(_kinds(annotation).get(kind, annotation) if isinstance(kind, str) else annotation)
+    member = _kinds(annotation).get(kind) if isinstance(kind, str) else None
+    return _adapter(annotation) if member is None else _kind_adapter(member)
 
 
 @cache
@@ -26,6 +27,14 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         annotation.model_rebuild()  # so that the class and the adapter share one validator
     return TypeAdapter(annotation)
+
+
+@cache
+def _kind_adapter(member: type[BaseModel]) -> TypeAdapter[Any]:
+    """A union of one, so that its errors are placed as the whole union's are."""
+    member.model_rebuild()
+    tagged: Any = Annotated[member, Field(discriminator="kind")]
+    return TypeAdapter(tagged)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TypeAlias
 
 import dagster as dg
@@ -15,6 +16,9 @@ from everdict_dagster.reports.alerts import webhook_message
 
 Alert: TypeAlias = Callable[[dg.SensorEvaluationContext, Scorecard], None]
 
+_alerting: ContextVar[Layout | None] = ContextVar("everdict_alerting", default=None)
+"""The suite whose sensor is calling its hook. A hook of the user's may call ours, and passes on only the card."""
+
 
 def webhook_alert(variable: str) -> Alert:
     """A hook for `on_regression` that posts each alert as JSON, with a `text` that Slack shows.
@@ -26,7 +30,8 @@ def webhook_alert(variable: str) -> Alert:
         raise InputError("A webhook's URL is a secret. Give the name of the environment variable that holds it.")
 
     def alert(context: dg.SensorEvaluationContext, card: Scorecard) -> None:
-        post_to_webhook(variable, webhook_message(card))
+        layout = _alerting.get()
+        post_to_webhook(variable, webhook_message(card, layout.steps.explain(card) if layout and card.runs else None))
 
     return alert
 
@@ -38,6 +43,7 @@ def alert_sensor(layout: Layout, alert: Alert) -> dg.SensorDefinition:
         """One that the hook cannot send holds up no other."""
         errors = []
         for due in all_due:
+            token = _alerting.set(layout)
             try:
                 alert(context, due.card)
             except Exception as error:
@@ -45,6 +51,8 @@ def alert_sensor(layout: Layout, alert: Alert) -> dg.SensorDefinition:
                 errors.append(error)
             else:
                 alerts.mark_sent(due)
+            finally:
+                _alerting.reset(token)
         return errors
 
     @dg.sensor(

@@ -65,7 +65,7 @@ def answer_match(config: builtins.AnswerMatch) -> Check:
             return _verdict(True, "")
         if config.expect is not None:  # a case's own was scrubbed alike
             _require_whole(run, "answer")
-        return _verdict(False, f"Expected {_brief(expected)}; the answer is {_brief(found.read)}.")
+        return _verdict(False, f"Expected {_brief(found.wanted or expected)}; the answer is {_brief(found.read)}.")
 
     return check
 

@@ -107,10 +107,14 @@ def ratios(score: OutputScore, judged: Judged) -> dict[str, tuple[float, float]]
     was_there = {label.key for label in recorded.items if recorded.output is not None} & {
         label.key for label in score.labels
     }
+    coverable = score.matches
+    if recorded.output is None and len(listed) == len(score.labels) and top:
+        # Golden labels of a list's items say nothing of the output as a whole, and nobody is asked to.
+        coverable = [found for found in coverable if found.item.key not in WHOLE_KEYS.values()]
     return {
         "recall": (weights(score.matches)[0], sum(label.yes_weight for label in score.labels)),
         "weightedYesShare": weights(score.matches),
-        "judgedCoverage": (len(score.judged), len(score.matches)),
+        "judgedCoverage": (len(score.judged), len(coverable)),
         "keptShare": (len(was_there & {found.item.key for found in score.judged}), len(was_there)),
         "weightedPrecisionAtK": weights(top),
         "recallAtK": (weights(top)[0], sum(label.yes_weight for label in listed)),

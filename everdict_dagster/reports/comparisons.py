@@ -75,7 +75,7 @@ def _signed_points(share: float) -> str:
 
 def _reading(difference: Difference) -> str:
     return difference.reading.replace("_", " ") + (
-        f", {counted(difference.lost, 'case')} lost" if difference.lost else ""
+        f"; less was measured in {counted(difference.lost, 'case')}" if difference.lost else ""
     )
 
 
@@ -194,8 +194,13 @@ def rejudging_page(done: Rejudging) -> Page:
         line = (
             f"{counted(done.missing, 'score')} missing. Estimated cost: {dollars(done.estimated_usd)}. Nothing was run."
         )
+        lines = [line]
+        if any((work.calls or 0) < work.missing for work in done.judges):
+            lines.append("Fewer are to judge than are missing where runs are equal, already judged, or cannot be.")
+        if done.estimated_usd is None:
+            lines.append("A cost is unknown for a model with no `price`, and for a function or agent until it has run.")
         return Page(
-            "", [line], [Table("", ("Judge", "Evaluations", "Missing", "To judge", "Estimate"), rows, range(1, 5))]
+            "", lines, [Table("", ("Judge", "Evaluations", "Missing", "To judge", "Estimate"), rows, range(1, 5))]
         )
     filled = counted(done.missing - done.unmeasured, "score")
     line = f"Filled in {filled}, and refreshed {counted(len(done.scorecards), 'scorecard')}."

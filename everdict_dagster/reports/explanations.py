@@ -32,6 +32,7 @@ def scorecard_markdown(card: Scorecard, trend: Sequence[Scorecard], explanation:
     ]
     return _joined(
         *lead,
+        _changes(explanation),
         _link(explanation),
         markdown_image(chart, "Pass rate over time") if chart else "",
         *_cases(explanation),
@@ -43,7 +44,11 @@ def gate_markdown(comparison: Comparison, explanation: Explanation | None) -> st
     page = comparison_page(comparison)
     facts = [*_origin(explanation), *(line for line in page.lines if not line.startswith("Gate: "))]
     return _joined(
-        _decision(comparison), _link(explanation), *_cases(explanation), *_details(replace(page, lines=facts))
+        _decision(comparison),
+        _changes(explanation),
+        _link(explanation),
+        *_cases(explanation),
+        *_details(replace(page, lines=facts)),
     )
 
 
@@ -83,8 +88,12 @@ def _origin(explanation: Explanation | None) -> Iterator[str]:
     evaluation = explanation.evaluation
     commit = evaluation.harness and evaluation.harness.commit
     yield f"Began {evaluation.created_at:%Y-%m-%d %H:%M} UTC{f', at commit {commit}' if commit else ''}."
-    if explanation.baseline:
-        yield f"Changed from the baseline, {explanation.baseline.evaluation}: {what_changed(explanation)}."
+
+
+def _changes(explanation: Explanation | None) -> str:
+    if not (explanation and explanation.baseline):
+        return ""
+    return escape(f"Changed from the baseline, {explanation.baseline.evaluation}: {what_changed(explanation)}.")
 
 
 def _cases(explanation: Explanation | None) -> Iterator[str]:

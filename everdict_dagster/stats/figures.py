@@ -203,6 +203,8 @@ class Figure:
         ends = (
             self._draw.interval(alpha) if self._draw else paired.interval(self.differences, alpha, is_rate=self.is_rate)
         )
+        if ends and self.is_share:
+            ends = max(ends[0], -1.0), min(ends[1], 1.0)
         return ends and paired.agreeing_with_test(ends, float(self.differences.mean()), adjusted_p, alpha)
 
     def _reading(self, adjusted_p: float) -> Reading:

@@ -18,6 +18,10 @@ FLIP = 0.5
 """A case broke, or was fixed, if its share of passing trials moved by this much."""
 
 _Ruling = tuple[Decision, list[str]]
+_WHAT_A_FALL_MEANS = {
+    "coverage": "Judge the new items and build the set again.",
+    "retention": "Items that people judged were dropped or reworded.",
+}
 
 
 def compare(baseline: Outcomes, candidate: Outcomes, gate: GateSpec) -> Comparison:
@@ -294,7 +298,7 @@ class Gate:
             if role in ("coverage", "retention") and name in self.baseline.metrics and not self.pairing.prefix:
                 before, after = self.pairing.pooled(name)
                 if before - after > self.policy.max_drop + SLACK:
-                    yield f"{name} fell from {before:.1%} to {after:.1%}. Judge the new items and build the set again."
+                    yield f"{name} fell from {before:.1%} to {after:.1%}. {_WHAT_A_FALL_MEANS[role]}"
 
     def _doubts(self, figures: list[Figure]) -> Iterator[str]:
         adjusted = self._adjusted(figures)

@@ -97,7 +97,9 @@ class Pairing:
         worst = (max if old.direction == "lower_is_better" else min)([0, 1] if is_share else seen)
         evaluation = self.candidate.evaluation
         runs = np.maximum(self._matched(self.candidate.runs), evaluation.trials if evaluation.dataset else 0)
-        had, has = (side.weights if old.tally.is_pooled else side.trials for side in (before, after))
+        # Coverage is over the output's own items, so a shorter output lacks nothing of it.
+        by_items = old.tally.is_pooled and all(judge.roles.get(name) != "coverage" for judge in self.baseline.judges)
+        had, has = (side.weights if by_items else side.trials for side in (before, after))
         with np.errstate(invalid="ignore", divide="ignore"):
             # The trials, or the items, that the candidate has the figure for in a run, against the baseline's.
             kept = np.minimum(1, (has / runs) / (had / self.baseline.runs[self._rows]))

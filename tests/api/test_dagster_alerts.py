@@ -131,3 +131,17 @@ def test_an_import_sensor_that_cannot_look_alerts_once(folder, instance):
     [card] = cards
     assert card.gate.reasons[0].startswith("The watched files could not be looked at.")
     assert "nosuch" in card.gate.reasons[0]
+
+
+@pytest.mark.slow
+def test_the_webhook_says_what_changed_and_links_to_a_case_that_broke(folder, instance, webhook):
+    project = folder.agent(ECHO, numbered_cases(40)).suite(MATCH, trials=1, gate={}).open()
+    project.evaluate("s", name="good")
+    folder.write("agent.py", BREAKS_TEN)
+    card = folder.open().evaluate("s", name="bad")
+    tick(build_definitions(folder.open(), on_regression=webhook_alert("HOOK")), instance, SENSOR)
+    [(_, message)] = webhook.posts
+    page, _, case = message["url"].partition("?case=")
+    assert (page, case in card.gate.broke) == ("http://127.0.0.1:8750/ui/suites/s/evaluations/bad/run", True)
+    assert message["text"].endswith(f"Changed: {'; '.join(message['changes'])}\nSee why: {message['url']}")
+    assert "the file agent.py" in message["changes"]

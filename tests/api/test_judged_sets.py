@@ -4,7 +4,7 @@ import math
 import dagster as dg
 import pytest
 
-from everdict_dagster import build_definitions
+from everdict_dagster import Project, build_definitions
 from everdict_dagster.records.base.errors import ConflictError
 from tests.support.samples import builtin, metric
 
@@ -177,3 +177,16 @@ def test_a_replay_refuses_a_change_from_a_thread_that_lacks_its_run(folder):
     card = rescored(folder, project, TOOLS + body)
     assert "during a replay" in card.problems[0].detail
     assert (folder.path / "agent.py.ran").read_text() == ""
+
+
+def test_a_shorter_list_of_golden_items_is_covered_as_fully(folder):
+    cases = [{"id": f"q{n}", "task": f"t{n}"} for n in range(8)]
+    config = {"datasets": [{"id": "d", "cases": cases}], "suites": [{"id": "s", "dataset": "d"}]}
+    project = Project(config, folder=folder.path)
+    grades = [{"case_id": case["id"], "item": f"d{n}", "grade": int(n < 5)} for case in cases for n in range(10)]
+    project.judged_sets.build("g", suite="s", labels=folder.write("labels.jsonl", grades))
+    for length in (10, 5):
+        rows = [{"id": case["id"], "output": [{"id": f"d{n}"} for n in range(length)]} for case in cases]
+        card = project.import_runs("g", folder.write("rows.jsonl", rows), name=f"top-{length}")
+        assert {one.metric: one.mean for one in card.metrics}["judge:judged-items:judgedCoverage"] == 1
+    assert card.gate.decision == "pass"

@@ -24,6 +24,8 @@ class Match:
     passed: bool
     read: str
     """What was taken as the answer."""
+    wanted: str | None = None
+    """The result that a worked solution marks, if that is what was expected."""
 
 
 def match(expected: str, answer: str, case: Case, config: AnswerMatch) -> Match:
@@ -95,7 +97,7 @@ def _match_one(expected: str, answer: str, case: Case, config: AnswerMatch) -> M
     read = mark.result if mark else answer
     if config.mode == "exact" and not case.choices:
         return Match(" ".join(expected.casefold().split()) in _spellings(answer, mark), read)
-    expected = reference_result(expected)
+    whole, expected = expected, reference_result(expected)
     if config.mode != "numeric" or case.choices:
         options = choices.options_of(case)
         if wanted := _expected_letters(expected, options):
@@ -106,7 +108,7 @@ def _match_one(expected: str, answer: str, case: Case, config: AnswerMatch) -> M
             raise CannotJudgeError("missing_evidence", problem)
         if config.mode == "exact":
             return Match(" ".join(expected.casefold().split()) in _spellings(answer, mark), read)
-    return Match(_has_value(expected, answer, mark, case, config), read)
+    return Match(_has_value(expected, answer, mark, case, config), read, None if expected == whole else expected)
 
 
 def _expected_letters(expected: str, options: choices.Options) -> set[str]:

@@ -104,7 +104,7 @@ CONFIGS: dict[str, type[Spec]] = {
     "latency": Ceiling,
 }
 
-REVISIONS = {"answer-match": 2, "regex": 2, "json-schema": 2, "tool-calls": 2, "judged-items": 2}
+REVISIONS = {"answer-match": 2, "regex": 2, "json-schema": 2, "tool-calls": 2, "judged-items": 3}
 """Part of a judge's digest, for each rule that has changed. Raise one whenever a run's result could differ."""
 GRADERS_REVISION = 2
 """Likewise for the cases' graders, `answer-match` among them."""

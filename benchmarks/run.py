@@ -14,6 +14,7 @@ import people
 import rag
 import sandbox
 import scale
+import start_up
 import suite
 import year
 
@@ -22,6 +23,7 @@ import everdict_dagster
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
+        start_up.start_up,
         features.every_feature,
         gate.auto_trials,
         gate.stopping_early,

@@ -110,6 +110,10 @@ def own_forks() -> Forks:
     return _forks
 
 
+def a_fork_called_since(start_ns: int) -> bool:
+    return _forks.called_since(start_ns)
+
+
 def is_watching() -> bool:
     return bool(running) or _forks.is_child
 

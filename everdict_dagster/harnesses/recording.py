@@ -15,7 +15,14 @@ from typing import Any, TypeVar, get_args, overload
 from weakref import WeakSet
 
 from everdict_dagster.harnesses import http_clients, merging, otel
-from everdict_dagster.harnesses.recorder import Recorder, current, follow_threads, own_forks, running
+from everdict_dagster.harnesses.recorder import (
+    Recorder,
+    a_fork_called_since,
+    current,
+    follow_threads,
+    own_forks,
+    running,
+)
 from everdict_dagster.harnesses.replay import Replay, ToolKind
 from everdict_dagster.records.base.json import frame_rows, is_frame, plain
 from everdict_dagster.records.data import traces
@@ -57,7 +64,7 @@ def begin(replay: Replay | None = None) -> Recorder:
 def end(recorder: Recorder) -> None:
     recorder.duration_ms = recorder.elapsed_ms
     running.discard(recorder)
-    recorder.missed_a_call |= own_forks().called_since(recorder.started_ns)
+    recorder.missed_a_call |= a_fork_called_since(recorder.started_ns)
     merging.merge(recorder)
 
 

@@ -105,3 +105,28 @@ def test_a_function_may_return_one_object_each_time(folder, concurrency):
 
     _, scores = judged(folder, function, suite={"concurrency": concurrency})
     assert scores == {str(n): str(float(n % 2)) for n in range(RUNS)}
+
+
+def test_a_judge_sees_a_run_that_was_just_imported_as_it_will_when_it_is_read_back(folder):
+    seen = []
+
+    def function(run):
+        seen.append(repr(run))
+        return True
+
+    judge = {"id": "j", "kind": "python", "entrypoint": function}
+    project = Project(
+        {"judges": [judge], "suites": [{"id": "s", "judges": ["j"], "concurrency": 1}]}, folder=folder.path
+    )
+    call = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "add", "arguments": '{"a": NaN}'}}]}
+    rows = [
+        {"task": 7, "output": "Plain.", "expected": 1.50, "tags": "a; b"},
+        {"task": "Odd", "output": {"big": 2**70, "none": float("inf")}, "size": float("nan"), "input": {"x": 1e400}},
+        {"task": "Calls", "messages": [call, {"role": "assistant", "content": "Done."}]},
+    ]
+    project.import_runs("s", folder.write("rows.jsonl", rows), name="e")
+    stored = project._context.store.stream_runs(
+        project._context.store.evaluation("s", "e"), set(project.frame("runs").run_id)
+    )
+    assert seen == list(map(repr, stored))
+    assert len(seen) == 3

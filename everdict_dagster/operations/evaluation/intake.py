@@ -16,13 +16,16 @@ from everdict_dagster.operations.evaluation.labelled import read_choices, record
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import digest, dump, fingerprint
+from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
+from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import RECORDED, Direction, Execution, JudgeRef, Score
 from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.store import tables
 from everdict_dagster.store.parquet import STRETCH_BYTES, Row, Staged
 
 _LONGEST_STRETCH = 64
+_SMALL_RUN_BYTES, _MOST_BYTES_AT_HAND = 16 << 10, 48 << 20
 _CONTENT_COLUMNS = ("run_id", "case_json", "trace", "snapshot", "evidence", "error")  # the trace has the output
 _FAULT = re.compile(
     r"toxic|hallucinat|harmful|unsafe|violat|jailbr|injection|profan|offensive|off ?topic|frustrat|incorrect|refus"
@@ -65,10 +68,12 @@ def store_recorded(
             header.recorded.append(plan.graders.ref.replace(directions=directions))
         plan.check_new(header)
         slots.check()
-        store.check_resumes(header)
+        is_new = store.check_resumes(header) is None
         store.registry.register(plan.entries)
         evaluation = store.begin(header)
         staged.publish(store.files, store.runs.path(suite.id, name, "part-import.parquet"))
+    if is_new and batch.at_hand is not None:
+        plan.at_hand[name] = batch.at_hand
     for judge in evaluation.recorded_scores:
         with Staged(tables.EXECUTIONS) as staged:
             for row in batch.score_rows(judge):
@@ -80,7 +85,7 @@ def store_recorded(
 
 
 class _Batch:
-    """An import on its way in. Only the ids, the labels and the recorded scores are held in memory."""
+    """An import on its way in. Of a large one, only the ids, the labels and the recorded scores are held in memory."""
 
     def __init__(self, suite: str, name: str, staged: Staged, declared: Mapping[str, Direction]) -> None:
         self._declared = declared
@@ -88,7 +93,9 @@ class _Batch:
         self._staged = staged
         self.stretch = 1
         """How many runs to give it next."""
-        self._content = hashlib.sha256()
+        self.at_hand: list[Run] | None = []
+        """The runs as they are stored, while they are few and small enough that this beats reading them back."""
+        self._content, self._bytes = hashlib.sha256(), 0
         self._positions: dict[str, int] = {}
         self._trials = array("q")  # how many each case has, by position
         self._tasks = array("q")  # a hash of each case's task, or 0 if its runs may each open differently
@@ -116,6 +123,11 @@ class _Batch:
             self._content.update("\0".join([row[column] or "" for column in _CONTENT_COLUMNS]).encode())
             self._keep_scores(number, recorded)
         self.stretch = max(1, min(_LONGEST_STRETCH, STRETCH_BYTES * len(stretch) // size))
+        self._bytes += size
+        if self._bytes > min(_MOST_BYTES_AT_HAND, _SMALL_RUN_BYTES * len(self._runs[0])):
+            self.at_hand = None
+        if self.at_hand is not None:
+            self.at_hand += map(tables.run_of, rows, (_if_only_text(recorded.run.case) for recorded in stretch))
 
     def _place(self, recorded: Recorded) -> None:
         run = recorded.run
@@ -213,6 +225,11 @@ class _Batch:
             gives_verdict=votes,
             direction=direction,
         )
+
+
+def _if_only_text(case: Case) -> Case | None:
+    """Any other value may read back from the store as another, such as NaN."""
+    return case if case.model_fields_set <= {"id", "task", "expected", "tags"} else None
 
 
 def _may_flag_a_fault(metric: str, scores: Iterable[Score]) -> bool:

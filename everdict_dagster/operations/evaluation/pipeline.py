@@ -1,7 +1,7 @@
 """The one pipeline that fills in what evaluations lack: each run goes to all its judges as soon as it ends."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -250,11 +250,18 @@ class _Pipeline:
     async def _feed_stored_runs(self) -> None:
         for job in self.jobs:
             unjudged = job.gaps.unjudged
-            runs = self.plan.context.store.stream_runs(job.gaps.evaluation, job.gaps.run_ids)
-            async for run in loop.read_ahead(runs):
+            async for run in self._stored_runs(job.gaps):
                 if self.failure or job.is_pruned:
                     break
                 await self._hand_on(job, run, [judge for judge in unjudged if run.id in unjudged[judge]])
+
+    async def _stored_runs(self, gaps: Gaps) -> AsyncIterator[Run]:
+        if (at_hand := self.plan.at_hand.pop(gaps.evaluation.name, None)) is None:
+            async for run in loop.read_ahead(self.plan.context.store.stream_runs(gaps.evaluation, gaps.run_ids)):
+                yield run
+        for run in at_hand or ():
+            if run.id in gaps.run_ids:
+                yield run
 
     async def _hand_on(self, job: _Job, run: Run, judges: list[Judge], *, counts: bool = True) -> None:
         judged = _Judged(job, run, len(judges), counts)

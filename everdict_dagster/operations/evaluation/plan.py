@@ -60,6 +60,8 @@ class Plan:
     """The evaluation is made as the suite's next baseline."""
     keeps_agent: bool = False
     """The caller closes it: starting an agent again for each batch of runs may take seconds."""
+    at_hand: dict[str, list[Run]] = field(default_factory=dict)
+    """By evaluation, the runs that were imported just now, and need not be read back."""
     pairwise: PairwiseJudge | None = None
     """The one that holds an evaluation against its baseline."""
     leaves_batches: bool = False

@@ -32,9 +32,9 @@ class Verdicts:
 
     def keep(self, execution: Execution) -> None:
         """A code judge's calls are kept only if it made something of them: a bad reply must not be replayed."""
-        if execution.settled and execution.shown_key:
-            self._known.setdefault(execution.shown_key, execution.for_reuse())
         measured = execution.measured
+        if execution.shown_key and (measured or execution.settled):
+            self._known.setdefault(execution.shown_key, execution.for_reuse())
         self.has_measured = self.has_measured or (measured and execution.model is not None)
         for exchange in execution.exchanges:
             if exchange.content_type == UNREADABLE:

@@ -17,8 +17,7 @@ _AMID_WORDS = re.compile(r"[a-z] \0 [a-z]")
 
 def without_reasoning(text: str) -> str:
     """A block that is never closed runs to the end, and one that was opened in the prompt runs from the start."""
-    may_have_tag = "<" in text or ("]" in text and "THINK]" in text) or "◁" in text  # one character is found soonest
-    if not may_have_tag or not _TAG.search(text) or _is_json(text):
+    if not _may_have_tag(text) or not _TAG.search(text) or _is_json(text):
         return text
     kept: list[str] = []
     position, inside, has_closed = 0, False, False
@@ -51,11 +50,22 @@ def _is_json(text: str) -> bool:
 
 def as_judged(run: Run) -> Run:
     """The run itself, unless the agent's words hold reasoning."""
+    if not (run.snapshot or "finalAnswer" in (run.evidence or ()) or _says_a_tag(run)):  # the usual case
+        return run
     trace = [_event(event) for event in run.trace]
     output, snapshot, evidence = _text(run.output), _part(run.snapshot, "output"), _part(run.evidence, "finalAnswer")
     if output is run.output and snapshot is run.snapshot and evidence is run.evidence and trace == run.trace:
         return run
     return replace(run, trace=trace, output=output, snapshot=snapshot, evidence=evidence)
+
+
+def _says_a_tag(run: Run) -> bool:
+    texts = [event.get("text") for event in run.trace if event.get("role") == "assistant"]
+    return any(isinstance(text, str) and _may_have_tag(text) for text in (run.output, *texts))
+
+
+def _may_have_tag(text: str) -> bool:
+    return "<" in text or ("]" in text and "THINK]" in text) or "◁" in text  # one character is found soonest
 
 
 def _text(value: Json) -> Json:

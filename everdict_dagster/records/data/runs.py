@@ -22,7 +22,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def new_id() -> str:
-    return _random.randbytes(12).hex()
+    return f"{_random.getrandbits(96):024x}"
 
 
 @dataclass(slots=True)

@@ -206,9 +206,17 @@ class Execution:
         worth = Usage()
         worth.add(self.usage)
         worth.add(self.saved)
-        kept = {name: getattr(self, name) for name in ("model", "cut", "shown_key", "own_vote")}
         replies = [exchange for exchange in self.exchanges if exchange.key.startswith(REPLY_KEY)]
-        return Execution(self.scores, exchanges=replies, reused=True, saved=worth, **kept)
+        return Execution(
+            self.scores,
+            model=self.model,
+            cut=self.cut,
+            exchanges=replies,
+            shown_key=self.shown_key,
+            own_vote=self.own_vote,
+            reused=True,
+            saved=worth,
+        )
 
     @property
     def is_paid_failure(self) -> bool:
@@ -231,7 +239,10 @@ class Execution:
 
     @property
     def measured(self) -> bool:
-        return all(score.status == "measured" for score in self.scores)
+        for score in self.scores:  # noqa: SIM110 (it is asked several times of each, and a generator is slow to start)
+            if score.status != "measured":
+                return False
+        return True
 
     @classmethod
     def skip(cls, judge: JudgeRef, reason: Reason, detail: str) -> Self:

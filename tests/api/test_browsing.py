@@ -86,6 +86,7 @@ def test_a_case_that_broke_in_four_trials_is_one_row_beside_a_trial_that_passed(
     assert folder.open().runs("s", "b", only="broke").total == 1
 
 
+@pytest.mark.slow
 def test_the_baseline_that_is_shown_is_the_one_that_was_compared(folder):
     folder.suite(MATCH).imported(answers(), "main")
     folder.cli("baseline", "export", "s", "-o", "own.json")

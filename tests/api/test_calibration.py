@@ -64,6 +64,7 @@ def test_only_the_drawn_sample_in_its_order_corrects_the_scorecard(folder):
 @pytest.mark.parametrize(
     ("judged", "wrong", "passed", "severity"), [(0, 0, False, "WARN"), (30, 0, True, "ERROR"), (30, 12, False, "ERROR")]
 )
+@pytest.mark.slow
 def test_the_calibration_asset_checks_kappa(folder, judged, wrong, passed, severity):
     folder.suite(MATCH, calibration={}).imported(answers(wrong=range(15)))
     project = folder.open()

@@ -40,6 +40,7 @@ def said(folder):
     return [event["text"] for event in trace_of(folder) if event["kind"] == "message"]
 
 
+@pytest.mark.slow
 def test_the_user_talks_until_it_is_done_and_pays_for_itself(folder, provider):
     card = project(folder, provider).open().evaluate("s")
     assert said(folder) == ["Hello", "Hello", "I am Ann", "Hello | I am Ann"]

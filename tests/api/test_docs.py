@@ -12,6 +12,7 @@ from tests.support.folder import ROOT
 from tests.support.manual import SCHEMA
 
 
+@pytest.mark.slow
 def test_the_schema_is_current_and_refuses_a_slip(folder):
     assert folder.json("schema") == SCHEMA, "run: everdict schema > docs/everdict.schema.json"
     jsonschema.validate(yaml.safe_load((ROOT / "everdict.yaml").read_text()) | {"models": ["specs/*.json"]}, SCHEMA)

@@ -11,6 +11,7 @@ def draft(folder, rubric, **suite):
     return folder.suite(model_judge(version=None, rubric=rubric), **{"gate": {}} | suite)
 
 
+@pytest.mark.slow
 def test_an_edit_is_no_conflict_and_only_the_baseline_is_scored_again_with_its_cost_told_first(folder, provider):
     def rows(name):
         return [row | {"output": f"{name} {row['output']}"} for row in outputs(3)]

@@ -115,6 +115,7 @@ def test_a_mistake_is_refused_before_any_run(folder, spec, error):
     assert not calls
 
 
+@pytest.mark.slow
 def test_errors_and_timeouts_are_unmeasured_and_hold_no_secret(folder, monkeypatch, capsys):
     monkeypatch.setenv("SERVICE_KEY", KEY)
     release = threading.Event()

@@ -68,6 +68,7 @@ def test_what_a_judge_cannot_be_shown_is_counted(folder):
         folder.suite().imported([{"messages": [heard, SAID]}, {"messages": [ASKED, SAID]}])
 
 
+@pytest.mark.slow
 def test_a_recorded_score_can_be_better_when_lower(folder):
     def rows(toxic, errors):
         return [{"task": f"t{n}", "output": "x", "score.toxic": int(n < toxic), "score.wer": errors} for n in range(10)]

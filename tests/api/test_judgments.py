@@ -55,6 +55,7 @@ def test_classes_have_scopes_weights_and_retire(folder, judgments):
             judgments.record(**RUN, verdict="no", judge_class_id=unusable)
 
 
+@pytest.mark.slow
 def test_three_experts_sheets_stay_three_opinions(folder, judgments):
     folder.cli("judgments", "export", "s", "sheet.csv", *(f"--reviewer={name}" for name in ("ann", "bo", "cy")))
     assert "already there" in folder.cli("judgments", "export", "s", "sheet-ann.csv", status=2).err

@@ -73,6 +73,7 @@ def test_a_sheet_asks_in_the_suites_form_and_a_tie_is_no_fail(folder):
     assert "good, bad or tie" in folder.cli("judgments", "record", "s", "e", "a", "yes", status=2).err
 
 
+@pytest.mark.slow
 def test_the_teaching_queue_starts_where_judges_differ_and_corrects_no_pass_rate(folder):
     rows = [{"id": n, "task": f"t{n}", "output": "x", "score.a": 1, "score.b": int(n != 10)} for n in range(12)]
     folder.suite().imported(rows)

@@ -69,6 +69,7 @@ def test_each_kind_of_case_is_told(folder):
     assert kinds == ["never_passes", "always_passes", "flaky", "separates", "separates"]
 
 
+@pytest.mark.slow
 def test_judge_diff_tells_the_gate_decisions_that_a_backfill_then_makes(folder):
     strict, lenient = (builtin("answer-match", "m", mode=mode) for mode in ("exact", "contains"))
     folder.suite(strict, lenient | {"version": "2.0.0"}, gate={})

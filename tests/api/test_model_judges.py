@@ -156,6 +156,7 @@ def test_a_lasting_outage_stops_the_calls_and_is_retried_on_the_next_run(folder,
     "refusal",
     [Status(401, f"Incorrect key {KEY}"), Status(404, "No such model"), Status(400, "Unsupported: temperature")],
 )
+@pytest.mark.slow
 def test_a_refused_set_up_stops_after_a_few_calls_is_named_once_and_leaks_no_key(folder, provider, refusal):
     provider.reply = refusal
     folder.suite(model_judge(), concurrency=64).write("runs.jsonl", outputs(300))
@@ -243,6 +244,7 @@ def test_a_new_rubric_version_is_another_judge(folder, provider):
 
 
 @pytest.mark.parametrize("budget", [{"usd": 0.02}, {"tokens": 11_000}])
+@pytest.mark.slow
 def test_a_budget_stops_the_work_and_a_larger_one_resumes_it(folder, provider, budget):
     folder.suite(model_judge(), concurrency=4, budget=budget).write("runs.jsonl", outputs(50))
     command = ("import", "s", "runs.jsonl", "--name", "e")
@@ -259,6 +261,7 @@ def test_a_budget_stops_the_work_and_a_larger_one_resumes_it(folder, provider, b
     )
 
 
+@pytest.mark.slow
 def test_the_agents_spending_counts_too(folder):
     source = "from everdict_dagster import record_usage\ndef answer(case): record_usage('m', 1, 1, usd=1)"
     with pytest.raises(StoppedError, match=r"\$3 is used up"):

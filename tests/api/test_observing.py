@@ -251,6 +251,7 @@ def test_a_call_from_a_thread_goes_to_its_own_run_or_to_none(folder, model, way,
         ),
     ],
 )
+@pytest.mark.slow
 def test_forbid_passes_only_an_agent_that_was_observed(folder, model, source, status):
     folder.agent(f"URL = '{model.url}/responses'\n{source}", [{"task": "?"}]).suite(FORBID).open().evaluate("s")
     [(found, passed, detail)] = folder.rows("SELECT status, passed, detail FROM scores")

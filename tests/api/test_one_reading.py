@@ -68,6 +68,7 @@ def test_with_no_baseline_the_gate_says_so_and_fails_in_ci(folder):
         (ECHO, builtin("cost", max=1), "Nothing was measured"),
     ],
 )
+@pytest.mark.slow
 def test_an_evaluation_with_no_result_never_exits_0_and_is_never_a_baseline(folder, gated, agent, judge, told):
     folder.agent(agent, numbered_cases(3)).suite(judge, **gated)
     assert told in folder.cli("eval", "s", "--name", "e", status=1).out

@@ -184,6 +184,7 @@ def test_a_changed_rule_does_not_pay_again_for_inline_judges_whose_replies_were_
     assert (new.verdict.passed, new.gate.verdict.pairs, len(provider.calls)) == (4, 4, 8)
 
 
+@pytest.mark.slow
 def test_a_reply_that_trickles_in_has_a_deadline(folder, provider):
     provider.reply = Trickle()
     card = folder.configure(models=[provider.binding(timeoutSec=0.3)]).suite(model_judge()).imported(outputs(1))

@@ -9,6 +9,7 @@ from tests.support.samples import ECHO, MATCH, builtin, metric, model_judge, num
 
 
 @pytest.mark.parametrize(("keyword", "pause"), [("def", "time.sleep"), ("async def", "await asyncio.sleep")])
+@pytest.mark.slow
 def test_concurrent_cases_keep_their_own_traces(folder, keyword, pause):
     source = f"""
         import asyncio, time
@@ -87,6 +88,7 @@ def test_an_unknown_price_is_not_zero(folder):
     assert (metric(card, "judge:cost").mean, metric(card, "judge:cost").unmeasured) == (None, 1)
 
 
+@pytest.mark.slow
 def test_subsets_and_trials(folder):
     cases = [case | {"tags": ["odd"] * (n % 2)} for n, case in enumerate(numbered_cases(10))]
     project = folder.agent(ECHO, cases).suite(MATCH, trials=2).open()
@@ -213,6 +215,7 @@ def test_runs_starved_by_a_blocking_call_are_not_the_agents_failures(folder):
     assert (card.verdict.passed, card.pending) == (6, 0)
 
 
+@pytest.mark.slow
 def test_a_key_in_an_agents_error_is_not_stored(folder, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789")
     source = "import os\ndef answer(case): raise ValueError('bad ' + os.environ['OPENAI_API_KEY'])"
@@ -222,6 +225,7 @@ def test_a_key_in_an_agents_error_is_not_stored(folder, monkeypatch):
     assert "sk-0123" not in str(folder.rows("SELECT * FROM events"))
 
 
+@pytest.mark.slow
 def test_answers_that_only_match_once_redacted_do_not_pass(folder):
     folder.write("hooks.py", "import re\ndef redact(text): return re.sub(r'[0-9]+', '#', text)")
     folder.agent("def answer(case): return '99'", numbered_cases(1)).suite(MATCH).configure(redact="hooks:redact")

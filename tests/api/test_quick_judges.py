@@ -81,6 +81,7 @@ def test_equal_runs_are_judged_once(folder):
     assert set(CALLS.values()) == {1}
 
 
+@pytest.mark.slow
 def test_a_function_that_turns_slow_gets_its_concurrency_back_and_no_more(folder):
     def function(output):
         if int(output) >= int(ODD):

@@ -68,6 +68,7 @@ def test_an_agent_that_crashes_on_its_hard_cases_is_not_cheaper_or_better(folder
     assert "improved" not in {metric.reading for metric in comparison.metrics[:2]}  # the third is the wall clock's
 
 
+@pytest.mark.slow
 def test_lower_is_better_for_steps_and_a_named_metric_can_block(folder):
     def with_calls(count):
         calls = [{"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "f"}}] * count}]
@@ -184,6 +185,7 @@ def test_an_evaluation_that_crashed_or_lacks_cases_does_not_become_the_baseline(
     assert [item["evaluation"] for item in folder.json("list") if item["isBaseline"]] == ["whole"]
 
 
+@pytest.mark.slow
 def test_judging_again_keeps_the_chosen_baseline(folder):
     folder.suite(MATCH, gate={})
     folder.imported(answers(), name="first")

@@ -70,6 +70,7 @@ def test_its_baseline_file_is_refused_with_a_remedy_that_works(released):
     assert project.evaluate("s", name="third", baseline=file).gate.verdict.pairs == 5
 
 
+@pytest.mark.slow
 def test_its_judgments_and_sets_still_serve(released):
     project = released.open()
     judgments = project.judgments.all()

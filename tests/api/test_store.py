@@ -56,6 +56,7 @@ def test_every_view_can_be_read_when_the_store_is_empty_and_when_not(folder):
     ]
 
 
+@pytest.mark.slow
 def test_a_large_tool_result_costs_no_run(folder):
     source = """
         from everdict_dagster import record_tool_call

@@ -57,6 +57,7 @@ def test_a_model_and_its_judge_get_the_whole_case(folder, provider, protocol, im
         assert sorted("</evidence" in text for text in sent if part in text) == [False, True]
 
 
+@pytest.mark.slow
 def test_a_python_agent_gets_the_whole_case_and_may_return_it(folder):
     source = "def answer(case): return [*case.conversation, {'role': 'assistant', 'content': str(case.conversation)}]"
     folder.agent(source, ROWS).suite().cli("eval", "s")

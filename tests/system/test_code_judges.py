@@ -160,6 +160,7 @@ def test_forks_of_one_script_share_no_state_and_a_stopped_forker_costs_one_run(f
     assert [json.loads(seen) for (seen,) in folder.rows("SELECT detail FROM scores WHERE value = 1")] == [fresh] * 5
 
 
+@pytest.mark.slow
 def test_a_failure_is_retried_now_and_on_the_next_run_and_its_history_stays(folder):
     flag = folder.path / "mended"
     folder.configure(runtime="local").suite(code_judge(script(f"open({str(flag)!r}); verdict()")))

@@ -61,6 +61,7 @@ def test_only_named_secrets_get_in_and_none_gets_out(folder, agent, monkeypatch)
     assert "hunter2" not in str(folder.rows("FROM stored.runs"))
 
 
+@pytest.mark.slow
 def test_a_repo_gives_a_diff_and_its_graders_run_in_the_box(folder, agent):
     script = "import json, sys; changed = json.load(open(sys.argv[1]))['snapshot']['changedFiles']\n"
     script += "print(json.dumps({'metric': 'files', 'value': len(changed)}))"
@@ -115,6 +116,7 @@ def test_whose_fault_a_failure_is(folder, agent):
     assert card.verdict.failed == 2
 
 
+@pytest.mark.slow
 def test_set_up_lasts_and_runs_do_not_share_a_box(folder, agent):
     setup = ["(while :; do date >> beat; sleep 0.05; done) >/dev/null 2>&1 &", "echo ready >> ~/installed"]
     card = agent(
@@ -141,6 +143,7 @@ def test_a_trace_file_is_read_and_a_bad_line_is_reported(folder, agent):
     assert folder.rows("SELECT snapshot->>'diff' FROM runs") == [("",)]
 
 
+@pytest.mark.slow
 def test_graders_that_need_no_box_work_with_any_harness(folder, provider):
     graders = {
         "match": {"id": "answer-match"},

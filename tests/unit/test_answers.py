@@ -88,6 +88,7 @@ def test_a_choice_is_its_letter_or_its_text(expected, case):
     }
 
 
+@pytest.mark.slow
 def test_what_cannot_be_told_is_unmeasured():
     assert passes("A", "Both (A) and (B) have merit.") is None
     assert passes("A", "A", choices=["O", "A"]) is None

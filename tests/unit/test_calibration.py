@@ -34,6 +34,7 @@ def test_the_corrected_rate_agrees_with_ppi_python():
 
 
 @pytest.mark.parametrize("sampled", [20, 50, 300])
+@pytest.mark.slow
 def test_the_corrected_interval_covers_the_truth_whatever_the_judge(sampled):
     random, covered = np.random.default_rng(sampled), []
     for truth in (0.5, 0.75, 0.9, 0.98):

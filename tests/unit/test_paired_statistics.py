@@ -46,6 +46,7 @@ def test_small_samples_agree_exactly_with_scipy(steps, divisor):
 
 
 @pytest.mark.parametrize("size", [40, 600])
+@pytest.mark.slow
 def test_large_samples_agree_with_scipy(size):
     differences = np.random.default_rng(size).normal(1.5 / size**0.5, 1, size)
     assert paired.sign_flip_p(differences) == pytest.approx(scipy_p(differences, 20_000), abs=0.015)

@@ -41,12 +41,14 @@ def scripted(monkeypatch, *statuses):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_server_that_ignores_the_condition_gets_no_data(monkeypatch):
     with scripted(monkeypatch) as (files, puts), pytest.raises(StoreError, match="honours conditional writes"):
         files.create("a", io.BytesIO(b"one"))
     assert set(puts) == {"/bucket/.create-only"}
 
 
+@pytest.mark.slow
 def test_a_conflict_with_a_write_under_way_is_tried_again(monkeypatch):
     with scripted(monkeypatch, 412, 409, 409) as (files, puts):
         assert files.create("a", io.BytesIO(b"one"))

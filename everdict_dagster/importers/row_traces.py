@@ -85,12 +85,14 @@ def _messages(fields: dict[str, Json]) -> list[Json]:
 
 def media_sent(fields: dict[str, Json]) -> list[str | None]:
     asked = _messages(fields) or conversation_in(fields.get("task")) or []
-    return [url for message in (*asked, *(_replies(fields.get("output")) or ())) for url in media_in(message)]
+    messages = (*asked, *(_replies(fields.get("output")) or ()))
+    of_users = [one for one in messages if not (type(one) is dict and one.get("role") in ("assistant", "tool"))]
+    return [url for message in of_users for url in media_in(message)]
 
 
 def retrieved_in_messages(fields: dict[str, Json]) -> list[str] | None:
     """Azure keeps it on the assistant's messages."""
-    cells = [turn.get("context") for turn in _messages(fields) if isinstance(turn, dict)]
+    cells = [turn["context"] for turn in _messages(fields) if isinstance(turn, dict) and "context" in turn]
     return [text for cell in cells for text in contexts_in(cell) or []] or None
 
 

@@ -41,7 +41,7 @@ class Evaluating(Comparing):
         With `against`, the scorecard also has a comparison with that evaluation, which decides nothing.
         """
         from everdict_dagster.operations.evaluation import evaluate, variants
-        from everdict_dagster.reports.notebook import ShownScorecard, ShownScorecards
+        from everdict_dagster.reports.shown_scorecards import ShownScorecard, ShownScorecards
 
         check_references("harness", harness)
         context, spec, subset = self._context, self._context.suite(suite), Subset.of(limit, cases, tags)
@@ -92,7 +92,7 @@ class Evaluating(Comparing):
     ) -> Scorecard:
         """Bring in recorded runs and judge them. `mapping` gives a field's column or JSON Pointer."""
         from everdict_dagster.operations.evaluation.imports import import_runs
-        from everdict_dagster.reports.notebook import ShownScorecard
+        from everdict_dagster.reports.shown_scorecards import ShownScorecard
 
         spec, baseline = self._context.suite(suite), aliases.for_new(self._context, suite, baseline, name)
         with files_of(files) as paths:

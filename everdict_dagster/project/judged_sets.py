@@ -14,8 +14,8 @@ from everdict_dagster.records.data.evaluations import DatasetRef
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import JudgedSetSpec
 from everdict_dagster.reports.judged_sets import ShownAgentTable, ShownCases, ShownSet, ShownSetDiff, label_rows
-from everdict_dagster.reports.notebook import ShownScorecard
 from everdict_dagster.reports.shown import Row, ShownList
+from everdict_dagster.reports.shown_scorecards import ShownScorecard
 
 
 class JudgedSets:

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
     from everdict_dagster.project.judges import Calibrating, Draft, Judges, Rubrics
     from everdict_dagster.project.people import Judgments
     from everdict_dagster.reports.calibration import ShownCalibration
-    from everdict_dagster.reports.notebook import ShownAddedCase, ShownScorecard
+    from everdict_dagster.reports.notebook import ShownAddedCase
+    from everdict_dagster.reports.shown_scorecards import ShownScorecard
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -166,7 +167,7 @@ class Project(Evaluating):
     def scorecard(self, suite: str, name: str, *, judge: str | None = None) -> "ShownScorecard":
         """The newest, or the newest that the judge `ID@VERSION` scored."""
         from everdict_dagster.operations.results.scorecard import read_scorecard
-        from everdict_dagster.reports.notebook import ShownScorecard
+        from everdict_dagster.reports.shown_scorecards import ShownScorecard
 
         return ShownScorecard.of(read_scorecard(self._context, suite, self._named(suite, name), judge))
 

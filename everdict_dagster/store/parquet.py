@@ -110,15 +110,22 @@ def row_groups(files: Files, path: str, columns: list[str] | None = None) -> Ite
 
 def rows_with(files: Files, path: str, column: str, wanted: set[str], columns: list[str]) -> Iterator[Row]:
     """The rows whose `column` is in `wanted`, which the caller may shrink meanwhile."""
-    with reading(files, path) as file:
-        for number in range(file.num_row_groups):
+    with reading(files, path) as file, ThreadPoolExecutor(1) as background:
+
+        def part_of(number: int) -> pa.Table | None:
             keys = file.read_row_group(number, [column], use_threads=False)[column].to_pylist() if wanted else []
-            if places := [place for place, key in enumerate(keys) if key in wanted]:
-                group = file.read_row_group(number, columns, use_threads=False)
-                for start in range(places[0], places[-1] + 1, step := _rows_in_a_stretch(group)):
-                    for row in group.slice(start, min(step, places[-1] + 1 - start)).to_pylist():
-                        if row[column] in wanted:
-                            yield row
+            if not (places := [place for place, key in enumerate(keys) if key in wanted]):
+                return None
+            return file.read_row_group(number, columns, use_threads=False)[places[0] : places[-1] + 1]
+
+        last, coming = file.num_row_groups - 1, None
+        for number in range(last + 1):
+            part = coming.result() if coming else part_of(number)
+            coming = background.submit(part_of, number + 1) if number < last else None  # Arrow needs no interpreter
+            if part is None:
+                continue
+            for start in range(0, part.num_rows, step := _rows_in_a_stretch(part)):
+                yield from (row for row in part.slice(start, step).to_pylist() if row[column] in wanted)
 
 
 def _rows_in_a_stretch(table: pa.Table) -> int:

@@ -146,7 +146,7 @@ class SuiteSpec(Spec):
     user: UserSpec | None = None
     grader_model: ModelBinding | None = None
     watch: WatchSpec | None = None
-    traces: TraceMapping = TraceMapping.defaults()
+    traces: Annotated[TraceMapping, OnDemand(TraceMapping)] = TraceMapping.defaults()
     calibration: CalibrationSpec | None = None
     labels: LabelForm = LabelForm.defaults()
     """What people are asked of a whole output."""

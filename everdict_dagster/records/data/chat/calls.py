@@ -6,6 +6,8 @@ from everdict_dagster.records.base.json import Json, first_of, load
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.traces import Event
 
+_OPENAI_CALL, _OPENAI_FUNCTION = {"id", "type", "function"}, {"name", "arguments"}
+
 
 def decoded(value: Json) -> Json:
     """Tool arguments often arrive as JSON inside a string."""
@@ -27,6 +29,10 @@ def name_of(part: dict[str, Json]) -> str:
 
 
 def call_event(call: dict[str, Json]) -> Event:
+    named: Json = call.get("function")
+    is_openais = type(named) is dict and named.keys() == _OPENAI_FUNCTION and call.keys() <= _OPENAI_CALL
+    if is_openais and (name := str(named["name"] or "")):  # which leaves nothing to look for
+        return traces.tool_call(str(call.get("id") or name), name, decoded(named["arguments"]))
     call = call["tool_call"] if isinstance(call.get("tool_call"), dict) else call
     inner = first_of(call, "function", "custom")
     named = inner if isinstance(inner, dict) else call

@@ -74,7 +74,7 @@ def _judgment(row: Row, ending: Row | None = None) -> Judgment:
 def _where(table: pa.Table, column: str, values: Iterable[Json]) -> pa.Table:
     import pyarrow.compute as pc
 
-    return table.filter(pc.is_in(table[column], array_of(values, table[column].type)))
+    return table.filter(pc.is_in(table[column], array_of(values, table[column].type))).combine_chunks()
 
 
 def _having(table: pa.Table, wanted: Mapping[str, list[Json]], columns: list[str]) -> pa.Table:
@@ -90,6 +90,8 @@ def _live(table: pa.Table, endings: pa.Table | None = None) -> pa.Table:
     import pyarrow.compute as pc
 
     ended = (table if endings is None else endings)["supersedes"].drop_null()
+    if len(ended):  # of none, this would import pandas
+        ended = ended.combine_chunks()
     return table.filter(pc.and_(pc.is_valid(table["verdict"]), pc.invert(pc.is_in(table["id"], ended))))
 
 

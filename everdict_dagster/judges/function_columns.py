@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 
 from everdict_dagster.judges.function_arguments import EVIDENCE, column, columns_of
-from everdict_dagster.judges.functions import FunctionJudge
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.judges.slots import OpenSlots
 from everdict_dagster.records.base.errors import InputError, suggest
@@ -17,11 +16,7 @@ class OpenColumns(OpenSlots):
         super().__init__(templates, selected := list(evidence))
         self._columns: set[str] = set()
         self._unfilled = [
-            (str(judge.ref), name)
-            for judge in judges
-            if isinstance(judge, FunctionJudge)
-            for name in judge.arguments.required_columns
-            if name not in selected
+            (str(judge.ref), name) for judge in judges for name in judge.required_columns if name not in selected
         ]
 
     @property

@@ -74,6 +74,10 @@ class FunctionJudge(Judge):
     def arguments(self) -> Arguments:
         return self._loaded[1]
 
+    @property
+    def required_columns(self) -> Sequence[str]:
+        return self.arguments.required_columns
+
     def prepare(self) -> None:
         _ = self._loaded
 

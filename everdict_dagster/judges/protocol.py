@@ -41,6 +41,11 @@ class Judge(Protocol):
         """What goes wrong in one run is recorded in its execution, not raised."""
 
     @property
+    def required_columns(self) -> Sequence[str]:
+        """Those that it cannot do without, besides its template's."""
+        return ()
+
+    @property
     def is_quick(self) -> bool:
         """Whether, as far as it can tell now, scoring costs nothing and takes next to no time."""
         return False

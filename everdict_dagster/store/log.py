@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 SNAPSHOT_SPAN = 32
 """Every 32nd commit also writes a snapshot of the last 32, every 1,024th of the last 1,024, and so on."""
-_SMALL_PIECE_BYTES = 1 << 18
+_SMALL_PIECE_BYTES = 1 << 20
 
 
 class Log:

@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Literal
 
 from everdict_dagster.judges.builtin import BuiltinJudge
 from everdict_dagster.judges.graders import GradersJudge
-from everdict_dagster.judges.judged_items import JudgedItemsJudge
 from everdict_dagster.judges.prompted import UnavailableJudge
 from everdict_dagster.judges.protocol import Judge
-from everdict_dagster.operations.build.function_judges import build_function_judge
 from everdict_dagster.operations.build.models import Resolved, bind_model
-from everdict_dagster.operations.build.panel_judges import build_jury, build_pairwise_judge
-from everdict_dagster.operations.build.prompted_judges import build_harness_judge, build_model_judge
 from everdict_dagster.operations.build.references import judge_ref
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import NotFoundError
@@ -47,7 +44,11 @@ class JudgeKind:
 def _builtin(context: Context, spec: BuiltinJudgeSpec, resolved: Resolved) -> Judge:
     if spec.grader in REVISIONS:
         resolved.parts.append({"revision": REVISIONS[spec.grader]})
-    return {"judged-items": JudgedItemsJudge}.get(spec.grader, BuiltinJudge)(judge_ref(spec, resolved), spec)
+    if spec.grader != "judged-items":
+        return BuiltinJudge(judge_ref(spec, resolved), spec)
+    from everdict_dagster.judges.judged_items import JudgedItemsJudge
+
+    return JudgedItemsJudge(judge_ref(spec, resolved), spec)
 
 
 def _code(context: Context, spec: CodeJudgeSpec, resolved: Resolved) -> Judge:
@@ -58,14 +59,28 @@ def _code(context: Context, spec: CodeJudgeSpec, resolved: Resolved) -> Judge:
     return CodeJudge(judge_ref(spec, resolved), spec, runtime, model, context.folder, context.scrub)
 
 
+def _builder(module: str, function: str) -> Callable[[Context, Any, Resolved], Judge]:
+    """Of a module beside this one, which is imported only if the project has a judge of its kind."""
+    return lambda *given: getattr(import_module(f"{__package__}.{module}"), function)(*given)
+
+
 JUDGE_KINDS = {
     "builtin": JudgeKind(BuiltinJudgeSpec, _builtin, is_instant=True, from_callers=True),
     "code": JudgeKind(CodeJudgeSpec, _code, "docker", from_callers=True),
-    "model": JudgeKind(ModelJudgeSpec, build_model_judge, "llm", costs_money=True, has_prompt=True, from_callers=True),
-    "harness": JudgeKind(HarnessJudgeSpec, build_harness_judge, costs_money=True, has_prompt=True),
-    "python": JudgeKind(PythonJudgeSpec, build_function_judge, costs_money=True),
-    "jury": JudgeKind(JuryJudgeSpec, build_jury, "llm", costs_money=True, has_prompt=True),
-    "pairwise": JudgeKind(PairwiseJudgeSpec, build_pairwise_judge, "llm", costs_money=True),
+    "model": JudgeKind(
+        ModelJudgeSpec,
+        _builder("prompted_judges", "build_model_judge"),
+        "llm",
+        costs_money=True,
+        has_prompt=True,
+        from_callers=True,
+    ),
+    "harness": JudgeKind(
+        HarnessJudgeSpec, _builder("prompted_judges", "build_harness_judge"), costs_money=True, has_prompt=True
+    ),
+    "python": JudgeKind(PythonJudgeSpec, _builder("function_judges", "build_function_judge"), costs_money=True),
+    "jury": JudgeKind(JuryJudgeSpec, _builder("panel_judges", "build_jury"), "llm", costs_money=True, has_prompt=True),
+    "pairwise": JudgeKind(PairwiseJudgeSpec, _builder("panel_judges", "build_pairwise_judge"), "llm", costs_money=True),
 }
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from everdict_dagster.harnesses.protocol import unplaced
 from everdict_dagster.records.base.errors import InputError, SetupError, suggest
-from everdict_dagster.records.base.json import Json, as_text, dump
+from everdict_dagster.records.base.json import Json, as_text, dump_bytes
 from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data import chat
 from everdict_dagster.records.data.cases import EXPECTED_COLUMNS, Case
@@ -98,7 +98,7 @@ class RequestTemplate:
         values = self._values(case, conversation_id)
         headers = {"accept": "application/json, text/event-stream, */*", CONVERSATION_HEADER: conversation_id}
         body = _filled(self._spec.body, values)
-        return Request(self._route_of(values), headers | self._headers_of(values), dump(body).encode())
+        return Request(self._route_of(values), headers | self._headers_of(values), dump_bytes(body))
 
     def _values(self, case: Case, conversation_id: str) -> dict[str, Json]:
         columns = case.column_values(self._keys)

@@ -14,7 +14,7 @@ from everdict_dagster.judges.printed import read_scores
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.providers.model import Model
 from everdict_dagster.providers.scrubbing import Scrubber
-from everdict_dagster.records.base.json import Json, dump
+from everdict_dagster.records.base.json import Json, dump_bytes
 from everdict_dagster.records.data.judge_context import judge_context
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Reason, Score
@@ -127,7 +127,7 @@ class CodeJudge(Judge):
     def _command(self, context: Json, relay: Relay | None) -> Command:
         spec = self._spec
         program, script = _PROGRAMS[spec.language]
-        files = {CONTEXT_FILE: dump(context).encode()}
+        files = {CONTEXT_FILE: dump_bytes(context)}
         if spec.code:
             files[script] = spec.code.encode()
         elif spec.entrypoint:

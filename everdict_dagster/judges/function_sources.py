@@ -20,7 +20,7 @@ from typing import Any
 
 from everdict_dagster.harnesses import sources
 from everdict_dagster.records.base.errors import InputError
-from everdict_dagster.records.base.json import Json, digest, dump, fingerprint, is_frame
+from everdict_dagster.records.base.json import Json, digest, dump, dump_bytes, fingerprint, is_frame
 from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
 
 _CHANGING = {"append", "appendleft", "extend", "add", "update", "setdefault", "pop", "popleft", "insert", "clear"}
@@ -36,7 +36,7 @@ def with_source_digest(spec: PythonJudgeSpec, folder: Path) -> PythonJudgeSpec:
         code = sources.source_digest(spec.entrypoint.partition(":")[0], folder)
     else:
         try:
-            code = fingerprint(dump(_Description(folder).of(spec.entrypoint)).encode())
+            code = fingerprint(dump_bytes(_Description(folder).of(spec.entrypoint)))
         except Exception as cause:  # a user's objects may raise anything
             raise InputError(
                 f"Cannot read what the function of the judge {spec.id} uses ({type(cause).__name__}). "
@@ -87,7 +87,7 @@ class _Description:
         if isinstance(value, FunctionType | type):
             if value not in self._definitions:
                 whole = self._class(value) if isinstance(value, type) else self._function(value)
-                self._definitions[value] = fingerprint(dump(whole).encode())
+                self._definitions[value] = fingerprint(dump_bytes(whole))
             return self._definitions[value]
         if callable(value) and (wrapped := _attributes(value).get("__wrapped__")):  # as by functools.cache
             return [self.of(wrapped)]

@@ -18,7 +18,7 @@ from everdict_dagster.judges.prompt import Prompt, Prompter
 from everdict_dagster.judges.prompted import ModelRespondent, PromptedJudge
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.providers.model import Model
-from everdict_dagster.records.base.json import Json, dump, fingerprint
+from everdict_dagster.records.base.json import Json, dump_bytes, fingerprint
 from everdict_dagster.records.data import environments as kinds
 from everdict_dagster.records.data.builtins import Ceiling
 from everdict_dagster.records.data.chat import decoded
@@ -149,7 +149,7 @@ class GradersJudge(Judge):
 
 
 def _question(graded: _Graded) -> str:
-    return fingerprint(dump([graded.name, graded.prompt]).encode())
+    return fingerprint(dump_bytes([graded.name, graded.prompt]))
 
 
 def _vote(scores: list[Score]) -> Vote:

@@ -12,7 +12,7 @@ from everdict_dagster.providers.draws import draw_suffix
 from everdict_dagster.providers.failures import ModelError
 from everdict_dagster.providers.model import Model
 from everdict_dagster.providers.protocols import Answer, Request
-from everdict_dagster.records.base.json import Json, dump, fingerprint
+from everdict_dagster.records.base.json import Json, dump_bytes, fingerprint
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.images import user_turn
 from everdict_dagster.records.data.runs import Run
@@ -115,7 +115,7 @@ class PromptedJudge(Judge):
     def reply_key(self, prompt: Prompt) -> str:
         """Thresholds and weights are no part of it: they only change how the reply is read."""
         question = [self.ref.id, prompt.system, prompt.user, prompt.image, prompt.schema, self._respondent.identity]
-        return REPLY_KEY + fingerprint(dump([*question, *prompt.images]).encode()) + draw_suffix()
+        return REPLY_KEY + fingerprint(dump_bytes([*question, *prompt.images])) + draw_suffix()
 
     async def score(self, shown: Prompt) -> Execution:
         return await self._score(shown, self._respondent.respond, self._replies)

@@ -14,7 +14,7 @@ from everdict_dagster.providers import failures
 from everdict_dagster.providers.failures import ModelError
 from everdict_dagster.providers.model import Model
 from everdict_dagster.providers.transport import LATE, NO_ANSWER, Response
-from everdict_dagster.records.base.json import Json, dump, load
+from everdict_dagster.records.base.json import Json, dump, dump_bytes, load
 
 _CLOCK_SLACK_SECONDS = 24 * 3600
 """How far our clock may be from the provider's."""
@@ -163,7 +163,7 @@ class OpenAIBatches(BatchApi):
         with _reading(uploaded.text):
             file = str(uploaded.events[0]["id"])
         asked = {"input_file_id": file, "endpoint": endpoint, "completion_window": "24h"}
-        return Draft(dump(asked | {"metadata": {"everdict": token}}).encode(), file)
+        return Draft(dump_bytes(asked | {"metadata": {"everdict": token}}), file)
 
     async def find(self, token: str, clue: str, requests: int, at: float, others: Collection[str]) -> Search:
         """By its file too, since another server of this protocol may keep no metadata."""

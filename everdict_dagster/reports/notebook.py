@@ -11,9 +11,7 @@ from everdict_dagster.reports import charts
 from everdict_dagster.reports.comparisons import comparison_page, judge_diff_page, rejudging_page
 from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.planning import planning_page
-from everdict_dagster.reports.shown import Row
-from everdict_dagster.reports.shown import Shown as Shown
-from everdict_dagster.reports.shown import ShownList as ShownList
+from everdict_dagster.reports.shown import Row, Shown
 
 
 class ShownComparison(Comparison, Shown):

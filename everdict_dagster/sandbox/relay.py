@@ -12,7 +12,7 @@ from everdict_dagster.providers.failures import ModelError
 from everdict_dagster.providers.model import Call, Model
 from everdict_dagster.providers.protocols import for_responses
 from everdict_dagster.providers.transport import Response
-from everdict_dagster.records.base.json import Json, dump, fingerprint, load
+from everdict_dagster.records.base.json import Json, dump, dump_bytes, fingerprint, load
 from everdict_dagster.records.data.scores import Exchange
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.models import BindingVariables
@@ -112,7 +112,7 @@ class Relay:
         try:
             route = self._route(request)
             body = self._checked(route, content)
-            asked = fingerprint(dump(body if route == self._model.dialect.route else [route, body]).encode())
+            asked = fingerprint(dump_bytes(body if route == self._model.dialect.route else [route, body]))
             self._seen[asked] += 1
             if self._seen.total() > MAX_CALLS:
                 raise ModelError(f"A judge may make {MAX_CALLS:,} model calls for one run.", 403)

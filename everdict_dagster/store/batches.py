@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from everdict_dagster.records.base.json import Json, dump, load
+from everdict_dagster.records.base.json import Json, dump, dump_bytes, load
 from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.store.store import Store
@@ -101,7 +101,7 @@ class Batches:
 
     def intend(self, batch: Batch, items: Sequence[Item]) -> None:
         """Before the provider is asked to create it."""
-        content = dump([list(item) for item in items]).encode()
+        content = dump_bytes([list(item) for item in items])
         self._store.files.create(f"{self._items}/{batch.token}.json", io.BytesIO(content))
         self.note(batch, **vars(batch))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from everdict_dagster.importers.traces import messages, streams
 from everdict_dagster.importers.traces.spans import Span, present
-from everdict_dagster.records.base.json import Json, as_text, dump, first_of
+from everdict_dagster.records.base.json import Json, as_text, dump_bytes, first_of
 from everdict_dagster.records.data.chat import decoded
 
 if TYPE_CHECKING:  # an agent's worker imports this module, and has no use for the readers of tables
@@ -93,7 +93,7 @@ class Conversations:
     def _run_of(self, request: Json, failed: bool) -> str:
         so_far, starts = hashlib.sha256(), []
         for event in messages.events_in(request, "user"):
-            so_far.update(dump(event).encode())
+            so_far.update(dump_bytes(event))
             starts.append(so_far.digest())
         retry = so_far.digest() + b"failed"
         earlier = next((start for start in [retry, *starts[-2::-1]] if start in self._open), None)

@@ -8,7 +8,7 @@ from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import build_judge, kind_of
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import EverdictError
-from everdict_dagster.records.base.json import dump, fingerprint
+from everdict_dagster.records.base.json import dump_bytes, fingerprint
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import UNREADABLE, Execution, JudgeRef
 from everdict_dagster.records.results.cases import Lane
@@ -60,5 +60,5 @@ class Lanes:
             shown = self._judge and shown_to(self._judge, run)
         except CannotJudgeError:
             return None
-        is_the_same = isinstance(shown, Prompt) and shown_key.startswith(fingerprint(dump(shown).encode()))
+        is_the_same = isinstance(shown, Prompt) and shown_key.startswith(fingerprint(dump_bytes(shown)))
         return shown.text if is_the_same and shown else None

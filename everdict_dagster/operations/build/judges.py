@@ -16,6 +16,7 @@ from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.base.names import DERIVED_VERSION, split_reference
 from everdict_dagster.records.data.builtins import GRADERS_REVISION, REVISIONS
+from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import GRADERS, JudgeRef
 from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
 from everdict_dagster.records.specs.judge_base import JudgeBase
@@ -91,6 +92,11 @@ def kind_of(judge: JudgeRef) -> JudgeKind:
 
 def costs_money(judge: Judge) -> bool:
     return kind_of(judge.ref).costs_money or judge.model is not None
+
+
+def draw_of(judge: Judge, run: Run) -> int:
+    """Trials share a verdict only where it costs nothing, and so is no draw."""
+    return run.trial if costs_money(judge) else 0
 
 
 def is_worth_reusing(judge: Judge) -> bool:

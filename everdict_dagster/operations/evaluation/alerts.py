@@ -9,7 +9,7 @@ from everdict_dagster.operations.evaluation import loop
 from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.providers.transport import LATE, NO_ANSWER, Response, Transport
 from everdict_dagster.records.base.errors import SetupError
-from everdict_dagster.records.base.json import Json, dump
+from everdict_dagster.records.base.json import Json, dump_bytes
 from everdict_dagster.records.results.scorecards import Scorecard
 
 _LOOK_BACK = timedelta(days=1)
@@ -75,7 +75,7 @@ def post_to_webhook(variable: str, message: Json) -> None:
     async def post() -> Response:
         transport = Transport(url, {}, _WEBHOOK_SECONDS, Scrubber(named=[variable]))
         try:
-            return await transport.post("", dump(message).encode(), {})
+            return await transport.post("", dump_bytes(message), {})
         finally:
             await transport.close()
 

@@ -9,7 +9,7 @@ from typing import IO
 
 from everdict_dagster.operations.evaluation.batch_status import Tracker
 from everdict_dagster.providers.failures import ModelError, is_passing
-from everdict_dagster.records.base.json import Json, digest, dump
+from everdict_dagster.records.base.json import Json, digest, dump_bytes
 from everdict_dagster.records.data.runs import new_id
 from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.store.batches import Batch, Item
@@ -35,7 +35,7 @@ class Outbox:
         return tempfile.TemporaryFile()
 
     def add(self, item: Item, body: Json) -> None:
-        self._items.append((item, self._bodies.write(dump(body).encode())))
+        self._items.append((item, self._bodies.write(dump_bytes(body))))
         self.askers[item.key] = {item.evaluation}
 
     async def submit(self) -> list[str]:

@@ -7,7 +7,7 @@ from everdict_dagster.judges.jury import models_to_pay
 from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.prompted import PromptedJudge
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
-from everdict_dagster.operations.build.judges import costs_money, is_worth_reusing
+from everdict_dagster.operations.build.judges import costs_money, draw_of, is_worth_reusing
 from everdict_dagster.operations.evaluation.batching import can_batch, keys_in_batches
 from everdict_dagster.operations.evaluation.gaps import Gaps
 from everdict_dagster.operations.evaluation.plan import Plan
@@ -54,7 +54,7 @@ def _costs(plan: Plan, judge: Judge, lacking: Sequence[Gaps]) -> tuple[list[floa
                 shown = shown_to(judge, run)
             except CannotJudgeError:
                 continue
-            with drawing_for(run.trial if costs_money(judge) else 0):
+            with drawing_for(draw_of(judge, run)):
                 key, has_replies = key_of(shown), judge.has_replies_for(shown)
                 is_submitted = isinstance(judge, PromptedJudge) and in_batches and judge.reply_key(shown) in in_batches
             if is_submitted:

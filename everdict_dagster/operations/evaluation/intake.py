@@ -15,7 +15,7 @@ from everdict_dagster.judges.slots import check_graders
 from everdict_dagster.operations.evaluation.labelled import read_choices, record_labels
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
-from everdict_dagster.records.base.json import digest, dump, fingerprint
+from everdict_dagster.records.base.json import digest, dump_bytes, fingerprint
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
 from everdict_dagster.records.data.runs import Run
@@ -157,11 +157,11 @@ class _Batch:
         self._directions.update(recorded.directions or ())
         for score in recorded.scores:
             self._scores[score.metric][number] = score
-            self._content.update(dump([score.metric, score.value, score.passed]).encode())
+            self._content.update(dump_bytes([score.metric, score.value, score.passed]))
         for metric, text in (recorded.score_cells or {}).items():
             self._cells[metric][number] = text
             if self._scores[metric][number].value is None:
-                self._content.update(dump([metric, text]).encode())
+                self._content.update(dump_bytes([metric, text]))
         if recorded.labels:  # not part of the content, so that the same runs can come again with more labels
             if run.status != "completed":
                 raise InputError(f"{recorded.place}: the run has a label, but ended in an error. Clear the label.")
@@ -180,7 +180,7 @@ class _Batch:
         content = self._content.copy()
         for metric, direction in sorted(self._declared.items()):
             if metric in self._scores:  # which changes what the same file says
-                content.update(dump([metric, direction]).encode())
+                content.update(dump_bytes([metric, direction]))
             elif close := get_close_matches(metric, self._scores.keys() - self._declared.keys(), n=1, cutoff=0.8):
                 raise InputError(f"The suite's `directions` names {metric!r}, but the runs' score is {close[0]!r}.")
         return self._evaluation.replace(

@@ -8,7 +8,7 @@ from typing import Any
 from everdict_dagster.judges import patterns
 from everdict_dagster.judges.evidence import shown_to
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
-from everdict_dagster.operations.build.judges import costs_money, is_worth_reusing
+from everdict_dagster.operations.build.judges import costs_money, draw_of, is_worth_reusing
 from everdict_dagster.operations.evaluation.batching import Batching
 from everdict_dagster.operations.evaluation.reuse import Verdicts, key_of
 from everdict_dagster.providers.budget import current_budget
@@ -38,7 +38,7 @@ class Judging:
             return Execution.skip(self.judge.ref, skip.reason, skip.detail)
         if not self._is_worth_reusing:
             return await self.judge.score(shown)
-        with drawing_for(self._draw_of(run)):
+        with drawing_for(draw_of(self.judge, run)):
             return await self._reuse_or_ask(run, evaluation, shown, on_failed_try)
 
     async def _reuse_or_ask(
@@ -87,7 +87,7 @@ class Judging:
         if not self._is_worth_reusing:
             return done | dict(zip(shown, await self.judge.score_in_turn(list(shown.values())), strict=False))
         verdicts = self._verdicts or Verdicts((), ())
-        keys = {place: key_of(one, self._draw_of(runs[place])) for place, one in shown.items()}
+        keys = {place: key_of(one, draw_of(self.judge, runs[place])) for place, one in shown.items()}
         new = {key: place for place, key in keys.items() if verdicts.is_new(key)}
         places = list(new.values()) if self._verdicts else list(keys)
         with verdicts.working_on(new):
@@ -95,16 +95,13 @@ class Judging:
             for place, execution in scored.items():
                 execution.shown_key = keys[place]
                 if not execution.measured:
-                    with drawing_for(self._draw_of(runs[place])):
+                    with drawing_for(draw_of(self.judge, runs[place])):
                         failed = partial(on_failed_try, place)
                         scored[place] = await self._again_if_failed(execution, runs[place], "", shown[place], failed)
                 if self._verdicts:
                     verdicts.keep(scored[place])
         reused = {place: known for place in keys.keys() - scored.keys() if (known := verdicts.find(keys[place]))}
         return done | scored | reused
-
-    def _draw_of(self, run: Run) -> int:
-        return run.trial if self._costs_money else 0
 
     async def _shown(self, run: Run) -> Any:
         try:

@@ -16,7 +16,7 @@ from pathlib import Path
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.traces.reading import NoRunsError, read_runs
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
-from everdict_dagster.records.base.json import dump, fingerprint
+from everdict_dagster.records.base.json import dump_bytes, fingerprint
 from everdict_dagster.records.specs.project import SuiteSpec
 
 _ROTATED = re.compile(r"(\.(?:jsonl?|ndjson|[ct]sv|log))[.-][\d_-]+(?=(\.gz)?$)", re.IGNORECASE)
@@ -163,7 +163,7 @@ def _content(recorded: Recorded) -> str:
     case = run.case.model_dump_json(exclude_defaults=True, exclude=None if recorded.has_case_id else {"id"})
     scores = [[score.metric, score.value, score.passed] for score in recorded.scores]
     parts = [case, _trace_id(recorded), recorded.trial, run.trace, run.output, run.evidence, run.error, scores]
-    return fingerprint(dump(parts).encode())[:16]
+    return fingerprint(dump_bytes(parts))[:16]
 
 
 def _trace_id(recorded: Recorded) -> str | None:

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from everdict_dagster.records.base.json import Json, as_text, canonical, dump, fingerprint
+from everdict_dagster.records.base.json import Json, as_text, canonical, dump_bytes, fingerprint
 from everdict_dagster.records.base.record import Label, Seconds, Spec, Text
 from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data.chat import decoded
@@ -128,6 +128,6 @@ def case_digest(case: dict[str, Json]) -> str:
         key: case[key] for key in case.keys() - {"id", "task", "expected", "tags", "metadata", "timeoutSec", "judged"}
     }
     if "judged" in case:  # other labels give other scores for the same output
-        rest["judged"] = fingerprint(dump(case["judged"]["outputs"]).encode())
+        rest["judged"] = fingerprint(dump_bytes(case["judged"]["outputs"]))
     text = f"{case['task']}\x00{case.get('expected', '')}\x00".encode()
     return fingerprint(text + canonical(rest) if rest else text)

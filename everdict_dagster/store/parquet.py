@@ -77,9 +77,9 @@ def _column_paths(schema: pa.Schema) -> list[str]:
 
 
 def write(files: Files, path: str, table: pa.Table) -> bool:
-    content = io.BytesIO()
+    content = pa.BufferOutputStream()  # each write to a file of Python's would wait its turn for the interpreter
     pq.write_table(table, content, **_options(table.schema))
-    return files.create(path, checksums.stamp(content))
+    return files.create(path, checksums.stamp(io.BytesIO(content.getvalue())))
 
 
 @contextmanager
@@ -138,7 +138,8 @@ class Staged:
     def __init__(self, schema: pa.Schema) -> None:
         self._schema = schema
         self._content = SpooledTemporaryFile(max_size=2 * BATCH_BYTES)  # noqa: SIM115
-        self._writer = pq.ParquetWriter(self._content, schema, **_options(schema))
+        self._buffer = pa.BufferedOutputStream(pa.PythonFile(self._content, "w"), BATCH_BYTES // 4)  # as in `write`
+        self._writer = pq.ParquetWriter(self._buffer, schema, **_options(schema))
         self._background = ThreadPoolExecutor(1)  # Arrow parses and compresses while Python reads on
         self._writing: Future[None] | None = None
         self._pending: list[bytes] = []
@@ -151,8 +152,9 @@ class Staged:
         self._background.shutdown()
         with suppress(OSError):  # a full disk has been reported already
             self._writer.close()
-        with suppress(OSError):
-            self._content.close()
+        for file in (self._buffer, self._content):
+            with suppress(OSError):
+                file.close()
 
     def add(self, row: Row) -> int:
         """Returns its size in bytes."""
@@ -169,16 +171,24 @@ class Staged:
         self._pending, self._pending_bytes = [], 0
 
     def _wait(self) -> None:
-        try:
-            if self._writing:
+        if self._writing:
+            with _naming_the_folder():
                 self._writing.result()
-        except OSError as cause:
-            raise StoreError(f"Cannot write to the temporary folder {gettempdir()}: {cause}.") from cause
 
     def publish(self, files: Files, path: str) -> None:
         """`path` stands for the content, so a file that is already there will do."""
         self._flush()
         self._wait()
-        self._writer.close()
+        with _naming_the_folder():
+            self._writer.close()
+            self._buffer.detach()
         if not files.exists(path):
             files.create(path, checksums.stamp(self._content))
+
+
+@contextmanager
+def _naming_the_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as cause:
+        raise StoreError(f"Cannot write to the temporary folder {gettempdir()}: {cause}.") from cause

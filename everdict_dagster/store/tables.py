@@ -6,9 +6,9 @@ import pyarrow as pa
 from everdict_dagster.records.base.json import Json, dump, load_stored
 from everdict_dagster.records.data.cases import Case, case_digest
 from everdict_dagster.records.data.evaluations import Evaluation, now
-from everdict_dagster.records.data.runs import Run, new_id
+from everdict_dagster.records.data.runs import UNOBSERVED, Run, new_id
 from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Score
-from everdict_dagster.records.data.traces import Usage, of_kind
+from everdict_dagster.records.data.traces import Usage, message, of_kind
 from everdict_dagster.store.parquet import Row
 
 FORMAT = 2
@@ -232,6 +232,7 @@ RUN_FIELDS = [
     *("case_digest", "trace", "output", "snapshot", "evidence", "graded"),
 ]
 """The columns that `run_of` reads."""
+_TEXT_FIELDS, _ONLY_AN_ANSWER = {"id", "task", "expected", "tags"}, {UNOBSERVED: True}
 
 
 def run_of(row: Row, case: Case | None = None) -> Run:
@@ -251,6 +252,19 @@ def run_of(row: Row, case: Case | None = None) -> Run:
         has_fixed_task=row["case_digest"] != "",
         id=row["run_id"],
     )
+
+
+def as_stored(run: Run, row: Row) -> Run:
+    """What `run_of` gives for its row. Text reads back as it is, but any other value may not, such as NaN."""
+    if not run.case.model_fields_set <= _TEXT_FIELDS:
+        return run_of(row)
+    is_only_text = (
+        type(run.output) is str
+        and run.trace == [message("user", run.case.task), message("assistant", run.output)]
+        and run.evidence in (None, _ONLY_AN_ANSWER)
+        and (run.snapshot, run.graded, run.duration_ms) == (None, [], None)
+    )
+    return run if is_only_text else run_of(row, run.case)
 
 
 def execution_row(key: Row, judge: JudgeRef, execution: Execution) -> Row:

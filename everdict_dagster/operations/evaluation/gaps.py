@@ -38,10 +38,18 @@ def find_gaps(plan: Plan, evaluation: Evaluation, judges: Sequence[Judge], shard
     judges = [judge for judge in plan.judges_of(evaluation) if judge in judges]
     if not plan.agent and (not judges or _is_marked(plan, evaluation)):
         return Gaps(evaluation, set(), {judge: set() for judge in judges})
+    if evaluation.name in plan.at_hand and not _has_scores(plan, evaluation, judges):
+        run_ids = {run.id for run in plan.at_hand[evaluation.name] if shard.has(run.position, run.trial)}
+        return Gaps(evaluation, set(), dict.fromkeys(judges, run_ids))
     with plan.context.store.read(evaluation, [judge.ref for judge in judges]) as reader:
         unjudged = {judge: reader.unjudged(judge.ref, shard, failed_too=plan.fresh) for judge in judges}
         trials = _trials(plan, evaluation, shard) - reader.finished_runs() if plan.agent else set()
     return Gaps(evaluation, trials, unjudged)
+
+
+def _has_scores(plan: Plan, evaluation: Evaluation, judges: Sequence[Judge]) -> bool:
+    scores = plan.context.store.scores
+    return any(scores.paths(evaluation.suite, evaluation.name, judge.ref.digest) for judge in judges)
 
 
 def _is_marked(plan: Plan, evaluation: Evaluation) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 import re
 import warnings
 from array import array
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from itertools import islice
@@ -16,7 +16,6 @@ from everdict_dagster.operations.evaluation.labelled import read_choices, record
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import digest, dump_bytes, fingerprint
-from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import RECORDED, Direction, Execution, JudgeRef, Score
@@ -93,7 +92,7 @@ class _Batch:
         self._staged = staged
         self.stretch = 1
         """How many runs to give it next."""
-        self.at_hand: list[Run] | None = []
+        self.at_hand: deque[Run] | None = deque()
         """The runs as they are stored, while they are few and small enough that this beats reading them back."""
         self._content, self._bytes = hashlib.sha256(), 0
         self._positions: dict[str, int] = {}
@@ -127,7 +126,7 @@ class _Batch:
         if self._bytes > min(_MOST_BYTES_AT_HAND, _SMALL_RUN_BYTES * len(self._runs[0])):
             self.at_hand = None
         if self.at_hand is not None:
-            self.at_hand += map(tables.run_of, rows, (_if_only_text(recorded.run.case) for recorded in stretch))
+            self.at_hand += map(tables.as_stored, [recorded.run for recorded in stretch], rows)
 
     def _place(self, recorded: Recorded) -> None:
         run = recorded.run
@@ -225,11 +224,6 @@ class _Batch:
             gives_verdict=votes,
             direction=direction,
         )
-
-
-def _if_only_text(case: Case) -> Case | None:
-    """Any other value may read back from the store as another, such as NaN."""
-    return case if case.model_fields_set <= {"id", "task", "expected", "tags"} else None
 
 
 def _may_flag_a_fault(metric: str, scores: Iterable[Score]) -> bool:

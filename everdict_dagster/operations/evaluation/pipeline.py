@@ -259,8 +259,8 @@ class _Pipeline:
         if (at_hand := self.plan.at_hand.pop(gaps.evaluation.name, None)) is None:
             async for run in loop.read_ahead(self.plan.context.store.stream_runs(gaps.evaluation, gaps.run_ids)):
                 yield run
-        for run in at_hand or ():
-            if run.id in gaps.run_ids:
+        while at_hand:  # each is let go, so that its memory serves for the scores
+            if (run := at_hand.popleft()).id in gaps.run_ids:
                 yield run
 
     async def _hand_on(self, job: _Job, run: Run, judges: list[Judge], *, counts: bool = True) -> None:

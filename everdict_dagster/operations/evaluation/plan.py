@@ -1,5 +1,6 @@
 """The plan of a piece of work: what runs, what judges and what it may cost, resolved and checked once."""
 
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -60,7 +61,7 @@ class Plan:
     """The evaluation is made as the suite's next baseline."""
     keeps_agent: bool = False
     """The caller closes it: starting an agent again for each batch of runs may take seconds."""
-    at_hand: dict[str, list[Run]] = field(default_factory=dict)
+    at_hand: dict[str, deque[Run]] = field(default_factory=dict)
     """By evaluation, the runs that were imported just now, and need not be read back."""
     pairwise: PairwiseJudge | None = None
     """The one that holds an evaluation against its baseline."""

@@ -1,8 +1,7 @@
 """The `everdict` command. Commands import the rest of the package when they run, so that `--help` is quick."""
 
-import atexit
+import copy
 import ctypes
-import gc
 import signal
 import sys
 import traceback
@@ -10,12 +9,14 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import typer
+from typer.models import CommandInfo
 
 from everdict_dagster.cli import (
     browsing,
     calibrating,
     comparing,
     evaluating,
+    garbage,
     judged_sets,
     judges,
     judgments,
@@ -80,9 +81,7 @@ def _handle_once(interruption: signal.Signals) -> None:
 
 
 def main() -> None:
-    # Importing makes many objects and little garbage, and nothing needs collecting at exit: a fifth of a short command.
-    gc.set_threshold(300_000)
-    atexit.register(gc.freeze)
+    garbage.collect_rarely()
     for interruption in _INTERRUPTIONS:
         _handle_once(interruption)
     sys.exit(run(sys.argv[1:]))
@@ -91,7 +90,7 @@ def main() -> None:
 def run(arguments: Sequence[str]) -> int:
     """One command, to its exit status."""
     try:
-        app(arguments, prog_name="everdict")
+        _narrowed(arguments)(arguments, prog_name="everdict")
     except SystemExit as ending:
         return _status_of(ending)
     except shell.GateClosedError:
@@ -109,6 +108,22 @@ def run(arguments: Sequence[str]) -> int:
         traceback.print_exc()
         print("This is a fault of everdict's. What was finished is stored.", file=sys.stderr)
     return shell.EXIT_CRASH
+
+
+def _narrowed(arguments: Sequence[str]) -> typer.Typer:
+    """Typer prepares every command that it has, so it gets only the group of the one that is named."""
+    for group in app.registered_groups:
+        assert group.typer_instance is not None
+        names = [group.name] if isinstance(group.name, str) else map(_name_of, group.typer_instance.registered_commands)
+        if arguments and arguments[0] in names:
+            narrowed = copy.copy(app)
+            narrowed.registered_groups = [group]
+            return narrowed
+    return app
+
+
+def _name_of(command: CommandInfo) -> str:
+    return command.name or getattr(command.callback, "__name__", "")
 
 
 def _status_of(ending: SystemExit) -> int:

@@ -42,7 +42,7 @@ def show_scorecard(project: "Project", card: "Scorecard", as_json: bool, *, is_n
     """A new one that has no gate says what changed since the last."""
 
     def page() -> "Page":
-        from everdict_dagster.reports.runs import decision_page
+        from everdict_dagster.reports.decisions import decision_page
 
         shown = project.held_against(card) if is_new and not (card.gate or card.against) else card
         return decision_page(shown, project.explain(shown))

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
+from everdict_dagster.cli import garbage
 from everdict_dagster.records.base.errors import InputError
 
 if TYPE_CHECKING:
@@ -113,6 +114,7 @@ def open_project(
     """With `optional`, a folder that has no project file gives an empty project."""
     from everdict_dagster.project import Project, load_project
 
+    garbage.pass_over_imports()
     if not keep_stdout:
         output()
     path = path or _command.project

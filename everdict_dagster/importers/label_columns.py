@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from everdict_dagster.importers.columns import is_blank
 from everdict_dagster.importers.datasets import cell_text, id_text
@@ -12,8 +13,10 @@ from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.literals import structure_in
 from everdict_dagster.records.base.record import validated
-from everdict_dagster.records.data.judgments import Remarks
 from everdict_dagster.records.specs.label_form import Answer, LabelForm
+
+if TYPE_CHECKING:
+    from everdict_dagster.records.data.judgments import Remarks
 
 LABEL_FIELDS = ("label", "reason", "modes")
 
@@ -21,7 +24,7 @@ LABEL_FIELDS = ("label", "reason", "modes")
 @dataclass(frozen=True, slots=True)
 class GivenLabel:
     answer: Answer
-    remarks: Remarks
+    remarks: "Remarks"
 
 
 def modes_in(cell: Json) -> list[str]:
@@ -57,6 +60,8 @@ class LabelColumns:
         return found
 
     def _label(self, field: str, fields: dict[str, Json]) -> GivenLabel:
+        from everdict_dagster.records.data.judgments import Remarks
+
         person = field.partition(".")[2]
         reason, modes = (fields.get(f"{kind}.{person}", fields.get(kind)) for kind in ("reason", "modes"))
         remarks = {

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -14,10 +14,7 @@ from everdict_dagster.judges import patterns
 from everdict_dagster.judges.checks import CHECKS
 from everdict_dagster.judges.evidence import observed
 from everdict_dagster.judges.printed import read_scores
-from everdict_dagster.judges.prompt import Prompt, Prompter
-from everdict_dagster.judges.prompted import ModelRespondent, PromptedJudge
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
-from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.json import Json, dump_bytes, fingerprint
 from everdict_dagster.records.data import environments as kinds
 from everdict_dagster.records.data.builtins import Ceiling
@@ -28,6 +25,11 @@ from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, 
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.specs.rubrics import Prompted
 
+if TYPE_CHECKING:
+    from everdict_dagster.judges.prompt import Prompt
+    from everdict_dagster.judges.prompted import PromptedJudge
+    from everdict_dagster.providers.model import Model
+
 _EVIDENCE_CHARS = 24_000
 
 
@@ -35,13 +37,13 @@ _EVIDENCE_CHARS = 24_000
 class _Graded:
     scores: list[Score]
     votes: bool
-    prompt: Prompt | None = None
+    prompt: "Prompt | None" = None
     """An inline judge's, which has no scores until a model has answered."""
     name: str = ""
 
 
 class GradersJudge(Judge):
-    def __init__(self, ref: JudgeRef, model: Model | None, former: Sequence[JudgeRef] = ()) -> None:
+    def __init__(self, ref: JudgeRef, model: "Model | None", former: Sequence[JudgeRef] = ()) -> None:
         """`former` are these graders, with the same model, under the built-ins' earlier rules."""
         self.former = former
         self._carried: dict[str, list[Score]] = {}
@@ -84,7 +86,9 @@ class GradersJudge(Judge):
             unmeasured.retryable = isinstance(settings, kinds.InlineJudge)
             return _Graded([unmeasured], votes)
 
-    def _prompt(self, settings: kinds.InlineJudge, run: Run) -> Prompt:
+    def _prompt(self, settings: kinds.InlineJudge, run: Run) -> "Prompt":
+        from everdict_dagster.judges.prompt import Prompter
+
         if self._model is None:
             raise CannotJudgeError("unsupported", "An inline `judge` needs the suite's `graderModel`.")
         if self._model.missing_key:
@@ -119,7 +123,9 @@ class GradersJudge(Judge):
         execution.own_vote = _vote(voting)
         return execution
 
-    def _inline(self, graded: _Graded) -> PromptedJudge:
+    def _inline(self, graded: _Graded) -> "PromptedJudge":
+        from everdict_dagster.judges.prompted import ModelRespondent, PromptedJudge
+
         prompt, ref = graded.prompt, JudgeRef(id=graded.name, version="", digest="", kind="model")
         assert self.model is not None
         assert prompt is not None

@@ -57,9 +57,13 @@ class Jury(Judge):
     @property
     def model(self) -> Model:  # type: ignore[override]
         """The one that has something wrong with it, if any has, so that whoever checks one model checks them all."""
-        models = models_of(self)
+        models = self.models
         lacking, refused = [one for one in models if one.missing_key], [one for one in models if one.refusal]
         return (lacking or refused or models)[0]
+
+    @property
+    def models(self) -> list[Model]:
+        return [model for member in self.members for model in member.judge.models]
 
     def shown(self, run: Run) -> Any:
         return self.members[0].judge.shown(run)
@@ -163,12 +167,6 @@ class Jury(Judge):
 
     async def close(self) -> None:
         await asyncio.gather(*(member.judge.close() for member in self.members))
-
-
-def models_of(judge: Judge) -> list[Model]:
-    """Every model that a judge may call."""
-    callers = [member.judge for member in judge.members] if isinstance(judge, Jury) else [judge]
-    return [caller.model for caller in callers if caller.model]
 
 
 def models_to_pay(judge: Judge, shown: Any) -> list[Model]:

@@ -7,7 +7,7 @@ from typing import Protocol, TypeAlias
 
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.judges.prompt import Prompt
-from everdict_dagster.judges.protocol import CannotJudgeError, Judge
+from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.providers.draws import draw_suffix
 from everdict_dagster.providers.failures import ModelError
 from everdict_dagster.providers.model import Model
@@ -157,17 +157,3 @@ class PromptedJudge(Judge):
 
     async def close(self) -> None:
         await self._respondent.close()
-
-
-class UnavailableJudge(Judge):
-    """Stands for a judge whose rubric, model or agent is not to be found, so that each run shows why."""
-
-    def __init__(self, ref: JudgeRef, why: str) -> None:
-        self.ref, self.requires = ref, []
-        self.unavailable: str = why
-
-    def shown(self, run: Run) -> None:
-        raise CannotJudgeError("unsupported", self.unavailable)
-
-    async def score(self, shown: None) -> Execution:
-        return Execution.skip(self.ref, "unsupported", self.unavailable)

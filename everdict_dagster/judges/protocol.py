@@ -1,12 +1,14 @@
 """What the evaluation loop needs of a judge."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from everdict_dagster.providers.model import Model
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Reason, Score
 from everdict_dagster.records.specs.judge_base import Requirement
+
+if TYPE_CHECKING:
+    from everdict_dagster.providers.model import Model
 
 
 class CannotJudgeError(Exception):
@@ -19,7 +21,7 @@ class CannotJudgeError(Exception):
 class Judge(Protocol):
     ref: JudgeRef
     requires: list[Requirement]
-    model: Model | None = None
+    model: "Model | None" = None
     """The one that it calls, directly or not."""
     parts: Sequence[str] = ("*",)
     """The names that it can give metrics under its own. `*` stands for any ending."""
@@ -39,6 +41,11 @@ class Judge(Protocol):
 
     async def score(self, shown: Any) -> Execution:
         """What goes wrong in one run is recorded in its execution, not raised."""
+
+    @property
+    def models(self) -> list["Model"]:
+        """Every model that it may call."""
+        return [self.model] if self.model else []
 
     @property
     def required_columns(self) -> Sequence[str]:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 from pydantic import TypeAdapter
 
@@ -18,7 +18,6 @@ from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.on_demand import adapter_for
 from everdict_dagster.records.base.versioned import Kind, Versioned
 from everdict_dagster.records.data.evaluations import DatasetRef
-from everdict_dagster.records.data.judgments import Principal
 from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
 from everdict_dagster.records.specs.harnesses import HarnessSpec
 from everdict_dagster.records.specs.judges import BuiltinJudgeSpec, JudgeSpec
@@ -28,6 +27,9 @@ from everdict_dagster.records.specs.rubrics import BUNDLED, RubricSpec
 from everdict_dagster.sandbox.runtimes import Runtimes
 from everdict_dagster.store import Store
 from everdict_dagster.store.registry import Entry
+
+if TYPE_CHECKING:
+    from everdict_dagster.records.data.judgments import Principal
 
 Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 """Given a title and a total, a context whose value is called once for each item done."""
@@ -55,7 +57,7 @@ class Context:
     store: Store
     runtimes: Runtimes
     progress: Progress
-    caller: Principal | None = None
+    caller: "Principal | None" = None
     """Set when the work is for a caller of the server, who may not name the host's files."""
 
     def suite(self, name: str) -> SuiteSpec:

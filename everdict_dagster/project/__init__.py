@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from everdict_dagster.operations.evaluation.budget import RefusedError
     from everdict_dagster.operations.evaluation.standing import watched_by
     from everdict_dagster.operations.evaluation.steps import Choice, RunsSummary, Steps
-    from everdict_dagster.operations.evaluation.variants import UnfinishedError
+    from everdict_dagster.operations.evaluation.unfinished import UnfinishedError
     from everdict_dagster.operations.people.queues import QueueKind
     from everdict_dagster.operations.setup.init import init_project
     from everdict_dagster.project.browsing import Browsing
@@ -50,7 +50,7 @@ _HOMES = {
     "RunsSummary": "operations.evaluation.steps",
     "Shard": "store.work",
     "Steps": "operations.evaluation.steps",
-    "UnfinishedError": "operations.evaluation.variants",
+    "UnfinishedError": "operations.evaluation.unfinished",
     "WhichRun": "project.judges",
     "check_report_path": "operations.browsing.report",
     "init_project": "operations.setup.init",

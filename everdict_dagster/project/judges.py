@@ -9,7 +9,7 @@ from everdict_dagster.operations.authoring.drafts import draft, is_draft_file, p
 from everdict_dagster.operations.build.judges import build_judge, with_version
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import aliases
-from everdict_dagster.operations.results.compare import judge_diff
+from everdict_dagster.operations.results.judge_diff import judge_diff
 from everdict_dagster.project.specs import as_spec
 from everdict_dagster.records.base.errors import ConflictError, InputError, NotFoundError
 from everdict_dagster.records.base.record import validated

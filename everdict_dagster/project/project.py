@@ -19,7 +19,6 @@ from everdict_dagster.operations.results.listings import listings
 from everdict_dagster.project.evaluating import Evaluating
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import validated
-from everdict_dagster.records.data.access import Access
 from everdict_dagster.records.results.pruning import Pruning
 from everdict_dagster.records.results.scorecards import Finding
 from everdict_dagster.records.specs.project import ProjectConfig
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
     from everdict_dagster.project.judged_sets import JudgedSets
     from everdict_dagster.project.judges import Calibrating, Draft, Judges, Rubrics
     from everdict_dagster.project.people import Judgments
+    from everdict_dagster.records.data.access import Access
     from everdict_dagster.reports.calibration import ShownCalibration
     from everdict_dagster.reports.notebook import ShownAddedCase
     from everdict_dagster.reports.shown_scorecards import ShownScorecard
@@ -138,7 +138,7 @@ class Project(Evaluating):
 
         return AccessControl(self._context.store)
 
-    def for_caller(self, access: Access) -> "Project":
+    def for_caller(self, access: "Access") -> "Project":
         """The project as a caller of the server has it. Another workspace gets its suites' rules and models only."""
         context = replace(self._context, caller=access.principal, progress=no_progress)
         if access.workspace != self.workspace:

@@ -129,6 +129,6 @@ class Reading:
     def explain(self, card: "Scorecard") -> "Explanation":
         """What changed from its baseline, and the cases that its decision turned on."""
         from everdict_dagster.operations.results.explain import explain
-        from everdict_dagster.reports.shown_runs import ShownExplanation
+        from everdict_dagster.reports.shown_explanations import ShownExplanation
 
         return ShownExplanation(**vars(explain(self._context, self._context.stored_suite(card.suite), card)))

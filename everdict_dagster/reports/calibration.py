@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from everdict_dagster.records.results.calibration import Agreement, Calibration, Disagreement, Look, SliceAgreement
+from everdict_dagster.records.results.calibration import Agreement, Calibration, Disagreement, SliceAgreement
+from everdict_dagster.records.results.looks import Look
 from everdict_dagster.reports.charts import Bar, interval_chart
 from everdict_dagster.reports.page import (
     NOTHING,

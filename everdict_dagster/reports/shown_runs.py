@@ -4,13 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from everdict_dagster.records.data.scores import Score
 from everdict_dagster.records.results.cases import CaseHistory, CaseResult, CaseRuns
-from everdict_dagster.records.results.explanations import Explanation
 from everdict_dagster.records.results.overviews import SideBySide, SuiteOverview
 from everdict_dagster.records.results.runs import FailureGroup, RunPage, RunRow, RunSlice
 from everdict_dagster.reports import charts
 from everdict_dagster.reports.page import NOTHING, Page, Table, brief, opening, percent, percent_range
 from everdict_dagster.reports.runs import case_page, failures_page, runs_page, slices_page
-from everdict_dagster.reports.shown import Row, Showing, Shown, ShownList
+from everdict_dagster.reports.shown import Row, Shown, ShownList
 
 _MOST_BARS = 30
 
@@ -143,16 +142,3 @@ class ShownSuites(ShownList[SuiteOverview]):
             if card := one.latest:
                 row |= {"latest": card.evaluation, **dict(card.verdict), "decision": card.gate and card.gate.decision}
             yield row
-
-
-class ShownExplanation(Showing, Explanation):
-    def _page(self) -> Page:
-        more = [f"{self.more_cases:,} more cases are not listed."] if self.more_cases else []
-        table = Table("", ("Case", "Why"), [(case.case_id, case.why) for case in self.cases])
-        return Page(f"{self.evaluation.suite} / {self.evaluation.name}", [*self.changes, *more], [table])
-
-    def _columns(self) -> Sequence[str]:
-        return ("case_id", "why")
-
-    def _rows(self) -> Iterable[Row]:
-        return ({"case_id": case.case_id, "why": case.why} for case in self.cases)

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.scores import Execution, JudgeRef
-from everdict_dagster.records.results.calibration import Look
+from everdict_dagster.records.results.looks import Look
 from everdict_dagster.store.parquet import Row, rows_of
 from everdict_dagster.store.store import Store
 from everdict_dagster.store.tables import INTEGER, TEXT, TEXTS, TIME

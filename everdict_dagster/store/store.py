@@ -22,7 +22,6 @@ from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.store import parquet, tables
 from everdict_dagster.store.files import open_root
-from everdict_dagster.store.judgments import Judgments
 from everdict_dagster.store.log import Log
 from everdict_dagster.store.lookups import (
     extents_in,
@@ -43,6 +42,7 @@ from everdict_dagster.store.work import Work
 if TYPE_CHECKING:
     import duckdb
 
+    from everdict_dagster.store.judgments import Judgments
     from everdict_dagster.store.queries import Queries
     from everdict_dagster.store.reader import Reader
 
@@ -62,10 +62,15 @@ class Store:
         self._lock = threading.Lock()
         self.memo = Memo(_KEPT_IN_MEMORY)
         self.registry = Registry(self.files, workspace)
-        self.judgments = Judgments(self.files, workspace)
         self.runs = Results(self.files, f"{workspace}/runs", tables.RUNS, depth=2)
         self.scores = Results(self.files, f"{workspace}/scores", tables.EXECUTIONS, depth=3)
         self.preferences = Results(self.files, f"{workspace}/preferences", tables.PREFERENCES, depth=4)
+
+    @cached_property
+    def judgments(self) -> "Judgments":
+        from everdict_dagster.store.judgments import Judgments
+
+        return Judgments(self.files, self.workspace)
 
     def _check_format(self) -> int | None:
         """None for a store that nothing has written to."""

@@ -30,7 +30,6 @@ from everdict_dagster.importers.traces import (
 from everdict_dagster.importers.traces.groups import SpanGroups
 from everdict_dagster.importers.traces.messages import UNREAD
 from everdict_dagster.importers.traces.runs import Notes, name_scores_apart
-from everdict_dagster.importers.traces.span_runs import recorded_of
 from everdict_dagster.importers.traces.spans import MALFORMED, Span
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json
@@ -183,6 +182,8 @@ class _Reader:
     def grouped(self, mapping: TraceMapping) -> Iterator[Recorded]:
         self._table.columns.check_all_seen()
         for place, name, spans in self._groups:
+            from everdict_dagster.importers.traces.span_runs import recorded_of
+
             with _blamed_on(place, f"the trace {name}"):
                 yield _checked(recorded_of(place, name, spans, mapping, self._notes), self._notes)
 

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator
 from everdict_dagster.judges.exhibits import screenshot_of
 from everdict_dagster.operations.browsing.lanes import Lanes
 from everdict_dagster.operations.browsing.opened import Opened
+from everdict_dagster.operations.browsing.settings import changed_settings
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
-from everdict_dagster.operations.results.changes import changed_settings, changes
+from everdict_dagster.operations.results.changes import changes
 from everdict_dagster.operations.results.details import details
 from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.records.base.json import as_text

@@ -2,8 +2,8 @@
 
 from everdict_dagster.judges.function_sources import with_source_digest
 from everdict_dagster.judges.functions import FunctionJudge
-from everdict_dagster.judges.prompted import UnavailableJudge
 from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.judges.unavailable import UnavailableJudge
 from everdict_dagster.operations.build.models import Resolved
 from everdict_dagster.operations.build.references import judge_ref
 from everdict_dagster.operations.context import Context

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from everdict_dagster.judges.builtin import BuiltinJudge
 from everdict_dagster.judges.graders import GradersJudge
-from everdict_dagster.judges.prompted import UnavailableJudge
 from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.judges.unavailable import UnavailableJudge
 from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.build.references import judge_ref
 from everdict_dagster.operations.context import Context

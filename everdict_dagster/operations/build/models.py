@@ -1,14 +1,17 @@
 """Resolving what a spec refers to, and keeping track of it for the digest and the registry."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from everdict_dagster.operations.context import Context
-from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.records.base.json import Json, dump
 from everdict_dagster.records.base.versioned import Kind, Versioned
 from everdict_dagster.records.specs.models import VARIABLE, ModelBinding, ModelRef, ModelSpec, Provider
 from everdict_dagster.store.registry import Entry
+
+if TYPE_CHECKING:
+    from everdict_dagster.providers.model import Model
 
 
 @dataclass
@@ -21,7 +24,9 @@ class Resolved:
         self.entries.append(Entry(kind, spec.to_json()))
 
 
-def bind_model(context: Context, binding: ModelBinding, provider: Provider, resolved: Resolved) -> Model:
+def bind_model(context: Context, binding: ModelBinding, provider: Provider, resolved: Resolved) -> "Model":
+    from everdict_dagster.providers.model import Model
+
     if isinstance(binding, ModelRef):
         spec = context.resolve("model", binding.reference)
     else:

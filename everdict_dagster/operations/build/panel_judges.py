@@ -4,8 +4,8 @@ from collections import Counter
 
 from everdict_dagster.judges.jury import DISAGREEMENT, Jury, Member
 from everdict_dagster.judges.pairwise import PairPrompter, PairwiseJudge
-from everdict_dagster.judges.prompted import UnavailableJudge
 from everdict_dagster.judges.protocol import Judge
+from everdict_dagster.judges.unavailable import UnavailableJudge
 from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.build.prompted_judges import build_model_judge
 from everdict_dagster.operations.build.references import judge_ref

@@ -2,15 +2,10 @@
 
 from everdict_dagster.judges.library.prompts import BundledPrompter
 from everdict_dagster.judges.prompt import Prompter
-from everdict_dagster.judges.prompted import (
-    AgentRespondent,
-    ModelRespondent,
-    PromptedJudge,
-    Respondent,
-    UnavailableJudge,
-)
+from everdict_dagster.judges.prompted import AgentRespondent, ModelRespondent, PromptedJudge, Respondent
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.judges.scales import Choices, Form, Scale
+from everdict_dagster.judges.unavailable import UnavailableJudge
 from everdict_dagster.operations.build.harnesses import build_agent
 from everdict_dagster.operations.build.models import Resolved, bind_model
 from everdict_dagster.operations.build.references import judge_ref

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.providers.budget import UNPRICED, Budget
-from everdict_dagster.providers.model import Model
 from everdict_dagster.records.base.errors import SetupError, StoppedError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.results.scorecards import Scorecard
@@ -14,6 +13,7 @@ from everdict_dagster.store.work import Worker
 
 if TYPE_CHECKING:
     from everdict_dagster.harnesses.http import HttpHarness
+    from everdict_dagster.providers.model import Model
 
 
 class RefusedError(SetupError):

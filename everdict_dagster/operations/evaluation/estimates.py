@@ -8,7 +8,7 @@ from everdict_dagster.judges.prompt import Prompt
 from everdict_dagster.judges.prompted import PromptedJudge
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import costs_money, draw_of, is_worth_reusing
-from everdict_dagster.operations.evaluation.batching import can_batch, keys_in_batches
+from everdict_dagster.operations.evaluation.batch_rules import can_batch, keys_in_batches
 from everdict_dagster.operations.evaluation.gaps import Gaps
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.operations.evaluation.reuse import earlier_verdicts, key_of

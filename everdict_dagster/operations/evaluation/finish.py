@@ -8,16 +8,13 @@ from everdict_dagster.judges.evidence import shown_to
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import costs_money, kind_of
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.evaluation.batching import mention_orphans
+from everdict_dagster.operations.evaluation.batch_rules import mention_orphans
 from everdict_dagster.operations.evaluation.budget import OverBudgetError
-from everdict_dagster.operations.evaluation.estimates import total_of, work_of
 from everdict_dagster.operations.evaluation.gaps import Gaps, find_gaps
 from everdict_dagster.operations.evaluation.pipeline import fill
 from everdict_dagster.operations.evaluation.plan import Plan, make_plan
-from everdict_dagster.operations.evaluation.preferring import ask_for_gate
 from everdict_dagster.operations.evaluation.reuse import earlier_verdicts
 from everdict_dagster.operations.results import baselines
-from everdict_dagster.operations.results.compare import compare
 from everdict_dagster.providers.draws import drawing_for
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.results.comparisons import Comparison
@@ -31,7 +28,10 @@ _log = logging.getLogger(__name__)
 def finish(plan: Plan, evaluation: Evaluation) -> Scorecard:
     """Its scorecard, gated against a baseline that has the same judges."""
     update_baseline(plan, evaluation)
-    ask_for_gate(plan, evaluation)
+    if plan.pairwise:
+        from everdict_dagster.operations.evaluation.preferring import ask_for_gate
+
+        ask_for_gate(plan, evaluation)
     mention_orphans(plan)
     return plan.finish(evaluation)
 
@@ -75,6 +75,8 @@ def _score_baseline(plan: Plan, baseline: Evaluation, evaluation: Evaluation) ->
         return False
     if not _is_worth_paying(plan, baseline, evaluation):
         return _score_for_free(plan, baseline, {judge.digest for judge in plan.refs_of(evaluation)})
+    from everdict_dagster.operations.evaluation.estimates import total_of, work_of
+
     plan.tried.add(baseline.name)
     gaps = [find_gaps(plan, baseline, judges)]
     work = [work_of(plan, judge, gaps, estimate=True) for judge in judges]
@@ -117,6 +119,8 @@ def _may_share_a_case(context: Context, baseline: Evaluation, evaluation: Evalua
 
 
 def compare_alike(context: Context, suite: SuiteSpec, baseline: str, candidate: str) -> Comparison:
+    from everdict_dagster.operations.results.compare import compare
+
     score_alike(context, suite, baseline, candidate)
     return compare(context, suite, baseline, candidate)
 

@@ -8,7 +8,7 @@ from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.importers.traces.reading import read_runs
 from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.evaluation.evaluate import complete
+from everdict_dagster.operations.evaluation.complete import complete
 from everdict_dagster.operations.evaluation.intake import store_recorded
 from everdict_dagster.operations.evaluation.plan import Plan, make_plan
 from everdict_dagster.providers.prices import fill_list_prices

@@ -12,7 +12,6 @@ from itertools import islice
 from everdict_dagster.importers.label_columns import GivenLabel
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.judges.slots import check_graders
-from everdict_dagster.operations.evaluation.labelled import read_choices, record_labels
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import digest, dump_bytes, fingerprint
@@ -79,6 +78,8 @@ def store_recorded(
                 staged.add(row)
             staged.publish(store.files, store.scores.path(suite.id, name, judge.digest, "part-import.parquet"))
     if batch.labels:
+        from everdict_dagster.operations.evaluation.labelled import record_labels
+
         record_labels(plan.context, evaluation, batch.labels)
     return evaluation
 
@@ -169,6 +170,8 @@ class _Batch:
     def settle_choices(self, form: LabelForm) -> None:
         """A recorded judge that can answer with a tie passes and fails no run."""
         for metric, cells in self._cells.items():
+            from everdict_dagster.operations.evaluation.labelled import read_choices
+
             if read_choices(form, metric, self._scores[metric], cells):
                 if any(form.read(choice).verdict == "neither" for choice in form.options):
                     self._explaining.add(metric)

@@ -3,22 +3,24 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from everdict_dagster.judges import patterns
 from everdict_dagster.judges.evidence import shown_to
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
 from everdict_dagster.operations.build.judges import costs_money, draw_of, is_worth_reusing
-from everdict_dagster.operations.evaluation.batching import Batching
 from everdict_dagster.operations.evaluation.reuse import Verdicts, key_of
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.draws import drawing_for
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Execution
 
+if TYPE_CHECKING:
+    from everdict_dagster.operations.evaluation.batching import Batching
+
 
 class Judging:
-    def __init__(self, judge: Judge, verdicts: Verdicts | None = None, batching: Batching | None = None) -> None:
+    def __init__(self, judge: Judge, verdicts: Verdicts | None = None, batching: "Batching | None" = None) -> None:
         self.judge, self._verdicts, self._batching = judge, verdicts, batching
         self._costs_money, self._is_worth_reusing = costs_money(judge), is_worth_reusing(judge)
         judge.remember(verdicts.exchanges if verdicts else {})

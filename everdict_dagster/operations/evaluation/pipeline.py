@@ -6,13 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.operations.build.judges import is_worth_reusing
 from everdict_dagster.operations.evaluation import loop
-from everdict_dagster.operations.evaluation.batch_status import Tracker, wait_until_ended
-from everdict_dagster.operations.evaluation.batching import Batching, NotNowError, has_receipt, uses_batches
+from everdict_dagster.operations.evaluation.batch_rules import NotNowError, has_receipt, uses_batches
 from everdict_dagster.operations.evaluation.budget import OverBudgetError, budgets_of
 from everdict_dagster.operations.evaluation.gaps import Gaps, find_gaps
 from everdict_dagster.operations.evaluation.judge import Judging
@@ -33,6 +32,10 @@ from everdict_dagster.store.batches import Batches
 from everdict_dagster.store.results import Writer
 from everdict_dagster.store.work import WHOLE, Shard, Worker, claim
 
+if TYPE_CHECKING:
+    from everdict_dagster.operations.evaluation.batch_status import Tracker
+    from everdict_dagster.operations.evaluation.batching import Batching
+
 T = TypeVar("T")
 
 _WATCH_SECONDS = 0.5
@@ -43,7 +46,7 @@ class _Pass:
     """What came of one pass through the pipeline."""
 
     runs: int = 0
-    awaited: dict[str, Tracker] = field(default_factory=dict)
+    awaited: dict[str, "Tracker"] = field(default_factory=dict)
     """By the batches' tokens."""
     batch_judges: list[Judge] = field(default_factory=list)
     has_collected: bool = False
@@ -61,6 +64,8 @@ def fill(plan: Plan, evaluations: Sequence[Evaluation], judges: Sequence[Judge],
     first = last = _unless_pruned(plan, evaluations, judges, shard)
     # Collecting frees what was set aside of the budget and not used.
     while last.awaited or (last.refusals and last.has_collected):
+        from everdict_dagster.operations.evaluation.batch_status import wait_until_ended
+
         wait_until_ended(last.awaited, waits=waits)
         batches = Batches(plan.context.store, plan.suite.id)
         were_never_made = bool(last.awaited) and all(batches.get(token).was_never_made for token in last.awaited)
@@ -153,6 +158,8 @@ class _Pipeline:
         for judge in judges:
             reuses = is_worth_reusing(judge) and not plan.fresh
             if uses_batches(plan, judge):
+                from everdict_dagster.operations.evaluation.batching import Batching
+
                 self.batchings[judge] = Batching(plan, judge, self.gaps, self.worker.id)
                 if plan.backfill:
                     loop.wait_for(self.batchings[judge].take_over(self.jobs[0].budget))

@@ -4,21 +4,16 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 from everdict_dagster.judges.function_columns import OpenColumns
 from everdict_dagster.judges.graders import GradersJudge
-from everdict_dagster.judges.jury import models_of
-from everdict_dagster.judges.pairwise import PairwiseJudge, not_for_one_run
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.judges.slots import OpenSlots
-from everdict_dagster.operations.build.harnesses import Agent
 from everdict_dagster.operations.build.judges import build_graders, build_judge, judge_refs, with_overrides
-from everdict_dagster.operations.build.users import with_user
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
-from everdict_dagster.operations.results.compare import file_has_no_outputs
 from everdict_dagster.operations.results.scorecard import finish_scorecard
-from everdict_dagster.providers.model import Model
 from everdict_dagster.providers.pace import Pace
 from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.names import check_name
@@ -30,6 +25,11 @@ from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import BudgetSpec, SuiteSpec
 from everdict_dagster.store.registry import Entry
 from everdict_dagster.store.tallies import MEASURES
+
+if TYPE_CHECKING:
+    from everdict_dagster.judges.pairwise import PairwiseJudge
+    from everdict_dagster.operations.build.harnesses import Agent
+    from everdict_dagster.providers.model import Model
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Backfill:
 class Plan:
     context: Context
     suite: SuiteSpec
-    agent: Agent | None
+    agent: "Agent | None"
     judges: list[Judge]
     graders: GradersJudge
     """One of the judges of each evaluation whose cases declare any."""
@@ -63,7 +63,7 @@ class Plan:
     """The caller closes it: starting an agent again for each batch of runs may take seconds."""
     at_hand: dict[str, deque[Run]] = field(default_factory=dict)
     """By evaluation, the runs that were imported just now, and need not be read back."""
-    pairwise: PairwiseJudge | None = None
+    pairwise: "PairwiseJudge | None" = None
     """The one that holds an evaluation against its baseline."""
     leaves_batches: bool = False
     """An orchestrator collects the judges' batches later, so nobody waits for them."""
@@ -172,7 +172,7 @@ def make_plan(
     suite: SuiteSpec,
     *,
     evaluations: Collection[str | None] = (),
-    agent: Agent | None = None,
+    agent: "Agent | None" = None,
     other_judges: Sequence[str] = (),
     baseline: str | None = None,
     fresh: bool = False,
@@ -188,11 +188,15 @@ def make_plan(
         if name is not None:
             check_name("an evaluation", name)
     if agent and suite.user:
+        from everdict_dagster.operations.build.users import with_user
+
         agent = with_user(context, agent, suite.user)
     judges, entries = [], list(agent.entries if agent else ())
     for reference in with_overrides(suite, other_judges):
         judge, used = build_judge(context, spec := context.resolve("judge", reference))
         if spec.kind == "pairwise":
+            from everdict_dagster.judges.pairwise import not_for_one_run
+
             raise not_for_one_run(spec.id)
         # One that only the store has cannot be mended, so it stays a visible skip.
         if judge.unavailable and any(spec.reference == declared.reference for declared in context.config.judges):
@@ -208,7 +212,7 @@ def make_plan(
     graders = build_graders(context, suite)
     plan = Plan(context, suite, agent, judges, graders, own, entries, baseline, fresh, backfill, stop_early, promote)
     context.store.registry.check(entries)
-    _check_priced(plan, [*(agent.models if agent else ()), *(model for one in judges for model in models_of(one))])
+    _check_priced(plan, [*(agent.models if agent else ()), *(model for one in judges for model in one.models)])
     _share_paces(plan, judges)
     baselines.check_usable(context, suite, baseline, making=evaluations)
     return _with_pairwise(plan, suite.policy.preference.judge, evaluations) if suite.policy.preference else plan
@@ -221,6 +225,9 @@ def make_pairwise_plan(context: Context, suite: SuiteSpec, judge: str, baseline:
 
 
 def _with_pairwise(plan: Plan, reference: str, making: Collection[str | None]) -> Plan:
+    from everdict_dagster.judges.pairwise import PairwiseJudge
+    from everdict_dagster.operations.results.compare import file_has_no_outputs
+
     context = plan.context
     judge, entries = build_judge(context, context.resolve("judge", reference))
     if judge.unavailable:
@@ -242,11 +249,11 @@ def _with_pairwise(plan: Plan, reference: str, making: Collection[str | None]) -
 
 def _share_paces(plan: Plan, judges: Iterable[Judge]) -> None:
     for judge in judges:
-        for model in models_of(judge):
+        for model in judge.models:
             model.pace = plan.paces.setdefault(model.endpoint, Pace(plan.suite.concurrency))
 
 
-def _check_priced(plan: Plan, models: Iterable[Model | None]) -> None:
+def _check_priced(plan: Plan, models: Iterable["Model | None"]) -> None:
     for model in models:
         if model and plan.budget and plan.budget.usd is not None and not model.has_price:
             raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from everdict_dagster.operations.build.judges import costs_money
 from everdict_dagster.operations.context import Context
-from everdict_dagster.operations.evaluation.batching import can_batch, mention_orphans
+from everdict_dagster.operations.evaluation.batch_rules import can_batch, mention_orphans
 from everdict_dagster.operations.evaluation.budget import OverBudgetError, raise_refusals
 from everdict_dagster.operations.evaluation.estimates import total_of, work_of
 from everdict_dagster.operations.evaluation.finish import finish, gaps_of_baselines

@@ -11,10 +11,10 @@ from everdict_dagster.operations.build import datasets
 from everdict_dagster.operations.build.harnesses import Agent, build_agent, default_harness
 from everdict_dagster.operations.build.judges import kind_of
 from everdict_dagster.operations.evaluation import batch_awaiting
+from everdict_dagster.operations.evaluation.batch_rules import refuse_stopping_early
 from everdict_dagster.operations.evaluation.batch_status import AwaitingBatchError
-from everdict_dagster.operations.evaluation.batching import refuse_stopping_early
 from everdict_dagster.operations.evaluation.budget import raise_refusals
-from everdict_dagster.operations.evaluation.evaluate import score_recorded_outputs
+from everdict_dagster.operations.evaluation.complete import score_recorded_outputs
 from everdict_dagster.operations.evaluation.extending import Extending
 from everdict_dagster.operations.evaluation.finish import finish
 from everdict_dagster.operations.evaluation.overview import Overview

@@ -10,18 +10,11 @@ from everdict_dagster.operations.evaluation.budget import RefusedError
 from everdict_dagster.operations.evaluation.loop import wait_for
 from everdict_dagster.operations.evaluation.plan import Plan, make_plan
 from everdict_dagster.operations.evaluation.run import Batch, begin_evaluation, new_stamp
+from everdict_dagster.operations.evaluation.unfinished import UnfinishedError
 from everdict_dagster.records.base.errors import EverdictError, InputError, SetupError, StoppedError
 from everdict_dagster.records.data.evaluations import Subset
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import SuiteSpec
-
-
-class UnfinishedError(EverdictError):
-    """Some of several evaluations could not be finished. `scorecards` has the others'."""
-
-    def __init__(self, failures: dict[str, EverdictError], scorecards: list[Scorecard]) -> None:
-        super().__init__("\n".join(f"{harness}: {failure}" for harness, failure in failures.items()))
-        self.scorecards = scorecards
 
 
 class _SomeStoppedError(UnfinishedError, StoppedError):

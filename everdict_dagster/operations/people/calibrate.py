@@ -19,7 +19,7 @@ from everdict_dagster.operations.people.alignment.labelled import (
 from everdict_dagster.operations.people.alignment.looks import note_look
 from everdict_dagster.operations.people.alignment.reading import Reading, read
 from everdict_dagster.operations.people.alignment.scoring import Scorer, limit_for, usable
-from everdict_dagster.operations.results.compare import stored_judge
+from everdict_dagster.operations.results.judge_diff import stored_judge
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.calibration import Calibration, SliceAgreement

@@ -15,8 +15,8 @@ from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.judgments import WHOLE_KEYS, Judgment, NewJudgment, Principal
 from everdict_dagster.records.data.runs import Run
-from everdict_dagster.records.results.calibration import CorrectedRate
 from everdict_dagster.records.results.details import RunDetail
+from everdict_dagster.records.results.scorecards import CorrectedRate
 from everdict_dagster.records.specs.label_form import LabelForm
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.people.alignment.labelled import split_of
-from everdict_dagster.operations.results.compare import overall_scores
+from everdict_dagster.operations.results.judge_diff import overall_scores
 from everdict_dagster.records.base.json import fingerprint
 from everdict_dagster.records.data.scores import ScoreRecord
 from everdict_dagster.records.results.outcomes import Floats

@@ -13,8 +13,7 @@ from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.judgments import Judgment, JudgmentFilter
-from everdict_dagster.records.results.calibration import CorrectedRate
-from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.records.results.scorecards import CorrectedRate, Scorecard
 from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.stats.agreement import corrected_rate
 from everdict_dagster.stats.estimates import Estimate

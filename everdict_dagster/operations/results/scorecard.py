@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from everdict_dagster.operations.build.judges import judge_refs
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
-from everdict_dagster.operations.results.compare import against_baseline
-from everdict_dagster.operations.results.sample import with_correction
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import JudgeRef
@@ -35,7 +33,8 @@ def compute_scorecard(
         if evaluation.user:
             usage = usage.replace(user=Spend.of(reader.user_usage()))
         card = build_scorecard(outcomes, usage=usage, problems=reader.problems(), pending=reader.pending())
-        return card.replace(worst_cases=tallies.worst_cases(reader, outcomes), cut_off=reader.cut_off_runs()), outcomes
+        cut_off = reader.cut_off_runs() if agent.calls else 0
+        return card.replace(worst_cases=tallies.worst_cases(reader, outcomes), cut_off=cut_off), outcomes
 
 
 def finish_scorecard(
@@ -58,11 +57,21 @@ def finish_scorecard(
     elif promote:
         card = card.replace(unfit=card.unfit or "Too many of its results are missing for it to be the baseline.")
     if gated:
+        from everdict_dagster.operations.results.compare import against_baseline
+
         gate = against_baseline(context, suite, outcomes, baseline)
         card = card.replace(gate=gate, gate_policy=policy, chosen_baseline=baseline)
         if policy.preference and gate.preference:
             card = _with_cost_of(context, card, evaluation, judge_refs(context, [policy.preference.judge]))
-    return context.store.save_scorecard(with_correction(context, card), own=own)
+    return context.store.save_scorecard(_corrected(context, card), own=own)
+
+
+def _corrected(context: Context, card: Scorecard) -> Scorecard:
+    if not context.store.sample(context.store.evaluation(card.suite, card.evaluation)):
+        return card
+    from everdict_dagster.operations.results.sample import with_correction
+
+    return with_correction(context, card)
 
 
 def _with_cost_of(context: Context, card: Scorecard, evaluation: Evaluation, others: list[JudgeRef]) -> Scorecard:
@@ -88,7 +97,7 @@ def read_scorecard(context: Context, suite: str, name: str, judge: str | None = 
                 return card
         raise InputError(f"{name!r} has no scorecard by {judge}. Run `everdict rejudge {suite} --judge {judge}`.")
     if stored := store.scorecard(suite, name):
-        return with_correction(context, stored)  # people may have judged more since
+        return _corrected(context, stored)  # people may have judged more since
     spec = context.suite(suite)
     evaluation = store.evaluation(spec.id, name)
     return compute_scorecard(context, spec, evaluation, [*evaluation.recorded, *judge_refs(context, spec.judges)])[0]

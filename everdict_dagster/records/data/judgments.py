@@ -7,9 +7,10 @@ from pydantic import AfterValidator, Field, model_validator
 
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Label, Record, Spec
+from everdict_dagster.records.data.labels import Stance
 
 Verdict: TypeAlias = Literal["yes", "no"]
-Stance: TypeAlias = Literal["yes", "no", "neither"]
+
 """`neither` is a tie, or a label of a form that passes and fails nothing."""
 Subject: TypeAlias = Literal["agent", "flow"]
 

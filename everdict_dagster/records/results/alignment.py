@@ -4,7 +4,8 @@ from typing import Literal, TypeAlias
 
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Interval, Record
-from everdict_dagster.records.results.calibration import Look, Split
+from everdict_dagster.records.results.calibration import Split
+from everdict_dagster.records.results.looks import Look
 from everdict_dagster.records.results.spend import Spend
 
 Outcome: TypeAlias = Literal["better", "cheaper", "keep"]

@@ -1,11 +1,11 @@
 """How far a judge agrees with people, and a pass rate corrected for where it does not."""
 
-from datetime import datetime
 from typing import Literal, TypeAlias
 
 from pydantic import Field
 
 from everdict_dagster.records.base.record import Interval, Record
+from everdict_dagster.records.results.looks import Look
 from everdict_dagster.records.results.spend import Spend
 
 Split: TypeAlias = Literal["train", "dev", "test"]
@@ -133,15 +133,6 @@ class AmongPeople(Record):
     """The runs of each answer."""
 
 
-class Look(Record):
-    """Figures of the test cases were shown to someone."""
-
-    at: datetime
-    how: str
-    judges: list[str]
-    runs: int
-
-
 class Calibration(Agreement):
     suite: str
     split: Split | None
@@ -156,17 +147,3 @@ class Calibration(Agreement):
     notes: list[str]
     looks: list[Look]
     usage: Spend
-
-
-class CorrectedRate(Record):
-    """By prediction-powered inference. The figures are None until enough of the sample is judged."""
-
-    pass_rate: float | None
-    stderr: float | None
-    ci: Interval | None
-    judged: int
-    drawn: int
-    last_judgment: str | None
-    held_back: int = 0
-    """Later runs that are judged, and count only once the run `held_by` is."""
-    held_by: str | None = None

@@ -8,7 +8,8 @@ from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Record
 from everdict_dagster.records.data.judgments import Judgment
 from everdict_dagster.records.data.scores import Score, Vote
-from everdict_dagster.records.results.runs import Change, Outcome
+from everdict_dagster.records.results.details import Outcome
+from everdict_dagster.records.results.runs import Change
 from everdict_dagster.records.results.scorecards import Spend
 
 

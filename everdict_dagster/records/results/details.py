@@ -1,11 +1,12 @@
 """A run with all that was said about it."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Score
-from everdict_dagster.records.results.runs import Outcome
 
+Outcome: TypeAlias = Literal["passed", "failed", "undecided"]
 OUTCOMES: dict[bool | None, Outcome] = {True: "passed", False: "failed", None: "undecided"}
 
 

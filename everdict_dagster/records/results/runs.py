@@ -6,9 +6,9 @@ from pydantic import Field
 
 from everdict_dagster.records.base.record import Record, Spec
 from everdict_dagster.records.data.scores import Score
+from everdict_dagster.records.results.details import Outcome
 from everdict_dagster.records.results.scorecards import VerdictSummary
 
-Outcome: TypeAlias = Literal["passed", "failed", "undecided"]
 Change: TypeAlias = Literal["broke", "fixed"]
 Selection: TypeAlias = Literal["broke", "fixed", "failed", "undecided", "flaky", "passed"]
 OF_CASES = ("broke", "fixed", "flaky")

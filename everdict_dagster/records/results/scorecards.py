@@ -11,7 +11,6 @@ from everdict_dagster.records.data.extents import AddedTrials, EarlyStop
 from everdict_dagster.records.data.scores import Direction, JudgeRef
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.results.assertions import why_not_passed
-from everdict_dagster.records.results.calibration import CorrectedRate
 from everdict_dagster.records.results.comparisons import Comparison, Decision, Difference
 from everdict_dagster.records.results.spend import Spend as Spend
 from everdict_dagster.records.specs.project import GateSpec
@@ -97,6 +96,20 @@ class WorstCase(Record):
     failed: int
     runs: int
     reason: str
+
+
+class CorrectedRate(Record):
+    """By prediction-powered inference. The figures are None until enough of the sample is judged."""
+
+    pass_rate: float | None
+    stderr: float | None
+    ci: Interval | None
+    judged: int
+    drawn: int
+    last_judgment: str | None
+    held_back: int = 0
+    """Later runs that are judged, and count only once the run `held_by` is."""
+    held_by: str | None = None
 
 
 class Scorecard(Record):

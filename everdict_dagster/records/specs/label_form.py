@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.record import Label, Spec
 from everdict_dagster.records.data.cases import require_distinct
-from everdict_dagster.records.data.judgments import Stance
+from everdict_dagster.records.data.labels import Stance
 
 YES_AND_NO: dict[str, Stance] = {
     **dict.fromkeys(("yes", "y", "true", "1", "1.0", "pass"), "yes"),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from everdict_dagster.operations.people.alignment.labelled import Labelled
 from everdict_dagster.operations.people.alignment.reading import Reading
 from everdict_dagster.records.base.json import digest
-from everdict_dagster.records.results.calibration import Look
+from everdict_dagster.records.results.looks import Look
 from everdict_dagster.reports.page import exact
 from everdict_dagster.store.alignment import AlignmentLogs
 

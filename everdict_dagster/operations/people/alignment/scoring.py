@@ -15,7 +15,7 @@ from everdict_dagster.operations.evaluation.budget import raise_refusals
 from everdict_dagster.operations.evaluation.judge import Judging
 from everdict_dagster.operations.evaluation.reuse import Verdicts
 from everdict_dagster.operations.people.alignment.labelled import Labelled, by_evaluation, runs_of
-from everdict_dagster.operations.results.compare import overall_scores
+from everdict_dagster.operations.results.judge_diff import overall_scores
 from everdict_dagster.providers.budget import Budget, spend_from
 from everdict_dagster.providers.pace import Pace
 from everdict_dagster.records.base.errors import InputError, SetupError, StoppedError

@@ -46,7 +46,11 @@ class Cleaner:
                 "The project's `redact` cannot look into images, so those in messages are neither stored nor judged."
             )
             warnings.warn(problem, EverdictWarning, stacklevel=1)
-        return self.run(run) if self.has_hook or not self.scrub.is_idle() else run
+        return self.run(run)
+
+    def is_idle(self) -> bool:
+        """Whether it would leave every imported run as it is."""
+        return not self.has_hook and self.scrub.is_idle()
 
     def _needs_scrubbing(self, run: Run) -> bool:
         try:

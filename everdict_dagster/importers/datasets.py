@@ -157,10 +157,11 @@ def build_case(row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Ca
         data["milestones"] = structured_field(row, data, "milestones")
     if others and _is_everdict_case(others):  # else `image` is just a column
         data |= {name: decoded(value) for name in _EVERDICT_FIELDS if not is_blank(value := others.pop(name, None))}
-    if metadata := others | (structured_field(row, data, "metadata") or {}):
-        data["metadata"] = dict(sorted(metadata.items()))  # so that the order of columns changes no digest
-    else:
-        data.pop("metadata", None)
+    if "metadata" in data:
+        others = others | structured_field(row, data, "metadata")
+        del data["metadata"]
+    if others:
+        data["metadata"] = dict(sorted(others.items()))  # so that the order of columns changes no digest
     try:
         if "messages" in data:
             data["messages"] = sendable(data["messages"])

@@ -63,6 +63,8 @@ RUN_COLUMNS = {
     "tags": ("tags",),
     "metadata": ("metadata",),
 }
+_ESSENTIALS = ("caseId", "trial", "task", "output", "messages")
+"""Where one is mapped, every row must have it."""
 _PART_PREFIX = "output."
 _PREFIXES = (SCORE_PREFIX, _PART_PREFIX, *(f"{field}." for field in LABEL_FIELDS))
 
@@ -85,6 +87,7 @@ class RunTable:
             raise InputError(f"Map `output` or its parts, such as `{self._parts[0]}`, not both.")
         self._where = {Source(source): wanted for source, wanted in where.items()}
         self._mapped_metrics = [field for field in self.columns.mapped if field.startswith(SCORE_PREFIX)]
+        self._mapped_essentials = [field for field in _ESSENTIALS if field in self.columns.mapped]
         self._notes = notes
         self._rows = 0
         self._tests: dict[str, int] = {}
@@ -109,12 +112,11 @@ class RunTable:
 
     def _recorded(self, row: Row, number: int) -> Recorded:
         fields, others = self.columns.split(row)
-        for name in ("caseId", "trial", "task", "output", "messages"):
-            if source := self.columns.mapped.get(name):
-                if name not in fields:
-                    raise self.columns.missing(row, name)
-                if name in ("output", "messages"):
-                    others.pop(source.column, None)  # it is in the trace, and can be large
+        for name in self._mapped_essentials:
+            if name not in fields:
+                raise self.columns.missing(row, name)
+            if name in ("output", "messages"):
+                others.pop(self.columns.mapped[name].column, None)  # it is in the trace, and can be large
         if self._parts:
             self._join_parts(row, fields, others)
         has_answer = "output" in fields or "messages" in fields or row_traces.conversation_in(fields.get("task"))
@@ -131,17 +133,20 @@ class RunTable:
             raise InputError(f"{row.place}: the row has no task and no output. If it is a total or a note, remove it.")
         if "inputs" in row.values and "outputs" in row.values:
             fields |= {name: _sole_value(fields[name]) for name in fields.keys() & {"task", "output", "expected"}}
+        fields["id"] = fields["caseId"] if self._has_ids else number
         try:
-            run = self._run(row, fields | {"id": fields["caseId"] if self._has_ids else number}, others)
+            run = self._run(row, fields, others)
         except ValueError as cause:
             raise InputError(f"{row.place}: {cause}.") from cause
-        recorded = Recorded(row.place, run, trial_number(row, fields.get("trial")), self._has_ids)
+        trial = trial_number(row, fields["trial"]) if "trial" in fields else None
+        recorded = Recorded(row.place, run, trial, self._has_ids)
         if isinstance(row, ExportedRow):
             self._finish_exported(row, run)
         if scores:
             recorded.scores, recorded.explaining = scores.found, scores.explaining
             recorded.directions, recorded.score_cells = scores.directions, cells
-        recorded.labels = self._labels.read(row.place, fields)
+        if self._labels.fields:
+            recorded.labels = self._labels.read(row.place, fields)
         return recorded
 
     def _join_parts(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> None:
@@ -170,7 +175,7 @@ class RunTable:
         if "contexts" in fields:
             contexts = row_traces.contexts_in(fields["contexts"])
             _keep_column(row, "contexts", others)
-        fields["messages"] = None
+        fields.pop("messages", None)
         if others:
             self._add_what_was_shown(row, fields, others)
         evidence: dict[str, Json] = {} if contexts is None else {"contexts": contexts}

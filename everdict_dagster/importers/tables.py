@@ -50,9 +50,10 @@ def row_of(place: str, value: Json) -> Row:
 
 
 def json_lines(path: Path) -> Iterator[tuple[str, Json]]:
+    name = str(path)
     for number, line in enumerate(text.lines(path), 1):
         if not line.isspace():
-            place = f"{path}, line {number}"
+            place = f"{name}, line {number}"
             yield place, text.parse_json(line.rstrip(), place, one_line=True)
 
 

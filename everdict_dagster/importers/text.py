@@ -4,6 +4,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -34,7 +35,7 @@ def read_text(path: Path) -> str:
 
 def lines(path: Path, newline: str | None = None) -> Iterator[str]:
     with opened(path, newline) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARS + 1), ""), 1):
+        for number, line in enumerate(iter(partial(file.readline, MAX_RECORD_CHARS + 1), ""), 1):
             if len(line) > MAX_RECORD_CHARS:
                 raise InputError(f"{path}, line {number}: a record may hold at most {MAX_RECORD_CHARS >> 20} MiB.")
             yield line

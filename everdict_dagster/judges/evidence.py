@@ -17,7 +17,7 @@ def shown_to(judge: Judge, run: Run) -> Json:
     if run.status != "completed":
         raise CannotJudgeError("policy_skip", f"The run did not complete: {(run.error or '').partition(chr(10))[0]}")
     run = seen_by(judge, run)
-    if missing := unmet(judge.requires, run):
+    if judge.requires and (missing := unmet(judge.requires, run)):
         raise CannotJudgeError("missing_evidence", f"The judge requires, and the run lacks: {', '.join(missing)}.")
     return judge.shown(run)
 

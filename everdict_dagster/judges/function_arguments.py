@@ -87,12 +87,11 @@ class Arguments:
             raise InputError(f"The function of the judge {judge} takes nothing of the run, such as `output`.")
 
     def of(self, run: Run) -> dict[str, Any]:
-        found = {
-            name: value
-            for name in self._names
-            if (value := EVIDENCE[name](run) if name in EVIDENCE else column(run, name)) is not None
-        }
-        if lacking := [name for name in self._required if name not in found]:
+        found = {}
+        for name in self._names:
+            if (value := EVIDENCE[name](run) if name in EVIDENCE else column(run, name)) is not None:
+                found[name] = value
+        if len(found) < len(self._names) and (lacking := [name for name in self._required if name not in found]):
             raise CannotJudgeError("missing_evidence", f"The function takes, and the run lacks: {', '.join(lacking)}.")
         if self._compares_output and "expected" in found and not isinstance(found.get("output", ""), str):
             found["expected"] = _in_the_form_of(found["output"], found["expected"])
@@ -105,6 +104,6 @@ class Arguments:
     def for_call(self, shown: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Copies, so that what the function does to them reaches no other judge and no other call."""
         given = shown | self._params
-        if any(type(value) is not str for value in given.values()):
+        if set(map(type, given.values())) != {str}:
             given = pickle.loads(pickle.dumps(given, pickle.HIGHEST_PROTOCOL))
-        return [given.pop(one.name, one.default) for one in self._positional], given
+        return [given.pop(one.name, one.default) for one in self._positional] if self._positional else [], given

@@ -38,6 +38,7 @@ class Scrubber:
         self._keys, self._named = set(keys), set(named)
         self._marks: dict[str, str] = {}
         self._as_json: list[str] = []
+        self._environment: dict[str, str] = {}
         self._variables, self._read_at = -1, 0.0
 
     def also(self, *, keys: Iterable[str] = (), named: Iterable[str] = ()) -> "Scrubber":
@@ -74,10 +75,11 @@ class Scrubber:
         if len(os.environ) == self._variables and time.monotonic() - self._read_at < _FRESH_SECONDS:
             return
         environment = dict(os.environ)
-        found = {form: mark for secret, mark in self._secrets(environment) for form in _forms(secret)}
-        marks = sorted((self._marks | found).items(), key=lambda item: -len(item[0]))  # one may hold another
-        self._marks, self._as_json = dict(marks), [dump(form)[1:-1] for form, _ in marks]
-        self._variables, self._read_at = len(environment), time.monotonic()
+        if environment != self._environment:
+            found = {form: mark for secret, mark in self._secrets(environment) for form in _forms(secret)}
+            marks = sorted((self._marks | found).items(), key=lambda item: -len(item[0]))  # one may hold another
+            self._marks, self._as_json = dict(marks), [dump(form)[1:-1] for form, _ in marks]
+        self._environment, self._variables, self._read_at = environment, len(environment), time.monotonic()
 
     def _secrets(self, environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         for name, value in environment.items():

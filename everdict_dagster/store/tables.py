@@ -179,10 +179,13 @@ def _usage_columns(usage: Usage) -> Row:
     }
 
 
-def _optional_json(value: Json) -> str | None:
+_NO_USAGE = _usage_columns(Usage())
+
+
+def _json(value: Json) -> str:
     if type(value) is str:  # the same text as `dump` gives, in a quarter of the time
         return orjson.dumps(value).decode()
-    return None if value is None else dump(value)
+    return dump(value)
 
 
 def case_row(case: Case) -> Row:
@@ -207,22 +210,23 @@ def run_key(evaluation: Evaluation, run: Run) -> Row:
 def run_row(evaluation: Evaluation, run: Run) -> Row:
     """A run holds its case, so that judging reads one stream and joins nothing."""
     case = run.case.to_json()
-    user = {"user": run.user_digest} if run.user_digest else {}
+    whose = case | {"user": run.user_digest} if run.user_digest else case
+    steps = [event for event in run.trace if event["kind"] != "message"]
     return {
         **run_key(evaluation, run),
         "status": run.status,
         "error": run.error,
-        "case_digest": case_digest(case | user) if run.has_fixed_task else "",
+        "case_digest": case_digest(whose) if run.has_fixed_task else "",
         "tags": run.case.tags,
         "case_json": dump(case),
-        "output": _optional_json(run.output),
+        "output": None if run.output is None else _json(run.output),
         "trace": dump(run.trace),
-        "snapshot": _optional_json(run.snapshot),
-        "evidence": _optional_json(run.evidence),
-        "graded": _optional_json(run.graded or None),
+        "snapshot": None if run.snapshot is None else dump(run.snapshot),
+        "evidence": None if run.evidence is None else dump(run.evidence),
+        "graded": dump(run.graded) if run.graded else None,
         "duration_ms": run.duration_ms,
-        "tool_calls": len(of_kind(run.trace, "tool_call")),
-        **_usage_columns(Usage.of_trace(run.trace)),
+        "tool_calls": len(of_kind(steps, "tool_call")) if steps else 0,
+        **(_usage_columns(Usage.of_trace(steps)) if steps else _NO_USAGE),
         "created_at": now(),
     }
 
@@ -286,7 +290,7 @@ def execution_row(key: Row, judge: JudgeRef, execution: Execution) -> Row:
         "model": execution.model,
         "latency_ms": execution.latency_ms,
         "cut": execution.cut,
-        "trace": _optional_json(execution.trace),
+        "trace": None if execution.trace is None else dump(execution.trace),
         "exchanges": execution.exchanges,
         "shown_key": execution.shown_key,
         "reused": execution.reused or (execution.saved.calls > 0 and execution.usage.calls == 0),

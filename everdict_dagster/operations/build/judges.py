@@ -96,7 +96,11 @@ def costs_money(judge: Judge) -> bool:
 
 def draw_of(judge: Judge, run: Run) -> int:
     """Trials share a verdict only where it costs nothing, and so is no draw."""
-    return run.trial if costs_money(judge) else 0
+    return draws_of(judge, [run])[0]
+
+
+def draws_of(judge: Judge, runs: Sequence[Run]) -> list[int]:
+    return [run.trial for run in runs] if costs_money(judge) else [0] * len(runs)
 
 
 def is_worth_reusing(judge: Judge) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from itertools import islice
 
+from everdict_dagster.harnesses.cleaning import Cleaner
 from everdict_dagster.importers.label_columns import GivenLabel
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.judges.slots import check_graders
@@ -24,7 +25,6 @@ from everdict_dagster.store.parquet import STRETCH_BYTES, Row, Staged
 
 _LONGEST_STRETCH = 64
 _SMALL_RUN_BYTES, _MOST_BYTES_AT_HAND = 16 << 10, 48 << 20
-_CONTENT_COLUMNS = ("run_id", "case_json", "trace", "snapshot", "evidence", "error")  # the trace has the output
 _FAULT = re.compile(
     r"toxic|hallucinat|harmful|unsafe|violat|jailbr|injection|profan|offensive|off ?topic|frustrat|incorrect|refus"
     r"|\b(pii|leak\w*|bias(ed)?|errors?|fail(ed|ure)?|flagged)\b"
@@ -48,14 +48,14 @@ def store_recorded(
         slots = plan.open_slots()
         remaining = iter(runs)
         while stretch := list(islice(remaining, batch.stretch)):
-            for recorded in stretch:
-                recorded.run = cleaner.imported(recorded.run)
-                for score in recorded.scores:
-                    score.detail = score.detail and cleaner.text(score.detail)
-                for grader in recorded.run.case.graders:
-                    directions = (directions or {}) | grader.directions
+            if not cleaner.is_idle():
+                _clean(stretch, cleaner)
+            for recorded in stretch if slots.are_open else ():
                 slots.note(recorded.run)
-                check_graders(recorded.run)
+            for run in (recorded.run for recorded in stretch if recorded.run.case.graders):
+                check_graders(run)
+                for grader in run.case.graders:
+                    directions = (directions or {}) | grader.directions
             batch.add(stretch)
         batch.settle_choices(suite.labels)
         header = batch.header(expected).replace(imported_into=judged_set)
@@ -82,6 +82,13 @@ def store_recorded(
 
         record_labels(plan.context, evaluation, batch.labels)
     return evaluation
+
+
+def _clean(stretch: list[Recorded], cleaner: Cleaner) -> None:
+    for recorded in stretch:
+        recorded.run = cleaner.imported(recorded.run)
+        for score in recorded.scores:
+            score.detail = score.detail and cleaner.text(score.detail)
 
 
 class _Batch:
@@ -120,8 +127,9 @@ class _Batch:
         rows = [tables.run_row(self._evaluation, recorded.run) for recorded in stretch]
         size = sum(map(self._staged.add, rows))
         for number, (recorded, row) in enumerate(zip(stretch, rows, strict=True), first):
-            self._content.update("\0".join([row[column] or "" for column in _CONTENT_COLUMNS]).encode())
-            self._keep_scores(number, recorded)
+            self._content.update(_content_of(row))
+            if recorded.scores or recorded.labels or recorded.explaining or recorded.directions:
+                self._keep_scores(number, recorded)
         self.stretch = max(1, min(_LONGEST_STRETCH, STRETCH_BYTES * len(stretch) // size))
         self._bytes += size
         if self._bytes > min(_MOST_BYTES_AT_HAND, _SMALL_RUN_BYTES * len(self._runs[0])):
@@ -227,6 +235,12 @@ class _Batch:
             gives_verdict=votes,
             direction=direction,
         )
+
+
+def _content_of(row: Row) -> bytes:
+    """The trace has the output."""
+    rest = row["snapshot"] or "", row["evidence"] or "", row["error"] or ""
+    return "\0".join((row["run_id"], row["case_json"], row["trace"], *rest)).encode()
 
 
 def _may_flag_a_fault(metric: str, scores: Iterable[Score]) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from everdict_dagster.judges import patterns
 from everdict_dagster.judges.evidence import shown_to
 from everdict_dagster.judges.protocol import CannotJudgeError, Judge
-from everdict_dagster.operations.build.judges import costs_money, draw_of, is_worth_reusing
+from everdict_dagster.operations.build.judges import costs_money, draw_of, draws_of, is_worth_reusing
 from everdict_dagster.operations.evaluation.reuse import Verdicts, key_of
 from everdict_dagster.providers.budget import current_budget
 from everdict_dagster.providers.draws import drawing_for
@@ -87,23 +87,24 @@ class Judging:
             except CannotJudgeError as skip:
                 done[place] = Execution.skip(self.judge.ref, skip.reason, skip.detail)
         if not self._is_worth_reusing:
-            return done | dict(zip(shown, await self.judge.score_in_turn(list(shown.values())), strict=False))
-        verdicts = self._verdicts or Verdicts((), ())
-        keys = {place: key_of(one, draw_of(self.judge, runs[place])) for place, one in shown.items()}
-        new = {key: place for place, key in keys.items() if verdicts.is_new(key)}
-        places = list(new.values()) if self._verdicts else list(keys)
-        with verdicts.working_on(new):
-            scored = dict(zip(places, await self.judge.score_in_turn([shown[place] for place in places]), strict=False))
+            return done | await self._in_turn(shown, list(shown))
+        draws = draws_of(self.judge, runs)
+        keys = {place: key_of(one, draws[place]) for place, one in shown.items()}
+
+        async def ask(places: list[int]) -> dict[int, Execution]:
+            scored = await self._in_turn(shown, places)
             for place, execution in scored.items():
                 execution.shown_key = keys[place]
                 if not execution.measured:
-                    with drawing_for(draw_of(self.judge, runs[place])):
+                    with drawing_for(draws[place]):
                         failed = partial(on_failed_try, place)
                         scored[place] = await self._again_if_failed(execution, runs[place], "", shown[place], failed)
-                if self._verdicts:
-                    verdicts.keep(scored[place])
-        reused = {place: known for place in keys.keys() - scored.keys() if (known := verdicts.find(keys[place]))}
-        return done | scored | reused
+            return scored
+
+        return done | await (self._verdicts.get_each(keys, ask) if self._verdicts else ask(list(keys)))
+
+    async def _in_turn(self, shown: dict[int, Any], places: list[int]) -> dict[int, Execution]:
+        return dict(zip(places, await self.judge.score_in_turn([shown[place] for place in places]), strict=False))
 
     async def _shown(self, run: Run) -> Any:
         try:

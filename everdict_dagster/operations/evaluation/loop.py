@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -19,44 +20,49 @@ _READING_SECONDS = 0.004
 
 
 class Stage(Generic[T]):
-    """Workers that take items from a bounded queue."""
+    """Workers that take items from a bounded queue. An asyncio.Queue cannot hand over many at once."""
 
     def __init__(self, work: Callable[[T], Awaitable[None]], workers: int) -> None:
         self._work, self._workers = work, workers
-        self._queue: asyncio.Queue[T] = asyncio.Queue()
+        self._waiting: deque[T] = deque()
         self._most_queued = max(_QUEUED, workers)
-        self._has_room = asyncio.Event()
+        self._has_room, self._is_quiet = asyncio.Event(), asyncio.Event()
+        self._idle: list[asyncio.Event] = []
         self._tasks: list[asyncio.Task[None]] = []
 
     async def put(self, item: T) -> None:
-        while self._queue.qsize() >= self._most_queued:
+        while len(self._waiting) >= self._most_queued:
             self._has_room.clear()
             await self._has_room.wait()
-        self._queue.put_nowait(item)
+        self.put_back(item)
 
     def take_waiting(self) -> list[T]:
         """For a worker that can do them together with its own item."""
-        items = [self._queue.get_nowait() for _ in range(min(self._queue.qsize(), _QUEUED))]
-        for _ in items:
-            self._queue.task_done()  # the worker's own item stands for them
-        return items
+        return [self._waiting.popleft() for _ in range(min(len(self._waiting), _QUEUED))]
 
     def put_back(self, item: T) -> None:
-        self._queue.put_nowait(item)
+        self._waiting.append(item)
+        if self._idle:
+            self._idle.pop().set()
 
     def start(self, group: asyncio.TaskGroup) -> None:
         self._tasks = [group.create_task(self._serve()) for _ in range(self._workers)]
 
     async def _serve(self) -> None:
         while True:
-            item = await self._queue.get()
-            self._has_room.set()
-            await self._work(item)
-            self._queue.task_done()
+            while self._waiting:
+                self._has_room.set()
+                await self._work(self._waiting.popleft())
+            self._idle.append(woken := asyncio.Event())
+            if len(self._idle) == self._workers:
+                self._is_quiet.set()
+            await woken.wait()
 
     async def finish(self) -> None:
         """Once nothing more will be put."""
-        await self._queue.join()
+        while len(self._idle) < self._workers:
+            self._is_quiet.clear()
+            await self._is_quiet.wait()
         for task in self._tasks:
             task.cancel()
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self
@@ -34,7 +34,8 @@ class Verdicts:
         """A code judge's calls are kept only if it made something of them: a bad reply must not be replayed."""
         measured = execution.measured
         if execution.shown_key and (measured or execution.settled):
-            self._known.setdefault(execution.shown_key, execution.for_reuse())
+            is_bulky = execution.raw or execution.stderr or execution.trace or execution.exchanges
+            self._known.setdefault(execution.shown_key, execution.for_reuse() if is_bulky else execution)
         self.has_measured = self.has_measured or (measured and execution.model is not None)
         for exchange in execution.exchanges:
             if exchange.content_type == UNREADABLE:
@@ -49,23 +50,31 @@ class Verdicts:
         return self
 
     def find(self, key: str) -> Execution | None:
-        return self._known.get(key)
+        return self._known[key].for_reuse() if key in self._known else None
 
     async def get(self, key: str, score: Callable[[], Awaitable[Execution]]) -> Execution:
         """Of several equal runs in flight, one is judged and the others wait for it."""
         while key in self._under_way:
             await self._under_way[key].wait()
-        if known := self._known.get(key):
+        if known := self.find(key):
             return known
-        with self.working_on([key]):
+        with self._working_on([key]):
             self.keep(execution := await score())
             return execution
 
-    def is_new(self, key: str) -> bool:
-        return key not in self._known and key not in self._under_way
+    async def get_each(
+        self, keys: Mapping[int, str], score: Callable[[list[int]], Awaitable[dict[int, Execution]]]
+    ) -> dict[int, Execution]:
+        """By place. It waits for none: those that `score` leaves out, or that are in flight, are left out."""
+        new = {key: place for place, key in keys.items() if key not in self._known and key not in self._under_way}
+        with self._working_on(new):
+            scored = await score(list(new.values()))
+            for execution in scored.values():
+                self.keep(execution)
+        return scored | {place: known for place in keys.keys() - scored.keys() if (known := self.find(keys[place]))}
 
     @contextmanager
-    def working_on(self, keys: Collection[str]) -> Iterator[None]:
+    def _working_on(self, keys: Collection[str]) -> Iterator[None]:
         ended = asyncio.Event()
         self._under_way.update(dict.fromkeys(keys, ended))
         try:

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import repeat
+from operator import is_not
 from typing import Annotated, Any, Self, TypeAlias, TypeVar, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
@@ -67,6 +69,8 @@ class Spec(Record):
         if not isinstance(data, (dict, Mapping)):  # a dict is told at once
             return data
         known = _keys_of(cls)
+        if type(data) is dict and known.issuperset(data) and all(map(is_not, data.values(), repeat(None))):
+            return data
         for key in data:
             if key in known:
                 continue

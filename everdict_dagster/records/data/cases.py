@@ -28,6 +28,8 @@ EXPECTED_COLUMNS = (
     "ground_truth",
     "answer",
 )
+_PLAIN_FIELDS = dict.fromkeys(("id", "task", "expected"))
+_DIGESTED_APART = {*_PLAIN_FIELDS, "tags", "metadata", "timeoutSec", "judged"}
 
 
 def require_distinct(what: str, ids: Iterable[str]) -> None:
@@ -72,6 +74,12 @@ class Case(Spec):
         if self.milestones:
             require_distinct("milestone id", (milestone.id for milestone in self.milestones))
         return self
+
+    def to_json(self) -> dict[str, Json]:
+        if vars(self) | _PLAIN_FIELDS != _PLAIN_CASE:
+            return super().to_json()
+        asked = {"id": self.id, "task": self.task}  # the commonest case, in a third of Pydantic's time
+        return asked if self.expected is None else asked | {"expected": self.expected}
 
     @property
     def lettered_choices(self) -> str:
@@ -122,11 +130,12 @@ class Case(Spec):
         }
 
 
+_PLAIN_CASE = vars(Case.defaults()) | _PLAIN_FIELDS
+
+
 def case_digest(case: dict[str, Json]) -> str:
     """What makes a case, given as JSON, the same case in two evaluations. Tags and metadata do not."""
-    rest = {
-        key: case[key] for key in case.keys() - {"id", "task", "expected", "tags", "metadata", "timeoutSec", "judged"}
-    }
+    rest = {key: value for key, value in case.items() if key not in _DIGESTED_APART}
     if "judged" in case:  # other labels give other scores for the same output
         rest["judged"] = fingerprint(dump_bytes(case["judged"]["outputs"]))
     text = f"{case['task']}\x00{case.get('expected', '')}\x00".encode()

@@ -60,8 +60,10 @@ def as_judged(run: Run) -> Run:
 
 
 def _says_a_tag(run: Run) -> bool:
-    texts = [event.get("text") for event in run.trace if event.get("role") == "assistant"]
-    return any(isinstance(text, str) and _may_have_tag(text) for text in (run.output, *texts))
+    for event in run.trace:
+        if event.get("role") == "assistant" and isinstance(text := event.get("text"), str) and _may_have_tag(text):
+            return True
+    return isinstance(run.output, str) and _may_have_tag(run.output)
 
 
 def _may_have_tag(text: str) -> bool:

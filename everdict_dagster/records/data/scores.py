@@ -88,7 +88,7 @@ class JudgeRef(Record):
     @property
     def is_intrinsic(self) -> bool:
         """The evaluation's own runs or cases bring it, and not the suite's list of judges."""
-        return self.is_recorded or self.is_graders
+        return self.kind in (RECORDED, GRADERS)
 
     def direction_of(self, metric: str) -> Direction:
         """A grader's metric may have been renamed to keep it apart from another."""
@@ -265,9 +265,10 @@ class Execution:
             return self.own_vote
         if judge.gives_verdict is False:
             return "abstain"
-        overall = [score for score in self.scores if score.metric == judge.metric]
-        if len(overall) == 1 and overall[0].status == "measured":  # the usual case
-            return _VOTES[overall[0].passed]
+        metric = judge.metric
+        if len(self.scores) == 1 and (only := self.scores[0]).metric == metric and only.status == "measured":
+            return _VOTES[only.passed]  # the usual case
+        overall = [score for score in self.scores if score.metric == metric]
         if any(score.passed is False for score in overall):
             return "fail"
         if any(score.status != "measured" for score in overall or self.scores):

@@ -44,12 +44,16 @@ def take_images(place: str, columns: dict[str, Json], folders: Sequence[Path]) -
     return found
 
 
+def may_hold_images(column: str) -> bool:
+    return _IMAGE_COLUMN.fullmatch(column_key(column)) is not None
+
+
 def recorded_images(columns: dict[str, Json]) -> tuple[list[str], int]:
     """A recorded run's images, and how many more it names as files. A file of runs never makes us read another."""
     urls: list[str] = []
     files = 0
     for name, value in columns.items():
-        if _IMAGE_COLUMN.fullmatch(column_key(name)):
+        if may_hold_images(name):
             items = value if isinstance(value := structure_in(value), list) else [value]
             for item in map(_unwrapped, items):
                 if isinstance(item, str) and item.startswith(images.URL_STARTS):

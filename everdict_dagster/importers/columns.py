@@ -98,7 +98,7 @@ class Columns:
         if self._unseen:
             self._unseen -= fields.keys()
             self._last = row
-        return fields, {name: row.values[name] for name in others}
+        return fields, {name: row.values[name] for name in others} if others else {}
 
     def check_all_seen(self) -> None:
         """Call after the last row: a source that no row has is a slip, not an empty column."""

@@ -33,7 +33,7 @@ CASE_COLUMNS = {
     "metadata": ("metadata",),
     "timeoutSec": ("timeout_sec",),
 }
-_EVERDICT_FIELDS = ("env", "graders", "image", "resources", "network", "fixtures", "placement")
+EVERDICT_FIELDS = ("env", "graders", "image", "resources", "network", "fixtures", "placement")
 
 
 def columns_of(spec: DatasetSpec) -> Columns:
@@ -156,7 +156,7 @@ def build_case(row: Row, fields: dict[str, Json], others: dict[str, Json]) -> Ca
     if "milestones" in data:
         data["milestones"] = structured_field(row, data, "milestones")
     if others and _is_everdict_case(others):  # else `image` is just a column
-        data |= {name: decoded(value) for name in _EVERDICT_FIELDS if not is_blank(value := others.pop(name, None))}
+        data |= {name: decoded(value) for name in EVERDICT_FIELDS if not is_blank(value := others.pop(name, None))}
     if "metadata" in data:
         others = others | structured_field(row, data, "metadata")
         del data["metadata"]

@@ -15,6 +15,7 @@ from everdict_dagster.records.data.cases import CHOICE_LETTERS, EXPECTED_COLUMNS
 
 _FLATTENED = re.compile(r"(input|output)s?[._](.+)", re.IGNORECASE)
 _ONE_CHOICE = re.compile(r"(?:option|choice)?([a-z])|(?:option|choice|ending)(\d)")
+_CHOICES, _OPTIONS = ("choices", "mc1_targets", "target_scores"), ("options", "endings")
 _ANSWER_KEYS = ("answer_key", "label", "gold", "correct", "correct_answer", "answer_index", "answer_idx")
 
 
@@ -113,9 +114,9 @@ def _multiple_choice(fields: dict[str, Json], columns: dict[str, Json]) -> dict[
     if isinstance(task := fields.get("task"), dict) and task.keys() >= {"stem", "choices"}:  # ARC, CommonsenseQA
         found["task"], choices = task["stem"], task["choices"]
     if is_blank(choices):
-        choices = _named(columns, ("choices", "mc1_targets", "target_scores"))
+        choices = _named(columns, _CHOICES)
     if is_blank(choices):
-        choices = _options(structure_in(_named(columns, ("options", "endings")))) or _one_in_each_column(columns)
+        choices = _options(structure_in(_named(columns, _OPTIONS))) or _one_in_each_column(columns)
     if is_blank(choices) or choices == []:
         return {"choices": None} if "choices" in fields else {}
     if not fields.keys() & {"task", "input", "messages"} and (stem := _named(columns, ("ctx", "question_stem"))):
@@ -125,6 +126,11 @@ def _multiple_choice(fields: dict[str, Json], columns: dict[str, Json]) -> dict[
     if "task" in fields and "input" not in fields and not is_blank(columns.get("passage")):  # AGIEval
         found["input"] = columns["passage"]
     return found | {"choices": choices}
+
+
+def may_hold_choices(column: str) -> bool:
+    key = column_key(column)
+    return key in map(column_key, (*_CHOICES, *_OPTIONS)) or _ONE_CHOICE.fullmatch(key) is not None
 
 
 def choices_among(columns: dict[str, Json]) -> Json:

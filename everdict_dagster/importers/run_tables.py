@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from everdict_dagster.importers import row_traces
+from everdict_dagster.importers import plain_rows, row_traces
 from everdict_dagster.importers.case_images import recorded_images
 from everdict_dagster.importers.choices import question_of
 from everdict_dagster.importers.columns import Columns, Source, is_blank
@@ -88,6 +88,7 @@ class RunTable:
         self._where = {Source(source): wanted for source, wanted in where.items()}
         self._mapped_metrics = [field for field in self.columns.mapped if field.startswith(SCORE_PREFIX)]
         self._mapped_essentials = [field for field in _ESSENTIALS if field in self.columns.mapped]
+        self._may_be_plain = not (self._parts or self._mapped_metrics or self._labels.fields)
         self._notes = notes
         self._rows = 0
         self._tests: dict[str, int] = {}
@@ -117,6 +118,15 @@ class RunTable:
                 raise self.columns.missing(row, name)
             if name in ("output", "messages"):
                 others.pop(self.columns.mapped[name].column, None)  # it is in the trace, and can be large
+        if not (self._may_be_plain and type(row) is Row and plain_rows.is_plain(fields, others)):
+            return self._any_row(row, number, fields, others)
+        self._has_ids = check_id(row, fields.get("caseId"), self._has_ids)
+        run = plain_rows.plain_run(fields["caseId"] if self._has_ids else number, fields, others)
+        return Recorded(
+            row.place, run, trial_number(row, fields["trial"]) if "trial" in fields else None, self._has_ids
+        )
+
+    def _any_row(self, row: Row, number: int, fields: dict[str, Json], others: dict[str, Json]) -> Recorded:
         if self._parts:
             self._join_parts(row, fields, others)
         has_answer = "output" in fields or "messages" in fields or row_traces.conversation_in(fields.get("task"))
@@ -138,15 +148,13 @@ class RunTable:
             run = self._run(row, fields, others)
         except ValueError as cause:
             raise InputError(f"{row.place}: {cause}.") from cause
-        trial = trial_number(row, fields["trial"]) if "trial" in fields else None
-        recorded = Recorded(row.place, run, trial, self._has_ids)
+        recorded = Recorded(row.place, run, trial_number(row, fields.get("trial")), self._has_ids)
         if isinstance(row, ExportedRow):
             self._finish_exported(row, run)
         if scores:
             recorded.scores, recorded.explaining = scores.found, scores.explaining
             recorded.directions, recorded.score_cells = scores.directions, cells
-        if self._labels.fields:
-            recorded.labels = self._labels.read(row.place, fields)
+        recorded.labels = self._labels.read(row.place, fields)
         return recorded
 
     def _join_parts(self, row: Row, fields: dict[str, Json], others: dict[str, Json]) -> None:
@@ -162,8 +170,8 @@ class RunTable:
         task, output = fields.get("task"), fields.get("output")
         has_task, contexts, shows_calls = not is_blank(task), None, False
         media: list[str | None] = []
-        if has_task and _is_prose(task) and _is_prose(output) and fields.keys().isdisjoint(("messages", "toolCalls")):
-            trace = [traces.message("user", str(task)), traces.message("assistant", str(output))]  # the commonest row
+        if plain_rows.is_prose(task, output) and fields.keys().isdisjoint(("messages", "toolCalls")):
+            trace = plain_rows.prose_trace(str(task), str(output))
         else:
             trace, output = row_traces.trace_of(fields, self._calls(row, fields, others))
             shows_calls = row_traces.shows_calls(fields) or bool(traces.of_kind(trace, "tool_call"))
@@ -176,7 +184,7 @@ class RunTable:
             contexts = row_traces.contexts_in(fields["contexts"])
             _keep_column(row, "contexts", others)
         fields.pop("messages", None)
-        if others:
+        if not plain_rows.are_only_metadata(tuple(others)):
             self._add_what_was_shown(row, fields, others)
         evidence: dict[str, Json] = {} if contexts is None else {"contexts": contexts}
         if not shows_calls:
@@ -254,10 +262,6 @@ class RunTable:
         if row.error:
             asked = [event for event in run.trace if event.get("text") != ""]
             run.status, run.error, run.output, run.trace = "infra_failed", row.error, None, asked
-
-
-def _is_prose(value: Json) -> bool:
-    return type(value) is str and not value.lstrip().startswith(("[", "{"))
 
 
 def _sole_value(cell: Json) -> Json:

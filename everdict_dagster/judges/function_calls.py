@@ -26,7 +26,9 @@ def call_once(function: Callable[..., Any], results: Results, given: Given) -> t
     """With its seconds. What it returns is read at once, since the function may use that object again."""
     started = time.perf_counter()
     returned = function(*given[0], **given[1])
-    if type(returned) is bool or not inspect.isawaitable(returned):
+    if type(returned) is bool:
+        returned = results.read(returned)
+    elif not inspect.isawaitable(returned):
         returned = results.read(list(returned) if inspect.isgenerator(returned) else returned)
     return returned, time.perf_counter() - started
 

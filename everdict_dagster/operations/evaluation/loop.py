@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-_QUEUED = 64
+_QUEUED, _QUEUED_IF_SMALL = 64, 256
 """How far a stage may fall behind before those that feed it wait."""
 _READING_SECONDS = 0.004
 
@@ -22,10 +22,11 @@ _READING_SECONDS = 0.004
 class Stage(Generic[T]):
     """Workers that take items from a bounded queue. An asyncio.Queue cannot hand over many at once."""
 
-    def __init__(self, work: Callable[[T], Awaitable[None]], workers: int) -> None:
+    def __init__(self, work: Callable[[T], Awaitable[None]], workers: int, *, has_small_items: bool = False) -> None:
         self._work, self._workers = work, workers
+        self._stretch = _QUEUED_IF_SMALL if has_small_items else _QUEUED
         self._waiting: deque[T] = deque()
-        self._most_queued = max(_QUEUED, workers)
+        self._most_queued = max(self._stretch, workers)
         self._has_room, self._is_quiet = asyncio.Event(), asyncio.Event()
         self._idle: list[asyncio.Event] = []
         self._tasks: list[asyncio.Task[None]] = []
@@ -38,7 +39,7 @@ class Stage(Generic[T]):
 
     def take_waiting(self) -> list[T]:
         """For a worker that can do them together with its own item."""
-        return [self._waiting.popleft() for _ in range(min(len(self._waiting), _QUEUED))]
+        return [self._waiting.popleft() for _ in range(min(len(self._waiting), self._stretch))]
 
     def put_back(self, item: T) -> None:
         self._waiting.append(item)

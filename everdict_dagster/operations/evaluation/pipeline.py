@@ -215,7 +215,8 @@ class _Pipeline:
             except Exception as failure:
                 self.failure = self.failure or failure
 
-        return loop.Stage(unless_failed, min(workers, sum(gaps.runs for gaps in self.gaps)))
+        are_small = all(gaps.evaluation.name in self.plan.at_hand for gaps in self.gaps)
+        return loop.Stage(unless_failed, min(workers, sum(gaps.runs for gaps in self.gaps)), has_small_items=are_small)
 
     async def _flow(self) -> None:
         try:

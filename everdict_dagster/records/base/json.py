@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+from types import NoneType
 from typing import Any, TypeAlias
 
 import pydantic_core
@@ -52,6 +54,11 @@ def plain(value: object, *, strict: bool = False) -> Json:
         return pydantic_core.to_jsonable_python(inner, serialize_unknown=not strict)
 
     return load(json.dumps(value, ensure_ascii=False, default=jsonable).encode(errors="replace"))
+
+
+def is_scalar(value: object) -> bool:
+    """Of those that JSON holds as they are."""
+    return type(value) in (str, int, bool, NoneType) or (type(value) is float and math.isfinite(value))
 
 
 def first_of(record: dict[str, Json], *keys: str) -> Json:

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from everdict_dagster.records.base.json import Json, as_text, canonical, dump_bytes, fingerprint
+from everdict_dagster.records.base.json import Json, as_text, canonical, dump_bytes, fingerprint, is_scalar
 from everdict_dagster.records.base.record import Label, Seconds, Spec, Text
 from everdict_dagster.records.base.templates import column_key
 from everdict_dagster.records.data.chat import decoded
@@ -28,8 +28,8 @@ EXPECTED_COLUMNS = (
     "ground_truth",
     "answer",
 )
-_PLAIN_FIELDS = dict.fromkeys(("id", "task", "expected"))
-_DIGESTED_APART = {*_PLAIN_FIELDS, "tags", "metadata", "timeoutSec", "judged"}
+_PLAIN_FIELDS = dict.fromkeys(("id", "task", "expected", "metadata"))
+_DIGESTED_APART = {*_PLAIN_FIELDS, "tags", "timeoutSec", "judged"}
 
 
 def require_distinct(what: str, ids: Iterable[str]) -> None:
@@ -75,11 +75,22 @@ class Case(Spec):
             require_distinct("milestone id", (milestone.id for milestone in self.milestones))
         return self
 
-    def to_json(self) -> dict[str, Json]:
+    @property
+    def is_plain(self) -> bool:
+        """It has at most an expected answer and flat metadata, and so is the same as JSON and back."""
         if vars(self) | _PLAIN_FIELDS != _PLAIN_CASE:
+            return False
+        return not self.metadata or all(map(is_scalar, self.metadata.values()))
+
+    def to_json(self) -> dict[str, Json]:
+        if not self.is_plain:
             return super().to_json()
-        asked = {"id": self.id, "task": self.task}  # the commonest case, in a third of Pydantic's time
-        return asked if self.expected is None else asked | {"expected": self.expected}
+        given: dict[str, Json] = {"id": self.id, "task": self.task}  # in a third of Pydantic's time
+        if self.expected is not None:
+            given["expected"] = self.expected
+        if self.metadata:
+            given["metadata"] = dict(self.metadata)
+        return given
 
     @property
     def lettered_choices(self) -> str:

@@ -33,7 +33,7 @@ def encode(row: Row) -> bytes:
     return bytes(memoryview(orjson.dumps(row)))  # orjson's own result keeps a buffer many times its length
 
 
-def table_of(encoded_rows: list[bytes], schema: pa.Schema) -> pa.Table:
+def table_of(encoded_rows: list[bytes], schema: pa.Schema, *, use_threads: bool = False) -> pa.Table:
     """Through JSON lines where it can, since `Table.from_pylist` imports pandas: a fifth of a second a command."""
     if max(map(len, encoded_rows)) > _LARGEST_JSON_ROW_BYTES:
         as_written = pa.schema(
@@ -43,7 +43,7 @@ def table_of(encoded_rows: list[bytes], schema: pa.Schema) -> pa.Table:
     data = b"\n".join(encoded_rows)
     return pyarrow.json.read_json(
         pa.BufferReader(data),
-        read_options=pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        read_options=pyarrow.json.ReadOptions(use_threads, block_size=1 << 20 if use_threads else len(data) + 1),
         parse_options=pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
     )
 
@@ -161,12 +161,13 @@ class Staged:
         self._pending.append(encoded := encode(row))
         self._pending_bytes += len(encoded)
         if self._pending_bytes >= BATCH_BYTES:
-            self._flush()
+            self.flush()
         return len(encoded)
 
-    def _flush(self) -> None:
-        self._wait()
+    def flush(self) -> None:
+        """Begin to write what has been added."""
         if rows := self._pending:
+            self._wait()
             self._writing = self._background.submit(lambda: self._writer.write_table(table_of(rows, self._schema)))
         self._pending, self._pending_bytes = [], 0
 
@@ -177,7 +178,7 @@ class Staged:
 
     def publish(self, files: Files, path: str) -> None:
         """`path` stands for the content, so a file that is already there will do."""
-        self._flush()
+        self.flush()
         self._wait()
         with _naming_the_folder():
             self._writer.close()

@@ -56,6 +56,8 @@ class Queries:
 
     def reusable(self, suite: str, names: Sequence[str], judge: JudgeRef) -> tuple[list[Execution], list[Exchange]]:
         """From these evaluations: its best settled execution for each thing shown, and any version's other replies."""
+        if not any(self._store.scores.paths(suite, name) for name in names):
+            return [], []
         with naming_damage(), self._database.cursor() as cursor:
             stored = sql.scan(cursor, self._store.scores, [(suite, name) for name in names], "temp")
             own = f"judge_digest = {sql.literal(judge.digest)} AND settled AND shown_key IS NOT NULL"

@@ -64,7 +64,7 @@ class Results:
 
     def seal(self, key: Key, encoded_rows: list[bytes]) -> None:
         """Merge these rows and the checkpoints that are there now, whoever wrote them."""
-        tables = [parquet.table_of(encoded_rows, self.schema)] if encoded_rows else []
+        tables = [parquet.table_of(encoded_rows, self.schema, use_threads=True)] if encoded_rows else []
         merged = []
         for path in filter(is_checkpoint, self.paths(*key)):
             with suppress(FileNotFoundError):

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everdict_dagster.records.data.scores import JudgeRef
-from everdict_dagster.records.results.outcomes import Floats, MetricOutcome, Outcomes, Tally, Verdicts
+from everdict_dagster.records.results.outcomes import MEASURES, Floats, MetricOutcome, Outcomes, Tally, Verdicts
 from everdict_dagster.records.results.scorecards import WorstCase
 from everdict_dagster.store import sql
 from everdict_dagster.store.reader import Reader
 from everdict_dagster.store.votes import failure_weight
 
-MEASURES = {"agent:usd": "usd", "agent:latency_ms": "duration_ms"}
 _WORST_CASES = 10
 
 

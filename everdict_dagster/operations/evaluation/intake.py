@@ -42,7 +42,6 @@ def store_recorded(
     """`expected` has the ids of the cases that a whole import would cover."""
     store, suite, cleaner = plan.context.store, plan.suite, plan.context.cleaner()
     directions: dict[str, Direction] | None = None
-    store.queries.warm_up()
     with Staged(tables.RUNS) as staged:
         batch = _Batch(suite.id, name, staged, suite.directions)
         slots = plan.open_slots()
@@ -57,6 +56,8 @@ def store_recorded(
                 for grader in run.case.graders:
                     directions = (directions or {}) | grader.directions
             batch.add(stretch)
+        staged.flush()
+        store.queries.warm_up()  # while the last rows are compressed
         batch.settle_choices(suite.labels)
         header = batch.header(expected).replace(imported_into=judged_set)
         if header.absent:

@@ -13,18 +13,16 @@ from everdict_dagster.judges.slots import OpenSlots
 from everdict_dagster.operations.build.judges import build_graders, build_judge, judge_refs, with_overrides
 from everdict_dagster.operations.context import Context
 from everdict_dagster.operations.results import baselines
-from everdict_dagster.operations.results.scorecard import finish_scorecard
 from everdict_dagster.providers.pace import Pace
 from everdict_dagster.records.base.errors import InputError, suggest
 from everdict_dagster.records.base.names import check_name
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import JudgeRef
-from everdict_dagster.records.results.outcomes import Outcomes
+from everdict_dagster.records.results.outcomes import MEASURES, Outcomes
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.records.specs.project import BudgetSpec, SuiteSpec
 from everdict_dagster.store.registry import Entry
-from everdict_dagster.store.tallies import MEASURES
 
 if TYPE_CHECKING:
     from everdict_dagster.judges.pairwise import PairwiseJudge
@@ -145,6 +143,8 @@ class Plan:
                 self._prepared.append(judge)
 
     def finish(self, evaluation: Evaluation) -> Scorecard:
+        from everdict_dagster.operations.results.scorecard import finish_scorecard
+
         if not self.by_own_judges:
             self._refresh_own(evaluation)
         judges = self.refs_of(evaluation)
@@ -160,6 +160,8 @@ class Plan:
 
     def _refresh_own(self, evaluation: Evaluation) -> None:
         """Beside the others, the suite's own judges may have filled in scores that they lacked."""
+        from everdict_dagster.operations.results.scorecard import finish_scorecard
+
         if (own := self.context.store.scorecard(self.suite.id, evaluation.name)) and own.pending:
             with self.context.store.read(evaluation, own.judges) as reader:
                 pending = reader.pending()

@@ -13,6 +13,8 @@ from everdict_dagster.records.base.record import Record
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import Direction, JudgeRef
 
+MEASURES = {"agent:usd": "usd", "agent:latency_ms": "duration_ms"}
+"""What is measured of every agent, each with its column of the runs."""
 BASELINE_FORMAT = 1
 
 Floats: TypeAlias = Annotated[

@@ -15,8 +15,11 @@ from everdict_dagster.store.parquet import Row
 
 T = TypeVar("T")
 
-SNAPSHOT_SPAN = 32
-"""Every 32nd commit also writes a snapshot of the last 32, every 1,024th of the last 1,024, and so on."""
+_SPANS = (8, 32, 256, 1024, 8192, 32_768, 1_048_576)
+"""Every 8th commit also writes a snapshot of the last 8, every 32nd of the last 32, and so on. Each divides the next.
+
+Format 1 has only the powers of 32, which must stay among them.
+"""
 _SMALL_PIECE_BYTES = 1 << 20
 
 
@@ -70,8 +73,8 @@ class Log:
             table = table.append_column(field, pa.nulls(table.num_rows, field.type))
         self._pieces.append((self._head + 1, table))
         self._head = last
-        if last % SNAPSHOT_SPAN == 0:  # keep as few pieces in memory as there are files to read
-            first = last - _span(last) + 1
+        if span := _span(last):  # keep as few pieces in memory as there are files to read
+            first = last - span + 1
             merged = self._rows_from(first)
             if merged.nbytes < _SMALL_PIECE_BYTES * merged["commit"].num_chunks:  # large pieces are not worth a copy
                 merged = merged.combine_chunks()
@@ -95,7 +98,7 @@ class Log:
                     return
 
     def _snapshot(self) -> None:
-        if self._head % SNAPSHOT_SPAN:
+        if not _span(self._head):
             return
         first, table = self._pieces[-1]
         parquet.write(self._files, f"{self._folder}/snapshots/{first:012}-{self._head:012}.parquet", table)
@@ -105,7 +108,5 @@ class Log:
 
 
 def _span(number: int) -> int:
-    span = 1
-    while number % (span * SNAPSHOT_SPAN) == 0:
-        span *= SNAPSHOT_SPAN
-    return span
+    """Of the snapshot that ends with this commit, or 0 if none does."""
+    return max((span for span in _SPANS if number % span == 0), default=0)

@@ -11,7 +11,6 @@ import pytest
 from everdict_dagster import build_definitions
 from everdict_dagster.records.base.errors import StoreError
 from everdict_dagster.store.files import Files
-from everdict_dagster.store.log import SNAPSHOT_SPAN
 from tests.support.dagster_runs import materialize
 from tests.support.folder import assert_every_row_once
 from tests.support.samples import ECHO, MATCH, numbered_cases
@@ -39,7 +38,7 @@ def test_a_retry_policy_repeats_a_failed_write_but_not_wrong_input(folder, insta
 def test_a_damaged_file_of_any_kind_is_named(folder):
     project = folder.agent(ECHO, numbered_cases(5)).suite(MATCH).open()
     project.evaluate("s", name="e")
-    for _ in range(SNAPSHOT_SPAN):
+    for _ in range(32):
         project.promote_baseline("s", "e")
     project.judgments.import_sheet("s", folder.write("sheet.csv", "evaluation,case_id,verdict\ne,c1,yes"))
     store = folder.path / ".everdict/default"
@@ -71,7 +70,7 @@ def test_a_damaged_file_of_any_kind_is_named(folder):
 def test_files_that_can_be_made_again_may_be_deleted(folder, lost):
     project = folder.agent(ECHO, numbered_cases(5)).suite(MATCH).open()
     project.evaluate("s", name="e")
-    for _ in range(SNAPSHOT_SPAN):
+    for _ in range(32):
         project.promote_baseline("s", "e")
     for name in lost:
         shutil.rmtree(folder.path / ".everdict/default" / name)

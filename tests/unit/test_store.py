@@ -26,7 +26,22 @@ def test_a_long_log_is_read_from_a_few_snapshots(tmp_path, monkeypatch):
     read, real = [], parquet.read
     monkeypatch.setattr(parquet, "read", lambda files, path: read.append(path) or real(files, path))
     assert Log(Files(str(tmp_path)), "log", COUNTER).table()["n"].to_pylist() == list(range(1100))
-    assert len(read) == 1 + 2 + 12
+    assert len(read) == len([1024, 32, 32, 8, 1, 1, 1, 1])
+
+
+def test_a_log_goes_on_from_the_snapshots_of_format_1(tmp_path, monkeypatch):
+    def append(numbers):
+        log = Log(Files(str(tmp_path)), "log", COUNTER)
+        for n in numbers:
+            log.append({"n": n})
+
+    with monkeypatch.context() as then:
+        then.setattr("everdict_dagster.store.log._SPANS", (32, 1024))
+        append(range(85))
+    append(range(85, 105))
+    spans = [tuple(map(int, file.stem.split("-"))) for file in sorted((tmp_path / "log/snapshots").iterdir())]
+    assert spans == [(1, 32), (33, 64), (65, 96), (97, 104)]
+    assert Log(Files(str(tmp_path)), "log", COUNTER).table()["n"].to_pylist() == list(range(105))
 
 
 def test_rows_come_out_the_same_beside_a_large_one():

@@ -118,7 +118,7 @@ class RunTable:
                 raise self.columns.missing(row, name)
             if name in ("output", "messages"):
                 others.pop(self.columns.mapped[name].column, None)  # it is in the trace, and can be large
-        if not (self._may_be_plain and type(row) is Row and plain_rows.is_plain(fields, others)):
+        if not (self._may_be_plain and type(row) is Row and plain_rows.is_plain(fields, others)) or _is_langsmiths(row):
             return self._any_row(row, number, fields, others)
         self._has_ids = check_id(row, fields.get("caseId"), self._has_ids)
         run = plain_rows.plain_run(fields["caseId"] if self._has_ids else number, fields, others)
@@ -141,7 +141,7 @@ class RunTable:
             and all(is_blank(fields.get(name)) for name in ("task", "output", "messages"))
         ):
             raise InputError(f"{row.place}: the row has no task and no output. If it is a total or a note, remove it.")
-        if "inputs" in row.values and "outputs" in row.values:
+        if _is_langsmiths(row):
             fields |= {name: _sole_value(fields[name]) for name in fields.keys() & {"task", "output", "expected"}}
         fields["id"] = fields["caseId"] if self._has_ids else number
         try:
@@ -262,6 +262,10 @@ class RunTable:
         if row.error:
             asked = [event for event in run.trace if event.get("text") != ""]
             run.status, run.error, run.output, run.trace = "infra_failed", row.error, None, asked
+
+
+def _is_langsmiths(row: Row) -> bool:
+    return "inputs" in row.values and "outputs" in row.values
 
 
 def _sole_value(cell: Json) -> Json:

@@ -60,6 +60,11 @@ class Reader:
             self._stored_scores = f"(FROM {self._stored_scores} WHERE {only})"
             self.stored_runs = f"(FROM {self.stored_runs} WHERE {only})"
 
+    @property
+    def source(self) -> tuple[object, ...]:
+        """Files never change, so of two readers of a whole evaluation with the same source, both say the same."""
+        return self.evaluation, self.judges, self._run_files.paths, self._score_files.paths
+
     def arrays(self, query: str) -> dict[str, Any]:
         return {name: np.asarray(column) for name, column in self.connection.execute(query).fetchnumpy().items()}
 

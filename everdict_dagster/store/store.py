@@ -61,6 +61,7 @@ class Store:
         self._logs: dict[str, Log] = {}
         self._lock = threading.Lock()
         self.memo = Memo(_KEPT_IN_MEMORY)
+        self.recent_outcomes = Memo(4)  # apart, so that they push out nothing that is dearer to make
         self.registry = Registry(self.files, workspace)
         self.runs = Results(self.files, f"{workspace}/runs", tables.RUNS, depth=2)
         self.scores = Results(self.files, f"{workspace}/scores", tables.EXECUTIONS, depth=3)

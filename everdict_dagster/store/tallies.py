@@ -11,10 +11,12 @@ from everdict_dagster.records.data.scores import JudgeRef
 from everdict_dagster.records.results.outcomes import MEASURES, Floats, MetricOutcome, Outcomes, Tally, Verdicts
 from everdict_dagster.records.results.scorecards import WorstCase
 from everdict_dagster.store import sql
+from everdict_dagster.store.memo import Memo
 from everdict_dagster.store.reader import Reader
 from everdict_dagster.store.votes import failure_weight
 
 _WORST_CASES = 10
+_MOST_RUNS_KEPT = 2000
 
 
 class _Cases:
@@ -42,6 +44,17 @@ def _voters(reader: Reader, chosen: Sequence[str] | None) -> list[JudgeRef]:
         HAVING bool_or(vote = 'abstain') AND NOT bool_or(vote IN ('pass', 'fail'))"""
     )
     return [judge for judge in voters if (judge.digest,) not in silent]
+
+
+def kept_outcomes(
+    memo: Memo, reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: bool = True
+) -> Outcomes:
+    """Of a whole evaluation. A small one's are kept, since its scorecard is often followed by a comparison."""
+    evaluation = reader.evaluation
+    if evaluation.runs > _MOST_RUNS_KEPT:
+        return outcomes(reader, chosen_voters, with_ids=with_ids)
+    key = (evaluation.suite, evaluation.name)
+    return memo.get(key, lambda: outcomes(reader, chosen_voters), (reader.source, chosen_voters))
 
 
 def outcomes(reader: Reader, chosen_voters: Sequence[str] | None, *, with_ids: bool = True) -> Outcomes:

@@ -138,11 +138,11 @@ def _stored_outcomes(
         if not (own and own.judges == judges):
             with context.store.read(evaluation, judges) as reader:
                 if reader.is_scored():
-                    return tallies.outcomes(reader, suite.verdict)
+                    return tallies.kept_outcomes(context.store.recent_outcomes, reader, suite.verdict)
     if own is None:
         raise _unfinished(evaluation)
     with context.store.read(evaluation, own.judges) as reader:
-        return tallies.outcomes(reader, suite.verdict)
+        return tallies.kept_outcomes(context.store.recent_outcomes, reader, suite.verdict)
 
 
 def changing(context: Context, suite: str) -> AbstractContextManager[object]:

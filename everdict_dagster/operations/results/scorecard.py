@@ -27,7 +27,8 @@ def compute_scorecard(
     with context.store.read(evaluation, judges) as reader:
         if mark and (paths := reader.files_with_no_gap()):
             marks.mark(context.store.runs, (evaluation.suite, evaluation.name), paths)
-        outcomes, agent = tallies.outcomes(reader, suite.verdict, with_ids=to_compare), Spend.of(reader.harness_usage())
+        outcomes = tallies.kept_outcomes(context.store.recent_outcomes, reader, suite.verdict, with_ids=to_compare)
+        agent = Spend.of(reader.harness_usage())
         # An agent that recorded no call may still have made some.
         usage = UsageSummary(harness=agent if agent.calls else agent.replace(usd=None), judges=reader.judge_spend())
         if evaluation.user:

@@ -107,10 +107,14 @@ class Judgments:
         If `replacing` is given, only the judgments with those ids may be superseded.
         """
         run_ids = {one.run.id for one in pending}
-        copies = self._copy_runs(pending, run_ids)
+        so_far = self.log.table()
+        known = _where(so_far, "run_id", run_ids)
+        copies = self._copy_runs(pending, known)
 
         def decide(table: pa.Table) -> tuple[list[Row], Recording]:
-            live = {tuple(map(row.get, _ONE_LIVE_PER)): row for row in rows_of(_live(_where(table, "run_id", run_ids)))}
+            since = table.slice(so_far.num_rows)
+            of_these = pa.concat_tables([known, _where(since, "run_id", run_ids)]) if since.num_rows else known
+            live = {tuple(map(row.get, _ONE_LIVE_PER)): row for row in rows_of(_live(of_these))}
             added, results, superseded = [], [], []
             for one in pending:
                 row = _row(one.judgment) | {"copy_file": copies[one.run.id], "created_at": now()}
@@ -130,9 +134,8 @@ class Judgments:
 
         return self.log.commit(decide)
 
-    def _copy_runs(self, pending: Sequence[Pending], run_ids: set[str]) -> dict[str, str]:
-        """Before the judgment, so that none is ever without its run."""
-        known = _where(self.log.table().select(["run_id", "copy_file"]), "run_id", run_ids)
+    def _copy_runs(self, pending: Sequence[Pending], known: pa.Table) -> dict[str, str]:
+        """Before the judgment, so that none is ever without its run. `known` has these runs' earlier judgments."""
         copies = dict(zip(known["run_id"].to_pylist(), known["copy_file"].to_pylist(), strict=True))
         if lacking := {one.run.id: one for one in pending if one.run.id not in copies}:
             name = new_id()

@@ -27,6 +27,9 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ROWS_READ_AT_ONCE = 2048
 _LARGEST_JSON_ROW_BYTES = 990_000  # Arrow's JSON reader refuses a row of 1,000,000 bytes, whatever its block size
 _LONG_TEXTS = ("case_json", "output", "trace", "snapshot", "evidence", "execution_id", "case_digest", "scorecard")
+_TINY_BYTES = 4096
+_TINY_OPTIONS = {"compression": "none", "write_page_checksum": True, "use_dictionary": False, "write_statistics": False}
+"""A file takes a block of the disk anyway, and setting these up for each column takes longer than writing it."""
 
 
 def encode(row: Row) -> bytes:
@@ -78,7 +81,8 @@ def _column_paths(schema: pa.Schema) -> list[str]:
 
 def write(files: Files, path: str, table: pa.Table) -> bool:
     content = pa.BufferOutputStream()  # each write to a file of Python's would wait its turn for the interpreter
-    pq.write_table(table, content, **_options(table.schema))
+    options = _options(table.schema) if table.get_total_buffer_size() > _TINY_BYTES else _TINY_OPTIONS
+    pq.write_table(table, content, **options)
     return files.create(path, checksums.stamp(io.BytesIO(content.getvalue())))
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from everdict_dagster.harnesses import name_clashes
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import digest, fingerprint
 
@@ -111,6 +112,7 @@ def _is_stale(name: str, file: Path, content: str) -> bool:
 def import_current(module: str, folder: Path, patterns: Sequence[str] = ()) -> ModuleType:
     """Import the source as it is now, in a notebook too, where an older edit may be loaded."""
     if sys.path[:1] != [str(folder)]:
+        name_clashes.load_ours_if_any(folder)
         sys.path.insert(0, str(folder))
     files = source_files(module, folder)
     stale = {name for name, now in files.items() if _is_stale(name, *now)}

@@ -1,5 +1,7 @@
 """`builtin` judges, which run in this process."""
 
+import sys
+
 from everdict_dagster.judges.checks import CHECKS, Finding
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.records.data.builtins import CONFIGS, Ceiling, Similarity
@@ -20,8 +22,8 @@ class BuiltinJudge(Judge):
             self.ref = ref.replace(gives_verdict=config.min is not None)
 
     @property
-    def is_quick(self) -> bool:
-        return True
+    def stretch(self) -> int:
+        return sys.maxsize
 
     def concurrency(self, asked: int) -> int:
         return 1

@@ -99,8 +99,10 @@ class FunctionJudge(Judge):
         return await self._outlast_outage(shown, *await self._try(shown))
 
     @property
-    def is_quick(self) -> bool:
-        return self._quick_calls >= _QUICK_CALLS_TO_TRUST and not self._has_called_a_model
+    def stretch(self) -> int:
+        """A call that does wait holds up the rest of its stretch, so that is short where such calls are common."""
+        is_quick = self._quick_calls >= _QUICK_CALLS_TO_TRUST and not self._has_called_a_model
+        return self._quick_calls // 4 if is_quick else 1
 
     async def score_in_turn(self, shown: Sequence[dict[str, Any]]) -> list[Execution]:
         if not shown:
@@ -115,8 +117,8 @@ class FunctionJudge(Judge):
             calls = in_turn.stop()
             if calls and not calls[-1].is_over:
                 await self._see_out(calls[-1], abandoned)
-        if len(calls) < len(shown):
-            self._quick_calls = 0
+        has_waited = len(calls) < len(shown) or calls[-1].recorder.duration_ms > TURN_SECONDS * 1000
+        self._quick_calls = 0 if has_waited else self._quick_calls + len(calls)
         executions = []
         for one, call in zip(shown, calls, strict=False):
             scores = call.returned if isinstance(call.returned, list) else []

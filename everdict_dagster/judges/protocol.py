@@ -53,12 +53,12 @@ class Judge(Protocol):
         return ()
 
     @property
-    def is_quick(self) -> bool:
-        """Whether, as far as it can tell now, scoring costs nothing and takes next to no time."""
-        return False
+    def stretch(self) -> int:
+        """How many runs it takes in turn. Over 1 only if, as far as it can tell now, they take next to no time."""
+        return 1
 
     async def score_in_turn(self, shown: Sequence[Any]) -> list[Execution]:
-        """While it `is_quick`. It stops early if it turns out not to be."""
+        """A `stretch` of them. It stops early if they turn out to take time."""
         return [await self.score(one) for one in shown]
 
     def prepare(self) -> None:

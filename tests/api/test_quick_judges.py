@@ -81,6 +81,18 @@ def test_equal_runs_are_judged_once(folder):
     assert set(CALLS.values()) == {1}
 
 
+def test_a_call_that_waits_holds_up_few_others(folder):
+    others_are_done = threading.Event()
+
+    def function(output):
+        CALLS[output] += 1
+        if len(CALLS) > RUNS - 40:
+            others_are_done.set()
+        return output != "100" or others_are_done.wait(20)
+
+    assert judged(folder, function, suite={"concurrency": 2})[0].verdict.passed == RUNS
+
+
 @pytest.mark.slow
 def test_a_function_that_turns_slow_gets_its_concurrency_back_and_no_more(folder):
     def function(output):

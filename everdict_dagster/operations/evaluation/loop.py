@@ -37,9 +37,9 @@ class Stage(Generic[T]):
             await self._has_room.wait()
         self.put_back(item)
 
-    def take_waiting(self) -> list[T]:
+    def take_waiting(self, most: int) -> list[T]:
         """For a worker that can do them together with its own item."""
-        return [self._waiting.popleft() for _ in range(min(len(self._waiting), self._stretch))]
+        return [self._waiting.popleft() for _ in range(min(len(self._waiting), self._stretch, most))]
 
     def put_back(self, item: T) -> None:
         self._waiting.append(item)

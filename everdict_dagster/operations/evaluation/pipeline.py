@@ -308,7 +308,7 @@ class _Pipeline:
         if job.is_pruned:
             return
         spend_from(job.budget)
-        if judging.judge.is_quick and await self._judge_together(judging, judged):
+        if judging.judge.stretch > 1 and await self._judge_together(judging, judged):
             return
         with suppress(NotNowError):
             keep = partial(self._keep, ref, judged)
@@ -319,7 +319,7 @@ class _Pipeline:
     async def _judge_together(self, judging: Judging, first: _Judged) -> bool:
         """With the runs that are waiting behind it. Returns whether that did the first."""
         ref, stage, together = judging.judge.ref, self.stages[judging.judge], [first]
-        for judged in stage.take_waiting():
+        for judged in stage.take_waiting(judging.judge.stretch - 1):
             if judged.job is first.job:
                 together.append(judged)
             else:

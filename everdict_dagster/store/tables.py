@@ -260,7 +260,9 @@ def run_of(row: Row, case: Case | None = None) -> Run:
 
 def as_stored(run: Run, row: Row) -> Run:
     """What `run_of` gives for its row. Text reads back as it is, but any other value may not, such as NaN."""
-    if not (run.case.is_plain or run.case.model_fields_set <= _TEXT_FIELDS):
+    case, given = run.case, run.case.model_fields_set
+    stored_fields = 2 + (case.expected is not None) + bool(case.tags) + bool(case.metadata)  # defaults are left out
+    if len(given) != stored_fields or not (case.is_plain or given <= _TEXT_FIELDS):
         return run_of(row)
     is_only_text = (
         type(run.output) is str

@@ -1,7 +1,6 @@
 """Each shortcut for plain rows must give what the long way gives."""
 
 from collections import Counter
-from dataclasses import replace
 from unittest import mock
 
 from hypothesis import example, given, settings
@@ -15,6 +14,7 @@ from everdict_dagster.records.base.json import dump
 from everdict_dagster.records.base.record import Spec
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.records.data.redaction import redacted
 from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.store import tables
 
@@ -50,12 +50,14 @@ def test_a_plain_row_is_read_as_any_other(values, all_text):
 
 
 @settings(max_examples=200)
-@given(ROWS)
-def test_a_run_at_hand_is_the_run_that_is_read_back(values):
+@given(ROWS, st.booleans())
+def test_a_run_at_hand_is_the_run_that_is_read_back(values, is_redacted):
     if run := read(values)[0]:
+        run = redacted(run, str) if is_redacted else run
         row = tables.run_row(Evaluation(suite="s", name="e", cases=1, runs=1), run)
         assert row["case_json"] == dump(Spec.to_json(run.case))
-        assert repr(tables.as_stored(replace(run), row)) == repr(tables.run_of(row))
+        at_hand, read_back = tables.as_stored(run, row), tables.run_of(row)
+        assert (repr(at_hand), at_hand.case.model_fields_set) == (repr(read_back), read_back.case.model_fields_set)
 
 
 def test_a_case_that_was_added_to_in_place_keeps_that():

@@ -94,11 +94,17 @@ class Files:
         return open(location, "rb")
 
     def exists(self, path: str) -> bool:
-        with self._trying("read", path) as location:
-            return self._exists(location)
+        return self.stamp(path) is not None
 
-    def _exists(self, location: str) -> bool:
-        return os.path.exists(location)
+    def stamp(self, path: str) -> object:
+        """None if the file is absent. Another file in its place has another stamp, and a copy of it may have."""
+        with self._trying("read", path) as location, suppress(FileNotFoundError, NotADirectoryError):
+            return self._stamp(location)
+        return None
+
+    def _stamp(self, location: str) -> object:
+        found = os.stat(location)
+        return found.st_ino, found.st_mtime_ns, found.st_size
 
     def names(self, folder: str) -> list[str]:
         with self._trying("list", folder) as location, suppress(FileNotFoundError):
@@ -180,11 +186,10 @@ class RemoteFiles(Files):
         file: IO[bytes] = self.filesystem.open(location, "rb")
         return file
 
-    def _exists(self, location: str) -> bool:
-        """Not `isfile`, which takes an outage or a refused key for an absent file."""
-        with suppress(FileNotFoundError):
-            return bool(self.filesystem.info(location)["type"] == "file")
-        return False
+    def _stamp(self, location: str) -> object:
+        """Not by `isfile`, which takes an outage or a refused key for an absent file."""
+        found = self.filesystem.info(location)
+        return found if found["type"] == "file" else None
 
     def _names(self, location: str) -> list[str]:
         return [path.rstrip("/").rpartition("/")[2] for path in self.filesystem.ls(location, detail=False)]

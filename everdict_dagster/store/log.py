@@ -26,11 +26,13 @@ _SMALL_PIECE_BYTES = 1 << 20
 class Log:
     """Of two writers that want the same number one wins, and the other decides again on what the first wrote."""
 
-    def __init__(self, files: Files, folder: str, schema: pa.Schema) -> None:
+    def __init__(self, files: Files, folder: str, schema: pa.Schema, *, may_be_deleted: bool = False) -> None:
         self._files, self._folder, self._schema = files, folder, schema
+        self._may_be_deleted = may_be_deleted
         self._lock = threading.RLock()
         self._pieces: list[tuple[int, pa.Table]] = []  # (first commit, rows)
         self._head = 0
+        self._stamp_of_head: object = None
 
     def table(self) -> pa.Table:
         """Every row so far, oldest first. Only what is new since the last call is read."""
@@ -45,12 +47,14 @@ class Log:
                 rows, result = decide(self.table())
                 if not rows:
                     return result
+                self._refuse_gap()
                 stamp = {"commit": self._head + 1, "created_at": now()}
                 table = parquet.table_of([parquet.encode(row | stamp) for row in rows], self._schema)
                 # Equal bytes count as our own write, so two writers of equal rows must not make them.
                 signed = table.replace_schema_metadata({"writer": new_id()})
                 if parquet.write(self._files, self._commit_path(self._head + 1), signed):
                     self._take(self._head + 1, table)
+                    self._note_head()
                     self._snapshot()
                     return result
 
@@ -82,10 +86,37 @@ class Log:
 
     def _catch_up(self) -> None:
         """The folder of commits is never listed: it can hold a great many."""
+        if self._head and not self._is_same_log():
+            if not self._may_be_deleted:
+                raise StoreError(
+                    f"The store {self._files.root} was deleted or replaced after this process read it. "
+                    "Load the project again: restart a server, or reload Dagster's definitions."
+                )
+            self._pieces, self._head = [], 0
+        before = self._head
         if self._head == 0:
             self._read_snapshots()
         while self._files.exists(path := self._commit_path(self._head + 1)):
             self._take(self._head + 1, parquet.read(self._files, path))
+        if self._head > before:
+            self._note_head()
+        if before == 0:
+            self._refuse_gap()
+
+    def _note_head(self) -> None:
+        self._stamp_of_head = self._files.stamp(self._commit_path(self._head))
+
+    def _is_same_log(self) -> bool:
+        """Whether the last commit that was read is still there, if only as a copy."""
+        if (stamp := self._files.stamp(path := self._commit_path(self._head))) == self._stamp_of_head:
+            return True
+        if stamp is None or _last_time(parquet.read(self._files, path)) != _last_time(self._pieces[-1][1]):
+            return False
+        self._stamp_of_head = stamp
+        return True
+
+    def _refuse_gap(self) -> None:
+        path = self._commit_path(self._head + 1)
         if self._files.exists(self._commit_path(self._head + 2)) and not self._files.exists(path):
             raise StoreError(f"{self._files.locate(path)} is missing, though later commits are there.")
 
@@ -105,6 +136,10 @@ class Log:
         self._files.remove(
             [path for (start, end), path in self._snapshots().items() if first <= start and end < self._head]
         )
+
+
+def _last_time(table: pa.Table) -> object:
+    return parquet.rows_of(table.select(["commit", "created_at"]).slice(table.num_rows - 1))
 
 
 def _span(number: int) -> int:

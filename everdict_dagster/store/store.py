@@ -102,7 +102,10 @@ class Store:
 
     def log(self, folder: str, schema: pa.Schema) -> Log:
         with self._lock:
-            return self._logs.setdefault(folder, Log(self.files, f"{self.workspace}/{folder}", schema))
+            if folder not in self._logs:
+                is_work = schema is tables.WORK
+                self._logs[folder] = Log(self.files, f"{self.workspace}/{folder}", schema, may_be_deleted=is_work)
+            return self._logs[folder]
 
     def suite_log(self, table: str, suite: str) -> Log:
         return self.log(f"{table}/{check_name('a suite', suite)}", tables.SUITE_LOGS[table])

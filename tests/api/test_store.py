@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from everdict_dagster.records.base.errors import ConflictError, StoreError
@@ -74,3 +76,28 @@ def test_a_record_at_the_documented_limit_is_stored_and_judged(folder):
     card = folder.suite(builtin("regex", pattern="^x")).imported([{"output": "x" * size}, {"output": "y"}])
     assert (card.verdict.passed, card.verdict.failed) == (1, 1)
     assert folder.rows("SELECT max(length(answer)) FROM runs") == [(size,)]
+
+
+@pytest.mark.parametrize("imports_since", [0, 1, 3])
+def test_a_project_refuses_a_store_that_was_replaced_under_it(folder, imports_since):
+    rows = folder.write("rows.jsonl", [{"output": "a", "expected": "a"}])
+    project = folder.suite(MATCH).open()
+    for name in "ab":
+        project.import_runs("s", rows, name=name)
+    shutil.rmtree(folder.path / ".everdict")
+    for name in "abc"[:imports_since]:
+        folder.open().import_runs("s", folder.write("bad.jsonl", [{"output": "b", "expected": "a"}]), name=name)
+    for use in (lambda: project.scorecard("s", "a"), lambda: project.import_runs("s", rows, name="z")):
+        with pytest.raises(StoreError, match="was deleted or replaced"):
+            use()
+    assert folder.open().import_runs("s", rows, name="z").verdict.passed == 1
+
+
+def test_a_project_goes_on_with_a_whole_copy_of_its_store_and_without_its_work(folder):
+    rows, store = folder.write("rows.jsonl", [{"output": "a", "expected": "a"}]), folder.path / ".everdict"
+    project = folder.suite(MATCH).open()
+    project.import_runs("s", rows, name="a")
+    shutil.copytree(store.rename(folder.path / "aside"), store, copy_function=shutil.copy)
+    shutil.rmtree(store / "default/work")
+    for name, user in zip("bcd", (project, folder.open(), project), strict=True):
+        assert user.import_runs("s", rows, name=name).verdict.passed == 1

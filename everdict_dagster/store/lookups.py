@@ -61,6 +61,11 @@ def resumed(headers: pa.Table, header: Evaluation) -> Evaluation | None:
             raise ConflictError(f"The name {header.name!r} differs from the evaluation {taken!r} only in case.")
     stored = header_in(headers, header.name)
     if stored and (differences := stored.differences(header)):
+        if stored.import_digest and header.import_digest and stored.import_checksum is None:
+            raise ConflictError(
+                f"An earlier release imported {header.name!r}, and read these files differently, or read others. "
+                f"`everdict rejudge {header.suite}` finishes it as it is stored. To read them anew, use a new name."
+            )
         raise ConflictError(
             f"The evaluation {header.name!r} cannot be resumed: {', '.join(differences)} changed since it began. "
             f"Use a new name, such as {header.name + '@2' if header.name.count('@') == 1 else header.name + '-2'!r}."

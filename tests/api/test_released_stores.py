@@ -7,6 +7,8 @@ import pytest
 
 from everdict_dagster import EverdictError
 from everdict_dagster.project import Choice
+from everdict_dagster.records.data.evaluations import Evaluation
+from everdict_dagster.store import Store
 from tests.support.folder import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -121,3 +123,12 @@ def test_reading_leaves_its_format_and_writing_raises_it(released):
         suite="s", evaluation="first", case_id=project.runs("s", "first").frame().case_id[0], trial=0, verdict="no"
     )
     assert format_number() == 2
+
+
+def test_an_import_of_format_1_resumes(folder):
+    row = {"id": "a", "task": "Capital of Peru?", "output": "Lima", "topic": "maps"}
+    as_released = Evaluation(suite="s", name="old", cases=1, runs=1, import_digest="b73f4910fb2ef4fbacfa74753c568ed2")
+    Store(str(folder.suite().path / ".everdict")).begin(as_released)
+    with pytest.raises(EverdictError, match=r"An earlier release imported 'old'.*everdict rejudge s"):
+        folder.imported([row | {"output": "Cusco"}], "old")
+    assert folder.imported([row], "old").runs == 1

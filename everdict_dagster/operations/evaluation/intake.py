@@ -1,6 +1,5 @@
 """Storing runs that were made elsewhere as an evaluation, whole or not at all."""
 
-import hashlib
 import re
 import warnings
 from array import array
@@ -13,10 +12,11 @@ from everdict_dagster.harnesses.cleaning import Cleaner
 from everdict_dagster.importers.label_columns import GivenLabel
 from everdict_dagster.importers.recorded import Recorded
 from everdict_dagster.judges.slots import check_graders
+from everdict_dagster.operations.evaluation.import_content import Content
 from everdict_dagster.operations.evaluation.plan import Plan
 from everdict_dagster.records.base.errors import EverdictWarning, InputError
 from everdict_dagster.records.base.json import digest, dump_bytes, fingerprint
-from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation
+from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation, run_id_prefix
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import RECORDED, Direction, Execution, JudgeRef, Score
 from everdict_dagster.records.specs.label_form import LabelForm
@@ -103,7 +103,7 @@ class _Batch:
         """How many runs to give it next."""
         self.at_hand: deque[Run] | None = deque()
         """The runs as they are stored, while they are few and small enough that this beats reading them back."""
-        self._content, self._bytes = hashlib.sha256(), 0
+        self._content, self._bytes = Content(run_id_prefix(suite, name)), 0
         self._positions: dict[str, int] = {}
         self._trials = array("q")  # how many each case has, by position
         self._tasks = array("q")  # a hash of each case's task, or 0 if its runs may each open differently
@@ -128,7 +128,7 @@ class _Batch:
         rows = [tables.run_row(self._evaluation, recorded.run) for recorded in stretch]
         size = sum(map(self._staged.add, rows))
         for number, (recorded, row) in enumerate(zip(stretch, rows, strict=True), first):
-            self._content.update(_content_of(row))
+            self._content.add_run(row)
             if recorded.scores or recorded.labels or recorded.explaining or recorded.directions:
                 self._keep_scores(number, recorded)
         self.stretch = max(1, min(_LONGEST_STRETCH, STRETCH_BYTES * len(stretch) // size))
@@ -166,11 +166,11 @@ class _Batch:
         self._directions.update(recorded.directions or ())
         for score in recorded.scores:
             self._scores[score.metric][number] = score
-            self._content.update(dump_bytes([score.metric, score.value, score.passed]))
+            self._content.add(dump_bytes([score.metric, score.value, score.passed]))
         for metric, text in (recorded.score_cells or {}).items():
             self._cells[metric][number] = text
             if self._scores[metric][number].value is None:
-                self._content.update(dump_bytes([metric, text]))
+                self._content.add(dump_bytes([metric, text]))
         if recorded.labels:  # not part of the content, so that the same runs can come again with more labels
             if run.status != "completed":
                 raise InputError(f"{recorded.place}: the run has a label, but ended in an error. Clear the label.")
@@ -188,10 +188,10 @@ class _Batch:
                     self._directions[metric] = "neutral"
 
     def header(self, expected: Collection[str]) -> Evaluation:
-        content = self._content.copy()
+        """Once, after the last run."""
         for metric, direction in sorted(self._declared.items()):
             if metric in self._scores:  # which changes what the same file says
-                content.update(dump_bytes([metric, direction]))
+                self._content.add(dump_bytes([metric, direction]))
             elif close := get_close_matches(metric, self._scores.keys() - self._declared.keys(), n=1, cutoff=0.8):
                 raise InputError(f"The suite's `directions` names {metric!r}, but the runs' score is {close[0]!r}.")
         return self._evaluation.replace(
@@ -199,7 +199,8 @@ class _Batch:
             runs=sum(self._trials),
             trials=max(self._trials),
             absent=sum(case_id not in self._positions for case_id in expected),
-            import_digest=content.hexdigest()[:32],
+            import_digest=self._content.digest,
+            import_checksum=self._content.checksum,
             recorded=list(map(self._recorded_judge, self._scores)),
         )
 
@@ -236,12 +237,6 @@ class _Batch:
             gives_verdict=votes,
             direction=direction,
         )
-
-
-def _content_of(row: Row) -> bytes:
-    """The trace has the output."""
-    rest = row["snapshot"] or "", row["evidence"] or "", row["error"] or ""
-    return "\0".join((row["run_id"], row["case_json"], row["trace"], *rest)).encode()
 
 
 def _may_flag_a_fault(metric: str, scores: Iterable[Score]) -> bool:

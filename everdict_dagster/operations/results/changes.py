@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from everdict_dagster.operations.context import Context
 from everdict_dagster.records.base.names import DERIVED_VERSION
-from everdict_dagster.records.data.evaluations import HarnessRef
+from everdict_dagster.records.data.evaluations import Evaluation, HarnessRef
 
 
 def changes(context: Context, suite: str, baseline: str, candidate: str) -> Iterator[str]:
@@ -14,7 +14,7 @@ def changes(context: Context, suite: str, baseline: str, candidate: str) -> Iter
         was, now = context.store.files_read(before), context.store.files_read(after)
         edited = (path for path in sorted(was.keys() & now.keys()) if was[path] != now[path])
         yield from (f"the file {path}" for path in edited)
-    elif before.import_digest != after.import_digest:
+    elif before.import_digest != after.import_digest and not _have_equal_content(before, after):
         yield "the imported runs"
     if before.dataset and after.dataset and before.dataset.digest != after.dataset.digest:
         yield f"the dataset ({before.dataset.cases:,} → {after.dataset.cases:,} cases)"
@@ -23,6 +23,10 @@ def changes(context: Context, suite: str, baseline: str, candidate: str) -> Iter
     old, new = (context.store.scorecard(suite, name) for name in (baseline, candidate))
     if old and new and {judge.digest for judge in old.judges} != {judge.digest for judge in new.judges}:
         yield f"the judges ({', '.join(map(str, old.judges))} → {', '.join(map(str, new.judges))})"
+
+
+def _have_equal_content(before: Evaluation, after: Evaluation) -> bool:
+    return before.import_checksum is not None and before.import_checksum == after.import_checksum
 
 
 def _agent_changes(before: HarnessRef, after: HarnessRef) -> Iterator[str]:

@@ -81,6 +81,8 @@ class Evaluation(Record):
     """The digest of its simulated user."""
     subset: Subset | None = None
     import_digest: str | None = None
+    import_checksum: int | None = None
+    """Unlike the digest, it is the same under any name. Format 1 has none."""
     imported_into: DatasetRef | None = None
     """For an import, the judged set whose cases its runs were given."""
     absent: int = 0

@@ -81,7 +81,9 @@ def _spending_lines(card: Scorecard) -> Iterator[str]:
     if judges.cut:
         yield f"For {counted(judges.cut, 'verdict')} the middle of long evidence was cut; see `maxEvidenceChars`."
     if card.pending:
-        yield f"Pending: {card.pending:,} runs and scores are absent or will be tried again when this is resumed."
+        needs_files = any(judge.is_recorded for judge in card.judges)
+        when = "the same files are imported again under this name" if needs_files else "this is resumed"
+        yield f"Pending: {card.pending:,} runs and scores are absent or will be tried again when {when}."
 
 
 def metrics_table(card: Scorecard) -> Table:

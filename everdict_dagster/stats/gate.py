@@ -275,7 +275,7 @@ class Gate:
         policy, adjusted = self.policy, self._adjusted(figures)
         for figure in figures:
             if figure.gain < 0 and adjusted[figure.name] <= policy.alpha:
-                how = "repeats across trials" if figure.test[1] == "trials" else "is more than noise"
+                how = "is more than these cases' flakiness" if figure.test[1] == "trials" else "is more than noise"
                 yield f"{_fall(figure)}, which {how} (p = {adjusted[figure.name]:.2g})."
         for name in set(policy.metrics) - self.candidate.metrics.keys() - self.candidate.measures.keys():
             if not self.candidate.evaluation.stopped_early:

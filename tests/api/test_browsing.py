@@ -189,3 +189,17 @@ def test_an_evaluation_that_measured_nothing_has_a_report_and_nothing_to_compare
     folder.cli("report", "s", "latest", "r.html")
     assert "Nothing was measured by steps" in (folder.path / "r.html").read_text()
     assert "no other to be compared with" in folder.cli("show", "s", "--only", "broke", status=2).err
+
+
+def test_the_same_file_under_another_name_is_no_change(folder):
+    folder.suite(MATCH).imported(answers(), "a")
+    project = folder.open()
+    assert project.explain(folder.imported(answers(), "b", baseline="a")).changes == []
+    assert project.explain(folder.imported(answers([0]), "c", baseline="a")).changes == ["the imported runs"]
+
+
+def test_a_judges_bare_id_reads_the_scorecard_that_rejudging_with_it_made(folder):
+    versions = [builtin("regex", "other", pattern=pattern) | {"version": n} for n, pattern in (("1", "."), ("2", "^$"))]
+    folder.configure(judges=versions, suites=[{"id": "s", "judges": ["other@1"]}]).imported(answers(count=3))
+    folder.cli("rejudge", "s", "--judge", "other")
+    assert folder.json("scorecard", "s", "e", "--judge", "other")["verdict"]["failed"] == 3

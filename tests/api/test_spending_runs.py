@@ -82,7 +82,7 @@ def test_an_inconclusive_night_gets_trials_until_it_is_clear(folder, fails, deci
 def test_one_case_of_six_that_stays_broken_blocks(folder):
     (project := agent(folder, 6)).evaluate("s")
     fail_where(folder, "n == 0")
-    assert "repeats across trials" in project.evaluate("s").gate.reasons[0]
+    assert "more than these cases' flakiness" in project.evaluate("s").gate.reasons[0]
 
 
 @pytest.mark.slow

@@ -93,6 +93,7 @@ def read_scorecard(context: Context, suite: str, name: str, judge: str | None = 
     """The evaluation's own, or the newest that `judge` scored. An evaluation with none gets one of what it has."""
     store = context.store
     if judge:
+        judge = judge if "@" in judge else str(judge_refs(context, [judge])[0])  # the version that `rejudge` takes
         for card in store.scorecards_by_any_judges(suite, name):
             if judge in map(str, card.judges):
                 return card

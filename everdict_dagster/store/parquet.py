@@ -1,6 +1,7 @@
 """Rows to Parquet and back."""
 
 import io
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -166,6 +167,8 @@ class Staged:
         self._pending_bytes += len(encoded)
         if self._pending_bytes >= BATCH_BYTES:
             self.flush()
+        elif self._pending_bytes % STRETCH_BYTES < len(encoded) and self._writing and not self._writing.done():
+            time.sleep(0)  # reading a file lets go of the interpreter too briefly for the writer to get its turn
         return len(encoded)
 
     def flush(self) -> None:

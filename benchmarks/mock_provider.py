@@ -43,7 +43,7 @@ async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
             if latency := float(sys.argv[1]):
                 await asyncio.sleep(latency)
             writer.write(next(answer for mark, answer in REPLIES.items() if mark in body))
-    except (asyncio.IncompleteReadError, ConnectionError):
+    except asyncio.IncompleteReadError, ConnectionError:
         pass
     writer.close()
 

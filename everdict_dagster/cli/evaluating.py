@@ -52,7 +52,7 @@ def show_scorecard(project: "Project", card: "Scorecard", as_json: bool, *, is_n
 
 def finish(
     project: "Project",
-    make: Callable[[], "Scorecard | list[Scorecard]"],
+    make: "Callable[[], Scorecard | list[Scorecard]]",
     reports: list[Path] | None,
     as_json: bool,
     *,
@@ -94,7 +94,7 @@ def _hold_to_gate(card: "Scorecard", makes_baseline: bool) -> None:
         raise GateClosedError
 
 
-def _finish_several(project: "Project", cards: list["Scorecard"], reports: list[Path] | None, as_json: bool) -> None:
+def _finish_several(project: "Project", cards: "list[Scorecard]", reports: list[Path] | None, as_json: bool) -> None:
     from everdict_dagster.reports.variants import variants_page
 
     ids = [card.harness.id for card in cards if card.harness]

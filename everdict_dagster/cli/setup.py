@@ -57,7 +57,7 @@ def schema(as_json: JsonOption = True) -> None:
 @image.command()
 def bake(
     base: Annotated[
-        str | None, typer.Option(help="A Debian, Ubuntu or Alpine image. Default: python:3.13-slim.")
+        str | None, typer.Option(help="A Debian, Ubuntu or Alpine image. Default: python:3.15-slim.")
     ] = None,
     tag: Annotated[str | None, typer.Option(help="Default: that of the image for judges that name none.")] = None,
     pip: Annotated[list[str] | None, typer.Option(help="A Python package to add. Repeatable.")] = None,

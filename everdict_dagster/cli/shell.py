@@ -167,7 +167,7 @@ def wants_json(as_json: bool) -> bool:
     return as_json or _command.as_json
 
 
-def show(as_json: bool, value: object, page: Callable[[], "Page"]) -> None:
+def show(as_json: bool, value: object, page: "Callable[[], Page]") -> None:
     """`value` is a record, a list of records, or JSON."""
     stream = output()
     if wants_json(as_json):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TypeAlias
 
 import dagster as dg
 
@@ -14,7 +13,7 @@ from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.results.scorecards import Scorecard
 from everdict_dagster.reports.alerts import webhook_message
 
-Alert: TypeAlias = Callable[[dg.SensorEvaluationContext, Scorecard], None]
+type Alert = Callable[[dg.SensorEvaluationContext, Scorecard], None]
 
 _alerting: ContextVar[Layout | None] = ContextVar("everdict_alerting", default=None)
 """The suite whose sensor is calling its hook. A hook of the user's may call ours, and passes on only the card."""

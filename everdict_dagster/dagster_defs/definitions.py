@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
 
 import dagster as dg
 
@@ -17,7 +16,7 @@ from everdict_dagster.project import Project
 from everdict_dagster.records.base.errors import NotFoundError
 from everdict_dagster.records.base.names import split_reference
 
-Upstream: TypeAlias = str | dg.AssetKey | dg.AssetsDefinition
+type Upstream = str | dg.AssetKey | dg.AssetsDefinition
 
 
 def build_definitions(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import dagster as dg
 
@@ -17,7 +17,7 @@ RANGE_START, RANGE_END = "dagster/asset_partition_range_start", "dagster/asset_p
 COLLECTS, BACKFILL = "everdict/collects", "everdict/backfill"
 """On a Dagster run that collects batches. The second names the backfill whose budget it goes on with."""
 
-AssetJob: TypeAlias = Any
+type AssetJob = Any
 """What `define_asset_job` returns. Its class is not public."""
 
 

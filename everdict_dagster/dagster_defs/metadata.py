@@ -1,7 +1,5 @@
 """What a materialization shows in the UI. Numbers are plotted across evaluations."""
 
-from typing import TypeAlias
-
 import dagster as dg
 
 from everdict_dagster.project import RunsSummary
@@ -15,7 +13,7 @@ from everdict_dagster.reports.page import Page
 from everdict_dagster.reports.scorecards import metrics_table, problems_table, scorecard_page
 from everdict_dagster.reports.variants import variants_page
 
-Metadata: TypeAlias = dict[str, dg.MetadataValue | str | float | int]
+type Metadata = dict[str, dg.MetadataValue | str | float | int]
 
 
 def _known(**figures: str | float | None) -> Metadata:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import Final, TypeAlias
+from typing import Final
 
 import dagster as dg
 from pydantic import BaseModel, ValidationError
@@ -21,7 +21,7 @@ _RUNNING = dg.DefaultSensorStatus.RUNNING
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 _ENDINGS: Final = (dg.DagsterEventType.RUN_SUCCESS, dg.DagsterEventType.RUN_FAILURE, dg.DagsterEventType.RUN_CANCELED)
 _ENDINGS_A_TICK = 200
-_Event: TypeAlias = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
+type _Event = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
 
 
 class _Cursor(BaseModel):

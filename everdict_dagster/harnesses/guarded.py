@@ -24,7 +24,7 @@ class GuardedHarness:
     def scrub(self) -> Scrubber:
         return self._cleaner.scrub
 
-    def with_inner(self, wrap: Callable[[Harness], Harness]) -> "GuardedHarness":
+    def with_inner(self, wrap: Callable[[Harness], Harness]) -> GuardedHarness:
         return GuardedHarness(wrap(self._harness), self._cleaner)
 
     def prepare(self) -> None:

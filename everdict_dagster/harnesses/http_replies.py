@@ -74,7 +74,7 @@ def _streamed(events: list[Json], spec: HttpHarnessSpec) -> tuple[Json, dict[str
     if any(map(_is_a_models, objects)):
         try:
             reply = assembled(objects)
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             raise BrokenReplyError("its stream did not reach its end") from None
         if spec.answer is None:
             reply |= {"object": "chat.completion"} if "choices" in reply else {}

@@ -9,9 +9,9 @@ import sys
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-Opened: TypeAlias = tuple[str, str | None]
+type Opened = tuple[str, str | None]
 """A path within the project, and the fingerprint of what was read. None says that the agent itself changes it."""
 
 _NOT_THE_AGENTS = {".git", ".everdict", ".venv", "site-packages", "dist-packages", "everdict.yaml", ".env"}

@@ -16,6 +16,7 @@ from typing import Any
 
 from everdict_dagster.harnesses import opened, outages, recording, results, sources
 from everdict_dagster.harnesses.replay import Replay
+from everdict_dagster.harnesses.signatures import signature_of
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import digest
 from everdict_dagster.records.data.cases import Case
@@ -58,7 +59,7 @@ class PythonHarness:
     def prepare(self) -> None:
         watching = opened.current.set(self.watcher)
         try:
-            inspect.signature(self._agent).bind(None, **self._params)
+            signature_of(self._agent).bind(None, **self._params)
         except (TypeError, ValueError) as cause:
             further = f", and its params ({', '.join(self._params)})" if self._params else ""
             raise InputError(

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import ModuleType
-from typing import Any, TypeVar, get_args, overload
+from typing import Any, get_args, overload
 from weakref import WeakSet
 
 from everdict_dagster.harnesses import http_clients, merging, otel
@@ -24,10 +24,10 @@ from everdict_dagster.harnesses.recorder import (
     running,
 )
 from everdict_dagster.harnesses.replay import Replay, ToolKind
+from everdict_dagster.harnesses.signatures import signature_of
 from everdict_dagster.records.base.json import frame_rows, is_frame, plain
 from everdict_dagster.records.data import traces
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _replays: WeakSet[Replay] = WeakSet()
 _tools: WeakSet[Callable[..., Any]] = WeakSet()
 _is_retrieving = ContextVar("everdict_retrieving", default=False)
@@ -97,9 +97,9 @@ def record_usage(model: str, input_tokens: int, output_tokens: int, usd: float |
 
 
 @overload
-def tool(function: Function, /) -> Function: ...
+def tool[Function: Callable[..., Any]](function: Function, /) -> Function: ...
 @overload
-def tool(*, kind: ToolKind) -> Callable[[Function], Function]: ...
+def tool[Function: Callable[..., Any]](*, kind: ToolKind) -> Callable[[Function], Function]: ...
 def tool(function: Any = None, /, *, kind: ToolKind = "write") -> Any:
     """Record each call of a function, sync or async: its arguments, and its result or error.
 
@@ -111,7 +111,7 @@ def tool(function: Any = None, /, *, kind: ToolKind = "write") -> Any:
         raise ValueError(f"A tool's kind is one of {', '.join(get_args(ToolKind))}, not {kind!r}")
     if function is None:
         return functools.partial(tool, kind=kind)
-    signature = inspect.signature(function)
+    signature = signature_of(function)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         with _recorded(function.__name__, lambda: _named(signature, args, kwargs), kind) as result:

@@ -2,12 +2,12 @@
 
 import builtins
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from everdict_dagster.records.base.json import Json, canonical, plain
 from everdict_dagster.records.data.labels import Judged, RecordedCall
 
-ToolKind: TypeAlias = Literal["write", "read", "retrieval", "approval"]
+ToolKind = Literal["write", "read", "retrieval", "approval"]
 
 
 class StoppedAtToolError(Exception):

@@ -60,7 +60,7 @@ class Worker:
         try:
             channel.send(self._link, (*agent, sys.argv))
             problem, news = channel.receive(self._link)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             problem, news = f"Cannot load {reference}: its process {self.ending()} while it was being imported.", []
         except BaseException:
             self.kill()

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
@@ -13,8 +13,6 @@ from everdict_dagster.importers.text import parse_json, read_text
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Decimal, first_problem
-
-T = TypeVar("T")
 
 MAX_YAML_VALUES = 5_000_000
 MAX_YAML_DEPTH = 200
@@ -73,7 +71,7 @@ class Document:
                 line = node.start_mark.line
         return str(self.path) if line is None else f"{self.path}, line {line + 1}"
 
-    def validate(self, adapter: TypeAdapter[T], data: Json, at: list[str | int], *, lenient: bool = False) -> T:
+    def validate[T](self, adapter: TypeAdapter[T], data: Json, at: list[str | int], *, lenient: bool = False) -> T:
         """`data` is the part of the document that `at` leads to."""
         try:
             return adapter.validate_python(data, context={"lenient": self.place(at)} if lenient else None)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeAlias
 
 from everdict_dagster.importers import text, workbooks
 from everdict_dagster.importers.documents import read_document
@@ -28,7 +27,7 @@ class Row:
     """From a sheet, where a list or an object can only be JSON in a cell."""
 
 
-Reader: TypeAlias = Callable[[Path, Collection[str]], Iterator[Row]]
+type Reader = Callable[[Path, Collection[str]], Iterator[Row]]
 
 
 def format_of(path: Path) -> str:

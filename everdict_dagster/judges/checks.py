@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -16,8 +16,8 @@ from everdict_dagster.records.data.redaction import EXPECTED_REDACTED, SECRETS_R
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.traces import Event, Usage, of_kind
 
-Finding: TypeAlias = tuple[float, bool | None, str | None]
-Check: TypeAlias = Callable[[Run], Finding]
+type Finding = tuple[float, bool | None, str | None]
+type Check = Callable[[Run], Finding]
 
 _QUICK_CHARS = 2000
 _MOST_FIELDS_NAMED = 20

@@ -1,11 +1,11 @@
 """What a judge's function is given: the arguments that it names."""
 
-import inspect
 import pickle
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from everdict_dagster.harnesses.signatures import signature_of
 from everdict_dagster.judges.evidence import contexts_of
 from everdict_dagster.judges.protocol import CannotJudgeError
 from everdict_dagster.records.base.errors import InputError, suggest
@@ -61,7 +61,7 @@ def _in_the_form_of(output: Json, expected: str) -> Json:
 class Arguments:
     def __init__(self, function: Callable[..., Any], params: Mapping[str, Json], judge: str) -> None:
         try:
-            every = list(inspect.signature(function).parameters.values())
+            every = list(signature_of(function).parameters.values())
         except (TypeError, ValueError) as cause:
             raise InputError(f"The entrypoint of the judge {judge} must be a function: {cause}.") from cause
         named = {one.name: one for one in every if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)}

@@ -6,15 +6,15 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from everdict_dagster.harnesses import recording
 from everdict_dagster.harnesses.recorder import Recorder, current
 from everdict_dagster.judges.function_results import Results
 from everdict_dagster.records.data.scores import Score
 
-Given: TypeAlias = tuple[list[Any], dict[str, Any]]
-Returned: TypeAlias = list[Score] | Awaitable[object]
+type Given = tuple[list[Any], dict[str, Any]]
+type Returned = list[Score] | Awaitable[object]
 
 QUICK_SECONDS = 0.0005
 """A call that takes longer may be waiting for something, and so gains by running beside others."""

@@ -27,7 +27,7 @@ _CHANGING = {"append", "appendleft", "extend", "add", "update", "setdefault", "p
 _NO_SETTING = re.compile(r"api_?key|secret|password|(^|_)token$|headers", re.IGNORECASE)
 _LITERALS = (type(None), type(...), Number, str, bytes, slice, range, enum.Enum, PurePath, date, time, timedelta)
 _OF_VARIABLES, _OF_ATTRIBUTES = ("STORE_GLOBAL", "STORE_DEREF"), ("STORE_ATTR",)
-_LOADS, _ATTRIBUTE_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF"), ("LOAD_ATTR", "LOAD_METHOD")
+_LOADS, _CONSTANTS = ("LOAD_GLOBAL", "LOAD_DEREF"), ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
 _DEEPEST = 40
 
 
@@ -211,7 +211,7 @@ def _state(
     names = {step.argval for step in steps if step.opname in stores}
     for step, following in pairwise(steps):
         if step.opname in (*_LOADS, "LOAD_ATTR") and isinstance(values.get(step.argval), list | dict | set | deque):
-            is_method = following.opname in _ATTRIBUTE_LOADS
+            is_method = following.opname == "LOAD_ATTR"
             if following.argval in _CHANGING if is_method else start(step) in items_set:
                 names.add(step.argval)
     return names
@@ -221,8 +221,8 @@ def _only_read(steps: list[dis.Instruction], name: str, value: object) -> dict[o
     """Of a dict that the code changes, the entries that it only looks up by a constant are settings all the same."""
     read, written = set[object](), set[object]()
     for step, key, use in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname in _LOADS and step.argval == name and key.opname == "LOAD_CONST":
-            (read if use.opname == "BINARY_SUBSCR" else written).add(key.argval)
+        if step.opname in _LOADS and step.argval == name and key.opname in _CONSTANTS:
+            (read if (use.opname, use.argrepr) == ("BINARY_OP", "[]") else written).add(key.argval)
     return {key: item for key, item in value.items() if key in read - written} if isinstance(value, dict) else {}
 
 
@@ -238,7 +238,7 @@ def _as_read(steps: list[dis.Instruction], name: str, value: object) -> object:
     assigned = {step.argval for step in steps if step.opname in _OF_ATTRIBUTES}
     # `counter.calls += 1` copies the object before it takes the attribute.
     uses = [use for use in uses if use.opname not in _OF_ATTRIBUTES and not (use.opname == "COPY" and assigned)]
-    if any(use.opname not in _ATTRIBUTE_LOADS for use in uses):
+    if any(use.opname != "LOAD_ATTR" for use in uses):
         return value
     try:
         read = {use.argval: getattr(value, use.argval) for use in uses}

@@ -6,10 +6,10 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any, TypeAlias
+from typing import Any
 
-Outcome: TypeAlias = tuple[Any, BaseException | None]
-_Call: TypeAlias = tuple[contextvars.Context, Callable[[], Any], asyncio.Future[Outcome]]
+type Outcome = tuple[Any, BaseException | None]
+type _Call = tuple[contextvars.Context, Callable[[], Any], asyncio.Future[Outcome]]
 
 _PATIENCE_SECONDS = 0.005
 

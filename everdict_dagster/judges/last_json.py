@@ -19,7 +19,7 @@ def last_json(text: str) -> Json:
     if _START.match(last_line):  # the usual case, whatever came before
         try:
             return _decoder.decode(last_line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
 
     value, end, position, false_starts = None, 0, 0, 0
@@ -51,7 +51,7 @@ def every_json(text: str) -> Iterator[Json]:
     while (start := _START.search(text, position)) and false_starts <= _MOST_FALSE_STARTS:
         try:
             value, position = _decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             position, false_starts = start.start() + 1, false_starts + 1
             continue
         yield value

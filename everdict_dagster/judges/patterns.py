@@ -3,14 +3,13 @@
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from everdict_dagster.judges.protocol import CannotJudgeError
 
 if TYPE_CHECKING:
     from regex import Match
 
-T = TypeVar("T")
 
 CHECK_SECONDS = 2.0
 _GLANCE_SECONDS = 0.01
@@ -22,7 +21,7 @@ class TakesLongerError(BaseException):
     """Ends a glance. It is no failure, so nothing that handles failures may catch it."""
 
 
-def at_a_glance(work: Callable[..., T], *arguments: object) -> T:
+def at_a_glance[T](work: Callable[..., T], *arguments: object) -> T:
     """For the event loop, which may not be held up. What raises TakesLongerError is done again in a thread."""
     token = _glance_ends.set(time.monotonic() + _GLANCE_SECONDS)
     try:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from everdict_dagster.harnesses.protocol import Harness
 from everdict_dagster.judges.prompt import Prompt
@@ -22,7 +22,7 @@ from everdict_dagster.records.specs.judge_base import Requirement
 
 AGENT_TIMEOUT_SEC = 300
 
-Respond: TypeAlias = Callable[[Prompt, Execution], Awaitable[Answer]]
+type Respond = Callable[[Prompt, Execution], Awaitable[Answer]]
 
 
 class Respondent(Protocol):

@@ -43,7 +43,7 @@ class Judge(Protocol):
         """What goes wrong in one run is recorded in its execution, not raised."""
 
     @property
-    def models(self) -> list["Model"]:
+    def models(self) -> "list[Model]":
         """Every model that it may call."""
         return [self.model] if self.model else []
 

@@ -1,7 +1,6 @@
 """The other ways in which a model can give its verdict: a number on a scale, or one of some labels."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from everdict_dagster.judges import verdicts
 from everdict_dagster.records.base.json import Json, dump
@@ -50,7 +49,7 @@ class Choices:
         raise ValueError(f"has the choice {given!r:.40}{where}, which is not one of {', '.join(self.values)}")
 
 
-Options: TypeAlias = Scale | Choices
+type Options = Scale | Choices
 
 
 @dataclass(frozen=True)

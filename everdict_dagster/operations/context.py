@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from pydantic import TypeAdapter
 
@@ -16,6 +15,7 @@ from everdict_dagster.providers.scrubbing import Scrubber
 from everdict_dagster.records.base import names
 from everdict_dagster.records.base.errors import InputError, NotFoundError
 from everdict_dagster.records.base.on_demand import adapter_for
+from everdict_dagster.records.base.once import MadeOnce
 from everdict_dagster.records.base.versioned import Kind, Versioned
 from everdict_dagster.records.data.evaluations import DatasetRef
 from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
@@ -31,7 +31,7 @@ from everdict_dagster.store.registry import Entry
 if TYPE_CHECKING:
     from everdict_dagster.records.data.judgments import Principal
 
-Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
+type Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 """Given a title and a total, a context whose value is called once for each item done."""
 
 
@@ -163,7 +163,7 @@ class Context:
             raise InputError(f"{path}, the code of the judge {spec.reference}, is empty.")
         return spec.with_source(text)
 
-    @cached_property
+    @MadeOnce
     def scrub(self) -> Scrubber:
         from everdict_dagster.providers.protocols import DIALECTS
 

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.json import dump, frame_rows, is_frame
@@ -13,7 +13,7 @@ from everdict_dagster.records.base.json import dump, frame_rows, is_frame
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
+type Source = str | os.PathLike[str] | pd.DataFrame
 
 
 def as_sheet(frame: Any) -> Any:

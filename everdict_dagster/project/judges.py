@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from everdict_dagster.operations.authoring import catalog, confinement
 from everdict_dagster.operations.authoring.drafts import draft, is_draft_file, preview_judge, try_judge, validate_judge
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from everdict_dagster.reports.alignment import ShownAlignment
     from everdict_dagster.reports.calibration import ShownCalibration
 
-Draft: TypeAlias = str | os.PathLike[str] | JudgeSpec | Mapping[str, Any]
+type Draft = str | os.PathLike[str] | JudgeSpec | Mapping[str, Any]
 """A reference, a spec or a dict of its keys, or, for the operator, the path of a spec file or of a script."""
 
 

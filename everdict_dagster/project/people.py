@@ -74,7 +74,7 @@ class Judgments:
         """A sheet for each reviewer, or one for yourself."""
         return queues.export_sheets(self._context, self._evaluation(suite, evaluation), queue, Path(path), reviewers)
 
-    def queue(self, suite: str, evaluation: str | None, kind: QueueKind) -> "ShownQueue":
+    def queue(self, suite: str, evaluation: str | None, kind: QueueKind) -> ShownQueue:
         return ShownQueue(queues.queue(self._context, self._evaluation(suite, evaluation), kind))
 
     def review(self, suite: str, evaluation: str, kind: QueueKind) -> Review:

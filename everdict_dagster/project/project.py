@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from everdict_dagster.importers.documents import Document, read_document
 from everdict_dagster.importers.env_file import load_env_file
@@ -18,6 +18,7 @@ from everdict_dagster.operations.results import baselines
 from everdict_dagster.operations.results.listings import listings
 from everdict_dagster.project.evaluating import Evaluating
 from everdict_dagster.records.base.json import Json
+from everdict_dagster.records.base.once import MadeOnce
 from everdict_dagster.records.base.record import validated
 from everdict_dagster.records.results.pruning import Pruning
 from everdict_dagster.records.results.scorecards import Finding
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from everdict_dagster.reports.notebook import ShownAddedCase
     from everdict_dagster.reports.shown_scorecards import ShownScorecard
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 RUNTIME_VARIABLE = "EVERDICT_RUNTIME"
 WORKSPACE_VARIABLE = "EVERDICT_WORKSPACE"
@@ -49,7 +50,7 @@ WORKSPACE_VARIABLE = "EVERDICT_WORKSPACE"
 
 def load_project(
     path: PathLike = ".", *, runtime: str | None = None, workspace: str | None = None, progress: Progress = no_progress
-) -> "Project":
+) -> Project:
     """Open `everdict.yaml`, given the file or its folder. `runtime` and `workspace` override the file's."""
     file = find_project_file(Path(path))
     read_at = file.stat().st_mtime_ns
@@ -71,7 +72,7 @@ class Origin:
     def has_changed(self) -> bool:
         return self.file.exists() and self.file.stat().st_mtime_ns != self.read_at
 
-    def load(self) -> "Project":
+    def load(self) -> Project:
         return load_project(self.file, runtime=self.runtime, workspace=self.workspace)
 
 
@@ -132,13 +133,13 @@ class Project(Evaluating):
 
         return JudgedSets(self._context)
 
-    @cached_property
+    @MadeOnce
     def access(self) -> "AccessControl":
         from everdict_dagster.project.access import AccessControl
 
         return AccessControl(self._context.store)
 
-    def for_caller(self, access: "Access") -> "Project":
+    def for_caller(self, access: "Access") -> Project:
         """The project as a caller of the server has it. Another workspace gets its suites' rules and models only."""
         context = replace(self._context, caller=access.principal, progress=no_progress)
         if access.workspace != self.workspace:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from everdict_dagster.importers.documents import Document
 from everdict_dagster.operations.context import spec_adapter
@@ -10,10 +10,8 @@ from everdict_dagster.records.base.errors import InputError
 from everdict_dagster.records.base.record import Spec
 from everdict_dagster.records.base.versioned import Kind
 
-Given = TypeVar("Given", bound=Spec)
 
-
-def as_spec(kind: Kind, given: Given | Mapping[str, Any]) -> Given:
+def as_spec[Given: Spec](kind: Kind, given: Given | Mapping[str, Any]) -> Given:
     """A dict has the keys of an entry of the project file."""
     if isinstance(given, Mapping):
         document = Document(Path(f"<{kind}>"), dict(given))

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
-from typing import TypeAlias
 from urllib.parse import quote
 
 from everdict_dagster.providers import failures
@@ -19,7 +18,7 @@ from everdict_dagster.records.base.json import Json, dump, dump_bytes, load
 _CLOCK_SLACK_SECONDS = 24 * 3600
 """How far our clock may be from the provider's."""
 
-Result: TypeAlias = Response | str
+type Result = Response | str
 """A request's reply, or why it has none."""
 
 

@@ -155,7 +155,7 @@ class Model:
     def _read(self, response: Response) -> Answer:
         try:
             return self.dialect.answer(response.events[0])
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             return Answer(response.text, f"is not a reply of the {self.spec.provider} API", malformed=True)
 
     async def send(self, call: Call, usage: Usage) -> Response:

@@ -31,7 +31,7 @@ def list_price(
     )
     try:
         return float(calc_price(usage, model).total_price)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         return None
 
 

@@ -41,7 +41,7 @@ class Scrubber:
         self._environment: dict[str, str] = {}
         self._variables, self._read_at = -1, 0.0
 
-    def also(self, *, keys: Iterable[str] = (), named: Iterable[str] = ()) -> "Scrubber":
+    def also(self, *, keys: Iterable[str] = (), named: Iterable[str] = ()) -> Scrubber:
         return Scrubber({*self._keys, *keys}, {*self._named, *named})
 
     def __call__(self, text: str) -> str:

@@ -49,7 +49,7 @@ def read_usage(
 
 
 @lru_cache(maxsize=256)
-def _readers(url: str) -> list[tuple["Provider", str]]:
+def _readers(url: str) -> "list[tuple[Provider, str]]":
     """The endpoint's own ways first: xAI, for one, counts reasoning apart from the completion."""
     own, path = provider_at(url), urlsplit(url).path
     ways = [(own, "default")]

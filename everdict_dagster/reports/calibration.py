@@ -213,7 +213,7 @@ class ShownCalibration(Calibration, Shown):
     """Its frame has a row for each judge. Its lists have frames of their own."""
 
     @classmethod
-    def showing(cls, result: Calibration) -> "ShownCalibration":
+    def showing(cls, result: Calibration) -> ShownCalibration:
         lists = {name: ShownList(getattr(result, name)) for name in ("persons", "slices", "looks")}
         others = [one.replace(disagreements=ShownDisagreements(one.disagreements)) for one in result.others]
         return cls.of(result.replace(disagreements=ShownDisagreements(result.disagreements), others=others, **lists))

@@ -39,5 +39,5 @@ class Links:
     def review(self, queue: str, *parts: str, **query: object) -> str:
         return address("review", self.suite, self.evaluation, queue, *parts, **query)
 
-    def of(self, other: str) -> "Links":
+    def of(self, other: str) -> Links:
         return Links(self.suite, other, site=self.site)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from pydantic import BaseModel
 
@@ -13,8 +13,7 @@ from everdict_dagster.reports.templating import render
 if TYPE_CHECKING:
     import pandas as pd
 
-Row: TypeAlias = Mapping[str, Any] | Record
-Item = TypeVar("Item")
+type Row = Mapping[str, Any] | Record
 
 _HTML_ROWS = 50
 _HTML_LINES = 200
@@ -87,7 +86,7 @@ class Shown(Showing, Record):
         return hash(tuple(self.__dict__.values()))
 
 
-class ShownList(Showing, list[Item]):
+class ShownList[Item](Showing, list[Item]):
     """A list of records or dicts. As it is, it shows their fields; a subclass may give a page of its own."""
 
     _item: ClassVar[type[Record] | None] = None
@@ -141,7 +140,7 @@ def _text(page: Page) -> Iterator[str]:
     yield from (brief(line, 300) for line in page.lines)
     for table in page.tables[:1]:
         limits = [*(_TEXT_CELL for _ in table.columns[1:]), _TEXT_LAST_CELL]
-        rows = [list(map(brief, row, limits)) for row in (table.columns, *table.rows)]
+        rows = [list(map(brief, row, limits, strict=False)) for row in (table.columns, *table.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
         if table.title:
             yield table.title

@@ -204,7 +204,7 @@ class Box:
                     buffer += chunk
                     for header, body in frames.unpack(buffer):
                         self._loop.call_soon_threadsafe(self._receive, header, body)
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 pass
             finally:
                 self._loop.call_soon_threadsafe(self._lose)

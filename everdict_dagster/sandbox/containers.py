@@ -4,12 +4,12 @@ import logging
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import Any
 
 from docker.errors import APIError, DockerException, NotFound
 
 from everdict_dagster.records.base.errors import SetupError, StoppedError
+from everdict_dagster.records.base.once import MadeOnce
 from everdict_dagster.sandbox import engines, images
 from everdict_dagster.sandbox.box import BoxSpec, Channel
 from everdict_dagster.sandbox.launch import worker_arguments
@@ -47,7 +47,7 @@ class DockerRuntime:
                 f"everdict.yaml). Docker said: {cause}"
             ) from cause
 
-    @cached_property
+    @MadeOnce
     def _api(self) -> Any:
         return engines.connect(self._host)
 

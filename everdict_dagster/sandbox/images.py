@@ -9,7 +9,7 @@ from typing import Any
 from everdict_dagster.records.base.errors import SetupError
 
 DEFAULT_IMAGE = "everdict-judge:1"
-DEFAULT_BASE = "python:3.13-slim"
+DEFAULT_BASE = "python:3.15-slim"
 BASE_VARIABLE = "EVERDICT_BASE_IMAGE"
 
 # Each step installs only what the base lacks, so a base that has it all needs no network.

@@ -173,7 +173,7 @@ class Figure:
         weights = np.where(lacking, self.before.weights, self.after.weights)
         return replace(self, after=Side(self.at_worst, weights, np.maximum(self.after.trials, 1)), lost=0)
 
-    def moves_as(self, other: "Figure") -> bool:
+    def moves_as(self, other: Figure) -> bool:
         """As a suite's only judge moves with its verdict."""
         alike = self.direction == other.direction and np.array_equal(self.both, other.both)
         return alike and np.allclose(self.differences, other.differences, rtol=0, atol=SLACK)

@@ -25,7 +25,7 @@ class Draw:
     chosen: int
     population: int
 
-    def __neg__(self) -> "Draw":
+    def __neg__(self) -> Draw:
         return Draw(-self.values, -self.highest, -self.lowest, self.chosen, self.population)
 
     def p_above(self, bound: float) -> float:

@@ -42,7 +42,7 @@ class Simulation:
             outcomes = agent.extended(extent)
         return Night(Gate(baseline, outcomes, self._gate).ruling[0], outcomes.evaluation.runs)
 
-    def _agent(self, chances: Floats) -> "_Agent":
+    def _agent(self, chances: Floats) -> _Agent:
         cases, trials, name = len(chances), self._trials or 1, str(self._chance.integers(1 << 62))
         header = Evaluation(
             suite="s", name=name, cases=cases, runs=cases * trials, trials=trials, auto_trials=self._trials is None

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -12,8 +11,6 @@ from everdict_dagster.records.data.runs import new_id
 from everdict_dagster.store import parquet
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.parquet import Row
-
-T = TypeVar("T")
 
 _SPANS = (8, 32, 256, 1024, 8192, 32_768, 1_048_576)
 """Every 8th commit also writes a snapshot of the last 8, every 32nd of the last 32, and so on. Each divides the next.
@@ -40,7 +37,7 @@ class Log:
             self._catch_up()
             return self._rows_from(1)
 
-    def commit(self, decide: Callable[[pa.Table], tuple[list[Row], T]]) -> T:
+    def commit[T](self, decide: Callable[[pa.Table], tuple[list[Row], T]]) -> T:
         """Append the rows that `decide` gives for the log as it stands, and return its other value."""
         with self._lock:
             while True:

@@ -3,9 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 @dataclass
@@ -23,7 +21,7 @@ class Memo:
         self._size, self._lock = size, threading.Lock()
         self._entries: dict[Hashable, _Entry] = {}
 
-    def get(self, key: Hashable, make: Callable[[], T], state: object = None) -> T:
+    def get[T](self, key: Hashable, make: Callable[[], T], state: object = None) -> T:
         """It is made again if `state` has changed."""
         with self._lock:
             entry = self._entries.pop(key, None)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from tempfile import SpooledTemporaryFile, gettempdir
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import orjson
 import pyarrow as pa
@@ -19,7 +19,7 @@ from everdict_dagster.records.base.errors import StoreError
 from everdict_dagster.store import checksums
 from everdict_dagster.store.files import Files
 
-Row: TypeAlias = dict[str, Any]
+type Row = dict[str, Any]
 
 BATCH_BYTES = 4 << 20
 STRETCH_BYTES = 1 << 18

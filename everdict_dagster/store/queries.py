@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 
 import duckdb
 
+from everdict_dagster.records.base.once import MadeOnce
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.scores import REPLY_KEY, UNREADABLE, Exchange, Execution, JudgeRef
 from everdict_dagster.records.data.traces import Usage
@@ -21,7 +21,7 @@ class Queries:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    @cached_property
+    @MadeOnce
     def _database(self) -> duckdb.DuckDBPyConnection:
         return sql.connect(self._store.files)
 

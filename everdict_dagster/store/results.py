@@ -8,7 +8,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Self, TypeAlias
+from typing import Self
 
 import pyarrow as pa
 
@@ -17,7 +17,7 @@ from everdict_dagster.store import parquet
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.parquet import BATCH_BYTES, Row
 
-Key: TypeAlias = tuple[str, ...]
+type Key = tuple[str, ...]
 
 CHECKPOINT_SECONDS = 0.5
 CHECKPOINTS_PER_SEAL = 64

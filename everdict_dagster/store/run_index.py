@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +12,6 @@ from everdict_dagster.store.memo import Memo
 from everdict_dagster.store.reader import Reader
 from everdict_dagster.store.store import Store
 from everdict_dagster.store.votes import failure_weight
-
-T = TypeVar("T")
 
 Rows = NDArray[np.int64]
 PASSED, FAILED, UNDECIDED = 1, 0, -1
@@ -72,7 +69,7 @@ class RunIndex:
         passes, failures, others = (self.by_case(self.verdicts == one) for one in (PASSED, FAILED, UNDECIDED))
         return passes, failures, passes + failures + others
 
-    def read(self, key: Hashable, query: Callable[[Reader], T]) -> T:
+    def read[T](self, key: Hashable, query: Callable[[Reader], T]) -> T:
         """The answer to a further question about the same runs, which is asked once."""
 
         def ask() -> T:

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,7 @@ import pyarrow as pa
 
 from everdict_dagster.records.base.errors import NotFoundError, StoreError
 from everdict_dagster.records.base.names import check_name
+from everdict_dagster.records.base.once import MadeOnce
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import Evaluation, run_id_prefix
 from everdict_dagster.records.data.extents import Extent
@@ -67,7 +67,7 @@ class Store:
         self.scores = Results(self.files, f"{workspace}/scores", tables.EXECUTIONS, depth=3)
         self.preferences = Results(self.files, f"{workspace}/preferences", tables.PREFERENCES, depth=4)
 
-    @cached_property
+    @MadeOnce
     def judgments(self) -> "Judgments":
         from everdict_dagster.store.judgments import Judgments
 
@@ -245,7 +245,7 @@ class Store:
         rows = self.runs.rows((evaluation.suite, evaluation.name), "run_id", run_ids, tables.RUN_FIELDS)
         return map(tables.run_of, rows)
 
-    @cached_property
+    @MadeOnce
     def queries(self) -> "Queries":
         from everdict_dagster.store.queries import Queries  # a command that reads only logs needs no DuckDB
 
@@ -258,7 +258,7 @@ class Store:
         *,
         cases: Collection[str] | None = None,
         positions: Collection[int] | None = None,
-    ) -> AbstractContextManager["Reader"]:
+    ) -> "AbstractContextManager[Reader]":
         """All of it, or only the cases with these ids or at these positions."""
         return self.queries.read(evaluation, judges, cases, positions)
 

@@ -63,7 +63,7 @@ class Work:
         return int(self.log.table().num_rows)
 
     @contextmanager
-    def claiming(self, claims: Sequence[str]) -> Iterator["Worker"]:
+    def claiming(self, claims: Sequence[str]) -> Iterator[Worker]:
         """Waits until no living worker holds any of them. All are taken at once, so none can wait in a circle."""
         worker, told = Worker(self), False
         _working_here.add(worker.id)
@@ -139,7 +139,7 @@ class Worker:
         """Whether another took this one for dead, as when its machine slept."""
         return self.id not in _unended(self._work.log.table())
 
-    def account(self, name: str, limit: BudgetSpec, stored: Callable[[], Usage] | None) -> "Account":
+    def account(self, name: str, limit: BudgetSpec, stored: Callable[[], Usage] | None) -> Account:
         """Whoever draws first while no other does raises it to `stored`, the cost of the stored results."""
         self._accounts.append(account := Account(self._work, self.id, name, limit, stored))
         return account

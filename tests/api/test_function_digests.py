@@ -96,6 +96,18 @@ def test_a_file_that_is_read_at_import_is_read_again(folder):
         assert passes(folder, project, word) == passed
 
 
+def test_a_setting_under_a_number_counts(folder):
+    settings = {}
+
+    def has(output):
+        settings[0] = output
+        return settings[1] in output
+
+    for word, passed in (("Paris", 1), ("zebra", 0)):
+        settings[1] = word
+        assert passes(folder, project_with(folder, {"j": has}), word) == passed
+
+
 def test_a_setting_counts_though_the_code_touches_it(folder):
     class Has:
         def __init__(self, word):

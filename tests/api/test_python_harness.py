@@ -8,6 +8,25 @@ from everdict_dagster.records.base.errors import ConflictError, InputError
 from tests.support.samples import ECHO, MATCH, builtin, metric, model_judge, numbered_cases
 
 
+def test_annotations_may_name_what_only_a_type_checker_imports(folder):
+    source = """
+        from typing import TYPE_CHECKING
+        from everdict_dagster import tool
+        if TYPE_CHECKING:
+            from everdict_dagster import Case, Run
+
+        @tool
+        def task_of(case: Case) -> Later: return case.task
+        class Later: ...
+
+        def answer(case: Case): return task_of(case)
+        def echoes(run: Run, output) -> bool: return output == run.case.task
+    """
+    folder.write("typed_judge.py", source)
+    judge = {"id": "echoes", "kind": "python", "entrypoint": "typed_judge:echoes"}
+    assert folder.agent(source, numbered_cases(2)).suite(judge).open().evaluate("s").verdict.passed == 2
+
+
 @pytest.mark.parametrize(("keyword", "pause"), [("def", "time.sleep"), ("async def", "await asyncio.sleep")])
 @pytest.mark.slow
 def test_concurrent_cases_keep_their_own_traces(folder, keyword, pause):

@@ -6,8 +6,8 @@ import struct
 import warnings
 import zipfile
 import zlib
+from compression import zstd
 
-import pyarrow as pa
 import pytest
 
 from everdict_dagster.importers.traces import files
@@ -79,7 +79,7 @@ def test_inspect_scores_epochs_and_errors(folder):
 def test_an_eval_archive_packed_with_zstandard(folder):
     content, path = json.dumps(SAMPLE).encode(), folder.path / "log.eval"
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("samples/1_epoch_1.json", pa.compress(content, "zstd", asbytes=True))
+        archive.writestr("samples/1_epoch_1.json", zstd.compress(content[:20]) + zstd.compress(content[20:]))
     packed = bytearray(path.read_bytes())
     directory = packed.index(b"PK\x01\x02")
     struct.pack_into("<H4xI", packed, directory + 10, 93, zlib.crc32(content))

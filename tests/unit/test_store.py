@@ -1,4 +1,5 @@
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -7,7 +8,15 @@ from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, 
 from everdict_dagster.store import parquet, tables
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log
+from everdict_dagster.store.store import Store
 from tests.support.samples import COUNTER
+
+
+def test_threads_that_arrive_together_share_one_database(tmp_path):
+    store = Store(str(tmp_path))
+    with ThreadPoolExecutor(8) as threads:
+        databases = list(threads.map(lambda _: store.queries._database, range(8)))
+    assert len(set(map(id, databases))) == 1
 
 
 def test_create_never_overwrites_and_takes_equal_bytes_as_success(tmp_path):

@@ -1,7 +1,7 @@
 """What a span's attributes mean, by the GenAI conventions, OpenInference, MLflow and their relatives."""
 
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from everdict_dagster.importers.traces import messages, usage
 from everdict_dagster.importers.traces.spans import Span, SpanEvent, shape_of, unquoted
@@ -11,7 +11,7 @@ from everdict_dagster.records.data.chat import decoded, reports_error
 from everdict_dagster.records.data.traces import Event
 from everdict_dagster.records.specs.trace_mapping import TraceMapping
 
-Kind: TypeAlias = Literal["llm", "tool", "retriever", "other"]
+Kind = Literal["llm", "tool", "retriever", "other"]
 
 _KIND_KEYS = (
     "gen_ai.operation.name",

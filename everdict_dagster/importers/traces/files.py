@@ -102,7 +102,7 @@ def _unpacked(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> 
     if member.compress_type != _ZSTANDARD:
         with archive.open(member) as content:
             return content.read(member.file_size)
-    import pyarrow as pa  # zipfile reads Zstandard only from Python 3.14
+    import pyarrow as pa  # zipfile stops after one Zstandard frame, and Inspect writes a large member as several
 
     with path.open("rb") as file:
         file.seek(member.header_offset)

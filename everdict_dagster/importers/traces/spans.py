@@ -50,7 +50,7 @@ class Span:
     is_update: bool = False
     """It holds only what was added to the span with its id."""
 
-    def updated(self, update: "Span") -> "Span":
+    def updated(self, update: Span) -> Span:
         return replace(
             self,
             name=self.name or update.name,

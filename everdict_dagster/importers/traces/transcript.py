@@ -7,13 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from everdict_dagster.records.base.json import Json, dump
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.traces import Event
 
-Teller: TypeAlias = Literal["reply", "span"]
+Teller = Literal["reply", "span"]
 
 
 @dataclass(slots=True, eq=False)

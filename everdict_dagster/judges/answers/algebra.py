@@ -16,7 +16,7 @@ from everdict_dagster.judges.protocol import CannotJudgeError
 SECONDS = 10.0
 
 _lock = threading.Lock()
-_workers: dict[int, "subprocess.Popen[str]"] = {}  # by our process's id, since a fork must not share the pipes
+_workers: dict[int, subprocess.Popen[str]] = {}  # by our process's id, since a fork must not share the pipes
 
 
 class UnreadableError(CannotJudgeError):
@@ -50,7 +50,7 @@ def _ask(request: str) -> str:
     return worker.stdout.readline()
 
 
-def _start() -> "subprocess.Popen[str]":
+def _start() -> subprocess.Popen[str]:
     command = [sys.executable, "-P", str(Path(__file__).with_name("algebra_worker.py"))]
     worker = _workers[os.getpid()] = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True

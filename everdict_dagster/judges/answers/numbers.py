@@ -69,7 +69,7 @@ class Number:
     """A hundredth for 25%, a million for 3 million."""
     currency: str | None = None
 
-    def equals(self, other: "Number", tolerance: Fraction | int = 0) -> bool:
+    def equals(self, other: Number, tolerance: Fraction | int = 0) -> bool:
         """Where only one has a scale, the other may have left it to the question: 25% is both 0.25 and 25."""
         if self.currency and other.currency and self.currency != other.currency:
             return False

@@ -4,7 +4,6 @@ Their form is put in words, since a small model sends back one that has blanks t
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from everdict_dagster.judges import verdicts
 from everdict_dagster.judges.prompt import REASON, object_schema
@@ -113,7 +112,7 @@ class Grade:
         return verdicts.share_score(metric, verdict, 0.75 if threshold is None else threshold, "")
 
 
-Reading: TypeAlias = Support | Ranking | Grade
+type Reading = Support | Ranking | Grade
 
 
 def _flag(item: dict[str, Json], name: str, where: str) -> bool:

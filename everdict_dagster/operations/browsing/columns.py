@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
-from typing import TypeAlias, get_args
+from typing import get_args
 
 import numpy as np
 from jsonpointer import escape
@@ -22,7 +22,7 @@ from everdict_dagster.store import run_facts
 from everdict_dagster.store.reader import Reader
 from everdict_dagster.store.run_index import Rows, RunIndex
 
-Values: TypeAlias = dict[str, Json]
+type Values = dict[str, Json]
 """By run id. A list is several values."""
 
 OF_THE_RUN = "run:"

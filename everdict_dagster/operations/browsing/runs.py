@@ -83,7 +83,8 @@ def _selected(opened: Opened, matching: NDArray[np.bool_], only: str) -> Rows:
     passes, fails, _ = index.case_counts
     of_case = ((passes > 0) & (fails > 0))[index.positions] if only == "flaky" else _changed(opened, only)
     rows = np.flatnonzero(matching & of_case)
-    telling_first = rows[np.argsort(index.verdicts[rows] != (PASSED if only == "fixed" else FAILED), kind="stable")]
+    telling = PASSED if only == "fixed" else FAILED
+    telling_first: Rows = rows[np.argsort(index.verdicts[rows] != telling, kind="stable")]
     return telling_first[np.unique(index.positions[telling_first], return_index=True)[1]]
 
 

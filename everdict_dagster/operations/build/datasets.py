@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from everdict_dagster.importers.datasets import read_cases
 from everdict_dagster.operations.context import Context
@@ -18,7 +17,7 @@ from everdict_dagster.store import Store, tables
 from everdict_dagster.store.parquet import Staged
 from everdict_dagster.store.registry import Entry
 
-Objection: TypeAlias = Callable[[Case], str | None]
+type Objection = Callable[[Case], str | None]
 
 
 @dataclass

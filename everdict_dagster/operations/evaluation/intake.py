@@ -136,7 +136,7 @@ class _Batch:
         if self._bytes > min(_MOST_BYTES_AT_HAND, _SMALL_RUN_BYTES * len(self._runs[0])):
             self.at_hand = None
         if self.at_hand is not None:
-            self.at_hand += map(tables.as_stored, [recorded.run for recorded in stretch], rows)
+            self.at_hand += map(tables.as_stored, [recorded.run for recorded in stretch], rows, strict=True)
 
     def _place(self, recorded: Recorded) -> None:
         run = recorded.run

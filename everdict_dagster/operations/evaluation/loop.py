@@ -10,16 +10,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import islice
-from typing import Any, Generic, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _QUEUED, _QUEUED_IF_SMALL = 64, 256
 """How far a stage may fall behind before those that feed it wait."""
 _READING_SECONDS = 0.004
 
 
-class Stage(Generic[T]):
+class Stage[T]:
     """Workers that take items from a bounded queue. An asyncio.Queue cannot hand over many at once."""
 
     def __init__(self, work: Callable[[T], Awaitable[None]], workers: int, *, has_small_items: bool = False) -> None:
@@ -68,7 +66,7 @@ class Stage(Generic[T]):
             task.cancel()
 
 
-async def read_ahead(items: Iterator[T]) -> AsyncIterator[T]:
+async def read_ahead[T](items: Iterator[T]) -> AsyncIterator[T]:
     """Reading the store blocks, so a thread reads the next few items while these are worked on."""
 
     def next_few() -> list[T]:
@@ -110,7 +108,7 @@ def _event_loop(process: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
+def wait_for[T](work: Coroutine[Any, Any, T]) -> T:
     """Run it from any thread, a notebook's too. If the caller is interrupted, it is cancelled and cleans up first."""
     loop = _event_loop(os.getpid())
     started: Future[asyncio.Task[T]] = Future()

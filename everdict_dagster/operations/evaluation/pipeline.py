@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from everdict_dagster.judges.protocol import Judge
 from everdict_dagster.operations.build.judges import is_worth_reusing
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from everdict_dagster.operations.evaluation.batch_status import Tracker
     from everdict_dagster.operations.evaluation.batching import Batching
 
-T = TypeVar("T")
 
 _WATCH_SECONDS = 0.5
 
@@ -46,7 +45,7 @@ class _Pass:
     """What came of one pass through the pipeline."""
 
     runs: int = 0
-    awaited: dict[str, "Tracker"] = field(default_factory=dict)
+    awaited: "dict[str, Tracker]" = field(default_factory=dict)
     """By the batches' tokens."""
     batch_judges: list[Judge] = field(default_factory=list)
     has_collected: bool = False
@@ -140,12 +139,12 @@ class _Judged:
 class _Pipeline:
     def __init__(self, plan: Plan, worker: Worker, gaps: list[Gaps]) -> None:
         self.plan, self.worker, self.gaps = plan, worker, gaps
-        self.jobs = list(map(_Job, gaps, budgets_of(plan, worker, [found.evaluation for found in gaps])))
+        self.jobs = list(map(_Job, gaps, budgets_of(plan, worker, [found.evaluation for found in gaps]), strict=True))
         self.opened = {found.evaluation.name: OpenedFiles(plan.context, found.evaluation) for found in gaps}
         self.trials = sum(len(found.trials) for found in gaps)
         self.writer = Writer(plan.context.store.runs, plan.context.store.scores)
         self.stages: dict[Judge, loop.Stage[_Judged]] = {}
-        self.batchings: dict[Judge, Batching] = {}
+        self.batchings: "dict[Judge, Batching]" = {}
         self.advance: Callable[[], None] = lambda: None
         self.standing: Standing | None = None
         self.failure: Exception | None = None
@@ -204,7 +203,7 @@ class _Pipeline:
             if self.trials:  # or an import would hold up the agent's runs, and count in their times
                 model.warm_up()
 
-    def _stage(self, work: Callable[[T], Awaitable[None]], workers: int) -> loop.Stage[T]:
+    def _stage[T](self, work: Callable[[T], Awaitable[None]], workers: int) -> loop.Stage[T]:
         async def unless_failed(item: T) -> None:
             """After a failure nothing new is begun, but what is in flight is paid for, and so is finished."""
             try:

@@ -255,7 +255,7 @@ def _share_paces(plan: Plan, judges: Iterable[Judge]) -> None:
             model.pace = plan.paces.setdefault(model.endpoint, Pace(plan.suite.concurrency))
 
 
-def _check_priced(plan: Plan, models: Iterable["Model | None"]) -> None:
+def _check_priced(plan: Plan, models: "Iterable[Model | None]") -> None:
     for model in models:
         if model and plan.budget and plan.budget.usd is not None and not model.has_price:
             raise InputError(

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import TypeAlias
 
 from everdict_dagster.records.results.standing import Standing
 
-Watcher: TypeAlias = Callable[[Standing], AbstractContextManager[None]]
+type Watcher = Callable[[Standing], AbstractContextManager[None]]
 """A context that is open while the pipeline fills the standing in, from another thread."""
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)

@@ -102,7 +102,7 @@ class Copy:
         os.truncate(self.path, size)
 
     @contextmanager
-    def start(self, size: int) -> Iterator["Copy"]:
+    def start(self, size: int) -> Iterator[Copy]:
         """The file as it was when it had this size."""
         with _copied(str(self.path), self.location) as copy:
             assert copy is not None

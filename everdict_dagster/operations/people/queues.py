@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,7 @@ from everdict_dagster.reports.exports import write_csv, writing
 from everdict_dagster.reports.page import clipped
 from everdict_dagster.store.run_index import PASSED, UNDECIDED, RunIndex, index_of
 
-QueueKind: TypeAlias = Literal["runs", "items", "sample", "new", "disagreements", "teach"]
+QueueKind = Literal["runs", "items", "sample", "new", "disagreements", "teach"]
 
 OF_ITEMS = ("items", "new")
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from decimal import Decimal
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import duckdb
 from pydantic_core import to_jsonable_python
@@ -18,10 +18,8 @@ from everdict_dagster.store.views import VIEWS
 if TYPE_CHECKING:
     import pandas as pd
 
-T = TypeVar("T")
 
-
-def run_query(context: Context, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+def run_query[T](context: Context, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
     with context.store.connect(query=sql) as connection:
         try:
             if not connection.extract_statements(sql):

@@ -4,13 +4,13 @@ import hashlib
 import json
 import math
 from types import NoneType
-from typing import Any, TypeAlias
+from typing import Any
 
 import pydantic_core
 import rfc8785
 from jsonpointer import JsonPointer, JsonPointerException
 
-Json: TypeAlias = Any
+Json = Any
 
 _LARGEST_EXACT_DOUBLE = 2**53 - 1
 
@@ -117,7 +117,7 @@ def value_at(document: Json, pointer: JsonPointer) -> Json:
             return ABSENT
         try:
             document = pointer.walk(document, step)
-        except (JsonPointerException, ValueError):
+        except JsonPointerException, ValueError:
             return ABSENT
     return document
 

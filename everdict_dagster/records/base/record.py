@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import repeat
 from operator import is_not
-from typing import Annotated, Any, Self, TypeAlias, TypeVar, cast
+from typing import Annotated, Any, Self, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
 from pydantic import model_validator as validator
@@ -39,7 +39,7 @@ def scalar_text(value: object) -> object:
 _AS_TEXT = BeforeValidator(scalar_text, json_schema_input_type=str | float)
 Text = Annotated[str, _AS_TEXT]
 Label = Annotated[str, Field(min_length=1), _AS_TEXT]
-Interval: TypeAlias = tuple[float, float]
+Interval = tuple[float, float]
 Share = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 
@@ -92,9 +92,6 @@ class Spec(Record):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
-SpecType = TypeVar("SpecType", bound=Spec)
-
-
 @cache
 def _keys_of(spec: type[Spec]) -> frozenset[str]:
     return frozenset(spec.model_fields) | {field.alias or "" for field in spec.model_fields.values()}
@@ -135,7 +132,7 @@ def _path_in(data: Json, problem: ErrorDetails) -> list[str | int]:
     return path
 
 
-def validated(spec: type[SpecType], data: Json) -> SpecType:
+def validated[SpecType: Spec](spec: type[SpecType], data: Json) -> SpecType:
     try:
         return spec.model_validate(data)
     except ValidationError as cause:

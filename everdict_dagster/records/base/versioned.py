@@ -1,6 +1,6 @@
 """What all versioned specs have, and a reference to one."""
 
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 from pydantic import Field, GetJsonSchemaHandler, model_validator
 from pydantic.json_schema import JsonSchemaValue
@@ -10,7 +10,7 @@ from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.names import LATEST, Identifier, Version, split_reference
 from everdict_dagster.records.base.record import Label, Spec, Text
 
-Kind: TypeAlias = Literal["dataset", "harness", "judge", "model", "rubric"]
+Kind = Literal["dataset", "harness", "judge", "model", "rubric"]
 
 
 class Versioned(Spec):

@@ -1,11 +1,11 @@
 """Who may call the server."""
 
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 from everdict_dagster.records.base.record import Record
 from everdict_dagster.records.data.judgments import Principal
 
-Role: TypeAlias = Literal["viewer", "member", "admin"]
+Role = Literal["viewer", "member", "admin"]
 
 
 class Access(Record):

@@ -149,7 +149,7 @@ class Evaluation(Record):
     def run_id(self, unique: str) -> str:
         return run_id_prefix(self.suite, self.name) + unique[:16]
 
-    def differences(self, other: "Evaluation") -> list[str]:
+    def differences(self, other: Evaluation) -> list[str]:
         """Why `other` could not resume this evaluation."""
         mine, theirs = self._frozen(), other._frozen()
         return [what for what in mine if mine[what] != theirs[what]]

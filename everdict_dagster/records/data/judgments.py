@@ -1,7 +1,7 @@
 """People's judgments, and the classes that weigh them."""
 
 from datetime import datetime
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -9,10 +9,10 @@ from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Label, Record, Spec
 from everdict_dagster.records.data.labels import Stance
 
-Verdict: TypeAlias = Literal["yes", "no"]
+Verdict = Literal["yes", "no"]
 
 """`neither` is a tie, or a label of a form that passes and fails nothing."""
-Subject: TypeAlias = Literal["agent", "flow"]
+Subject = Literal["agent", "flow"]
 
 WHOLE_KEYS: dict[Subject, str] = {"agent": "answer", "flow": "output"}
 """The key of the item that is the whole output."""

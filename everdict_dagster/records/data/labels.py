@@ -1,13 +1,13 @@
 """What a case of a judged set carries: people's labels, and what the judged run did."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from pydantic import Field
 
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Spec
 
-Stance: TypeAlias = Literal["yes", "no", "neither"]
+Stance = Literal["yes", "no", "neither"]
 
 
 class ItemLimits(Spec):

@@ -3,13 +3,13 @@
 import os
 import random
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.traces import Event, final_answer, of_kind
 
-RunStatus: TypeAlias = Literal["completed", "failed", "infra_failed"]
+RunStatus = Literal["completed", "failed", "infra_failed"]
 SENT_IMAGES = "sentImages"
 """In an imported run's evidence: the URLs of the images in its user's messages."""
 UNOBSERVED = "unobserved"

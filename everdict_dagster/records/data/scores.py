@@ -1,14 +1,14 @@
 """Scores, and the execution of a judge that gave them."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from everdict_dagster.records.base.record import Record
 from everdict_dagster.records.data.traces import Event, Usage
 
-Reason: TypeAlias = Literal[
+Reason = Literal[
     "grader_error",
     "grader_timeout",
     "missing_evidence",
@@ -17,9 +17,9 @@ Reason: TypeAlias = Literal[
     "policy_skip",
     "contract_violation",
 ]
-Direction: TypeAlias = Literal["higher_is_better", "lower_is_better", "neutral"]
-Vote: TypeAlias = Literal["pass", "fail", "abstain", "unknown"]
-Role: TypeAlias = Literal["gated", "coverage", "retention"]
+Direction = Literal["higher_is_better", "lower_is_better", "neutral"]
+Vote = Literal["pass", "fail", "abstain", "unknown"]
+Role = Literal["gated", "coverage", "retention"]
 """`gated`: a significant drop blocks, unasked. `retention`: the share of what people judged that is still there, whose
 fall by more than `maxDrop` blocks. `coverage`: both; every case has it, so a case without it is missing."""
 
@@ -202,7 +202,7 @@ class Execution:
             total.add(Usage.of_call(0, 0, exchange.usd))
         return total
 
-    def for_reuse(self) -> "Execution":
+    def for_reuse(self) -> Execution:
         worth = Usage()
         worth.add(self.usage)
         worth.add(self.saved)

@@ -3,12 +3,12 @@
 import math
 import re
 from dataclasses import asdict, dataclass, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 from everdict_dagster.records.base.errors import suggest
 from everdict_dagster.records.base.json import Json
 
-Event: TypeAlias = dict[str, Json]
+Event = dict[str, Json]
 
 
 def message(role: str, text: str, t: float = 0) -> Event:
@@ -104,7 +104,7 @@ class Usage:
     def copy(self) -> Self:
         return replace(self)
 
-    def add(self, other: "Usage") -> None:
+    def add(self, other: Usage) -> None:
         self.calls += other.calls
         self.input_tokens += other.input_tokens
         self.output_tokens += other.output_tokens

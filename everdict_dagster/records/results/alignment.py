@@ -1,6 +1,6 @@
 """What `judge align` tried, and what it proposes."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from everdict_dagster.records.base.json import Json
 from everdict_dagster.records.base.record import Interval, Record
@@ -8,7 +8,7 @@ from everdict_dagster.records.results.calibration import Split
 from everdict_dagster.records.results.looks import Look
 from everdict_dagster.records.results.spend import Spend
 
-Outcome: TypeAlias = Literal["better", "cheaper", "keep"]
+Outcome = Literal["better", "cheaper", "keep"]
 
 
 class Tried(Record):

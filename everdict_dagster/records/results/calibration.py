@@ -1,6 +1,6 @@
 """How far a judge agrees with people, and a pass rate corrected for where it does not."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from pydantic import Field
 
@@ -8,7 +8,7 @@ from everdict_dagster.records.base.record import Interval, Record
 from everdict_dagster.records.results.looks import Look
 from everdict_dagster.records.results.spend import Spend
 
-Split: TypeAlias = Literal["train", "dev", "test"]
+Split = Literal["train", "dev", "test"]
 
 
 class Confusion(Record):

@@ -1,7 +1,7 @@
 """Two evaluations compared, and two versions of a judge."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from pydantic import Field
 
@@ -9,11 +9,9 @@ from everdict_dagster.records.base.record import Interval, Record
 from everdict_dagster.records.data.scores import Direction
 from everdict_dagster.records.results.preferences import Preference
 
-Decision: TypeAlias = Literal["pass", "inconclusive", "blocked_missing", "block", "not_comparable", "no_baseline"]
-Reading: TypeAlias = Literal[
-    "improved", "regressed", "changed", "within_noise", "too_few_cases", "incomplete", "unmeasured"
-]
-Basis: TypeAlias = Literal["cases", "trials", "sequence"]
+Decision = Literal["pass", "inconclusive", "blocked_missing", "block", "not_comparable", "no_baseline"]
+Reading = Literal["improved", "regressed", "changed", "within_noise", "too_few_cases", "incomplete", "unmeasured"]
+Basis = Literal["cases", "trials", "sequence"]
 
 
 class Difference(Record):

@@ -1,12 +1,12 @@
 """A run with all that was said about it."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Score
 
-Outcome: TypeAlias = Literal["passed", "failed", "undecided"]
+Outcome = Literal["passed", "failed", "undecided"]
 OUTCOMES: dict[bool | None, Outcome] = {True: "passed", False: "failed", None: "undecided"}
 
 

@@ -1,7 +1,7 @@
 """Many evaluations of one suite: their ranking, their course over time, and what they say of its cases."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from pydantic import Field
 
@@ -9,7 +9,7 @@ from everdict_dagster.records.base.record import Interval, Record
 from everdict_dagster.records.results.comparisons import Decision
 from everdict_dagster.records.results.scorecards import Status
 
-Health: TypeAlias = Literal["never_passes", "always_passes", "flaky", "separates", "undecided"]
+Health = Literal["never_passes", "always_passes", "flaky", "separates", "undecided"]
 
 
 class Entry(Record):

@@ -3,7 +3,7 @@
 from collections.abc import Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ MEASURES = {"agent:usd": "usd", "agent:latency_ms": "duration_ms"}
 """What is measured of every agent, each with its column of the runs."""
 BASELINE_FORMAT = 1
 
-Floats: TypeAlias = Annotated[
+Floats = Annotated[
     NDArray[np.float64],
     PlainValidator(lambda values: np.array([float(value) for value in values])),
     PlainSerializer(lambda array: [int(value) if value.is_integer() else value for value in array.tolist()]),
@@ -57,7 +57,7 @@ class Tally:
         weights = self.case_weights
         return float(np.nan_to_num(self.values) @ weights / weights.sum()) if weights.any() else None
 
-    def of(self, cases: slice | list[int]) -> "Tally":
+    def of(self, cases: slice | list[int]) -> Tally:
         return Tally(self.total[cases], self.weight[cases], self.trial_counts[cases], self.is_pooled)
 
 

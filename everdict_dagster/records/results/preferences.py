@@ -1,13 +1,13 @@
 """Which of two evaluations a pairwise judge prefers."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from pydantic import Field
 
 from everdict_dagster.records.base.record import Interval, Record
 
-Winner: TypeAlias = Literal["A", "B", "tie"]
-Outcome: TypeAlias = Literal["win", "tie", "loss", "unmeasured"]
+Winner = Literal["A", "B", "tie"]
+Outcome = Literal["win", "tie", "loss", "unmeasured"]
 
 
 class Pair(Record):
@@ -35,7 +35,7 @@ class Pair(Record):
     def run_ids(self) -> tuple[str, str]:
         return self.baseline_run_id, self.run_id
 
-    def reversed(self) -> "Pair":
+    def reversed(self) -> Pair:
         """The same two replies, with the baseline as the candidate."""
         return self.replace(
             trial=self.baseline_trial,

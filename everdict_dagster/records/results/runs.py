@@ -1,6 +1,6 @@
 """An evaluation's runs as rows of a table, and the groups that they fall into."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from pydantic import Field
 
@@ -9,8 +9,8 @@ from everdict_dagster.records.data.scores import Score
 from everdict_dagster.records.results.details import Outcome
 from everdict_dagster.records.results.scorecards import VerdictSummary
 
-Change: TypeAlias = Literal["broke", "fixed"]
-Selection: TypeAlias = Literal["broke", "fixed", "failed", "undecided", "flaky", "passed"]
+Change = Literal["broke", "fixed"]
+Selection = Literal["broke", "fixed", "failed", "undecided", "flaky", "passed"]
 OF_CASES = ("broke", "fixed", "flaky")
 """These are said of a case, so they give one run of each."""
 

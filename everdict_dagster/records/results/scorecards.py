@@ -1,7 +1,7 @@
 """A scorecard: an evaluation's summary, and what it was made from."""
 
 from datetime import datetime
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -15,7 +15,7 @@ from everdict_dagster.records.results.comparisons import Comparison, Decision, D
 from everdict_dagster.records.results.spend import Spend as Spend
 from everdict_dagster.records.specs.project import GateSpec
 
-Status: TypeAlias = Literal["complete", "pending", "stopped_early", "unfinished"]
+Status = Literal["complete", "pending", "stopped_early", "unfinished"]
 
 
 class VerdictSummary(Record):

@@ -1,7 +1,7 @@
 """The specs of the agents under test."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_serializer, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -112,6 +112,6 @@ class HttpHarnessSpec(HarnessBase):
         return self
 
 
-HarnessSpec: TypeAlias = Annotated[
+HarnessSpec = Annotated[
     PythonHarnessSpec | ModelHarnessSpec | CommandHarnessSpec | HttpHarnessSpec, Field(discriminator="kind")
 ]

@@ -1,7 +1,7 @@
 """The specs of judges."""
 
 import ast
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -79,7 +79,7 @@ class CodeJudgeSpec(JudgeBase):
         return self
 
 
-JudgeSpec: TypeAlias = Annotated[
+JudgeSpec = Annotated[
     BuiltinJudgeSpec
     | CodeJudgeSpec
     | PythonJudgeSpec

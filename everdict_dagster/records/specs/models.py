@@ -1,7 +1,7 @@
 """Model bindings."""
 
 import re
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -10,7 +10,7 @@ from everdict_dagster.records.base.names import LATEST, Version
 from everdict_dagster.records.base.record import Label, Seconds, Spec, Text
 from everdict_dagster.records.base.versioned import Versioned
 
-Provider: TypeAlias = Literal["anthropic", "openai"]
+Provider = Literal["anthropic", "openai"]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -150,5 +150,5 @@ class ModelRef(Spec):
         return self.ref if self.version == LATEST else f"{self.ref}@{self.version}"
 
 
-ModelBinding: TypeAlias = str | ModelRef
+ModelBinding = str | ModelRef
 """Text is a declared model's reference if there is such a model, and else the provider's name for one."""

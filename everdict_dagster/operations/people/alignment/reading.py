@@ -35,7 +35,7 @@ class Reading:
     def sign(self) -> int:
         return -1 if self.judge.direction_of(self.judge.metric) == "lower_is_better" else 1
 
-    def cut_at(self, threshold: float) -> "Reading":
+    def cut_at(self, threshold: float) -> Reading:
         values, sign = {run_id: score.value for run_id, score in self.scores.items()}, self.sign
         said: dict[str, bool | str] = {
             run_id: sign * value >= sign * threshold for run_id, value in values.items() if value is not None

@@ -1,7 +1,6 @@
 """Whole messages: who speaks, where the content is, and the order of the events that it becomes."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 from everdict_dagster.records.base.json import Json, as_text, first_of
 from everdict_dagster.records.data import traces
@@ -18,8 +17,8 @@ from everdict_dagster.records.data.chat.parts import (
 )
 from everdict_dagster.records.data.traces import Event
 
-Message: TypeAlias = dict[str, Json]
-Report: TypeAlias = Callable[[str], None]
+Message = dict[str, Json]
+type Report = Callable[[str], None]
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),

@@ -1,17 +1,16 @@
 """The parts of a message's content. Each becomes text, events, or nothing if it only steers an API or a page."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from everdict_dagster.records.base.json import Json, as_text, first_of
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.chat.calls import call_event, decoded, id_of, name_of, reports_error
 from everdict_dagster.records.data.traces import Event
 
-Part: TypeAlias = dict[str, Json]
-Piece: TypeAlias = str | Event | None
+Part = dict[str, Json]
+type Piece = str | Event | None
 """Text, an event, or None where one step of a reply ends and the next begins."""
-Reader: TypeAlias = Callable[[Part], list[Piece]]
+type Reader = Callable[[Part], list[Piece]]
 
 
 class UnknownFormError(ValueError):

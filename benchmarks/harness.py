@@ -15,7 +15,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 EVERDICT = str(Path(sys.executable).with_name("everdict"))
 REPEATS = int(os.environ.get("REPEATS", "3"))
-PEERS = {"Phoenix": "arize-phoenix-evals==5.2.1", "DeepEval": "deepeval==5.0.0", "Inspect": "inspect-ai==0.3.299"}
+PEERS = {"Phoenix": "arize-phoenix-evals==5.2.1", "DeepEval": "deepeval==4.3.7", "Inspect": "inspect-ai==0.3.299"}
 PEERS["Ragas"] = "ragas==0.4.3 langchain-community==0.4.1"  # it cannot be imported with a later one
 
 os.environ.update(DO_NOT_TRACK="1", PHOENIX_TELEMETRY_ENABLED="false", DEEPEVAL_TELEMETRY_OPT_OUT="1")

@@ -10,8 +10,8 @@ from rich.console import Console
 
 from everdict_dagster import EverdictError, Project, build_definitions, load_project
 from everdict_dagster.records.results.scorecards import Scorecard
+from everdict_dagster.reports.decisions import decision_page
 from everdict_dagster.reports.explanations import links_of
-from everdict_dagster.reports.runs import decision_page
 from everdict_dagster.reports.scorecards import scorecard_page
 from everdict_dagster.reports.terminal import print_page
 

@@ -32,7 +32,7 @@ def test_create_never_overwrites_even_at_multipart_sizes(root, size):
 def test_a_refused_key_or_an_outage_is_never_an_empty_store(root, s3_endpoint, folder, monkeypatch):
     folder.suite()
     use_s3(monkeypatch, s3_endpoint, secret="mistaken")
-    with pytest.raises(StoreError, match=f"Cannot read {root}/format.json: Forbidden"):
+    with pytest.raises(StoreError, match=f"Cannot read {root}/format.json: .*signature"):
         folder.open()
     use_s3(monkeypatch, f"http://127.0.0.1:{free_port()}")
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")

@@ -1,5 +1,6 @@
 """Recorded answers, judged by a model or a built-in check, against the fastest peers."""
 
+import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from harness import (
     write_rows,
 )
 
+TURNS = 15
 JUDGE = {"kind": "model", "model": {"ref": "m"}, "rubric": "Does the answer say where the parcel is?"}
 FRAME = """
 import time, pandas
@@ -74,22 +76,32 @@ def model_judges(folder: Path) -> Iterator[Result]:
                 yield against("The same through Dagster", through_dagster(folder, rows, count), peers)
 
 
+def in_turns_with_phoenix(folder: Path, rows: Path, count: int) -> tuple[float, float]:
+    """A machine's speed drifts by more than these two differ from their target, so both must meet the same drift."""
+    turns = [
+        (timed_import(folder, rows, count, repeats=1).seconds, peer("Phoenix", folder, count, rows, repeats=1))
+        for _ in range(TURNS)
+    ]
+    ours, phoenix = map(statistics.median, zip(*turns, strict=True))
+    return ours, phoenix
+
+
 def function_judges(folder: Path) -> Iterator[Result]:
     count = 10_000
     rows = write_rows(folder / "rows.jsonl", answers(count))
     (folder / "scorers.py").write_text("def has_expected(output, expected):\n    return expected in output\n")
     write_project(folder, {"kind": "python", "entrypoint": "scorers:has_expected"})
-    ours = timed_import(folder, rows, count).seconds
-    yield against(f"{count:,} function judgments", ours, {"Phoenix": peer("Phoenix", folder, count, rows)})
+    ours, phoenix = in_turns_with_phoenix(folder, rows, count)
+    yield against(f"{count:,} function judgments", ours, {"Phoenix": phoenix})
 
 
 def builtin_judges(folder: Path) -> Iterator[Result]:
     count = 10_000
     rows = write_rows(folder / "rows.jsonl", answers(count))
     write_project(folder, {"kind": "builtin", "grader": "answer-match"})
-    ours = timed_import(folder, rows, count).seconds
+    ours, phoenix = in_turns_with_phoenix(folder, rows, count)
     work = f"{count:,} built-in judgments"
-    yield against(work, ours, {"Phoenix": peer("Phoenix", folder, count, rows)})
+    yield against(work, ours, {"Phoenix": phoenix})
     yield against(work, ours, {"Inspect": peer("Inspect", folder, count, rows, repeats=1)})
 
     frames = [

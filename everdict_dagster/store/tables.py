@@ -1,6 +1,5 @@
 """The columns of each table, and how records become rows. This is the store format: see docs/store.md."""
 
-import orjson
 import pyarrow as pa
 
 from everdict_dagster.records.base.json import Json, dump, load_stored
@@ -182,12 +181,6 @@ def _usage_columns(usage: Usage) -> Row:
 _NO_USAGE = _usage_columns(Usage())
 
 
-def _json(value: Json) -> str:
-    if type(value) is str:  # the same text as `dump` gives, in a quarter of the time
-        return orjson.dumps(value).decode()
-    return dump(value)
-
-
 def case_row(case: Case) -> Row:
     return {"case_id": case.id, "tags": case.tags, "case_json": dump(case.to_json())}
 
@@ -219,7 +212,7 @@ def run_row(evaluation: Evaluation, run: Run) -> Row:
         "case_digest": case_digest(whose) if run.has_fixed_task else "",
         "tags": run.case.tags,
         "case_json": dump(case),
-        "output": None if run.output is None else _json(run.output),
+        "output": None if run.output is None else dump(run.output),
         "trace": dump(run.trace),
         "snapshot": None if run.snapshot is None else dump(run.snapshot),
         "evidence": None if run.evidence is None else dump(run.evidence),

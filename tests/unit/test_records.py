@@ -1,10 +1,11 @@
+import pydantic_core
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from everdict_dagster.records.base import names
 from everdict_dagster.records.base.errors import InputError
-from everdict_dagster.records.base.json import canonical, plain
+from everdict_dagster.records.base.json import canonical, dump_bytes, plain
 from everdict_dagster.records.data import traces
 from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.judge_context import judge_context
@@ -36,6 +37,19 @@ def test_canonical_json_compares_as_javascript_does_but_keeps_big_integers():
     assert canonical({"b": 1.0, "a": [2]}) == canonical({"a": [2.0], "b": 1})
     assert canonical(True) != canonical(1)
     assert len({canonical(2**53), canonical(2**53 + 1), canonical(str(2**53))}) == 3
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-1e15, 1e15) | st.just(float("nan")) | st.text()
+
+
+@given(
+    st.recursive(
+        SCALARS | st.datetimes() | st.builds(Case, id=st.just("a"), task=st.text()),
+        lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text() | st.integers(), inner),
+    )
+)
+def test_json_text_is_pydantics_since_stored_keys_are_digests_of_that(value):
+    assert dump_bytes(value) == pydantic_core.to_json(value, inf_nan_mode="null")
 
 
 @given(st.text(st.characters(min_codepoint=0xD7F0, max_codepoint=0xE010, categories=["Cs", "Co"])))

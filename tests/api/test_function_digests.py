@@ -71,6 +71,40 @@ def test_a_callables_digest_has_its_closure_and_not_its_state(tmp_path):
     assert len({*before, digest(make())}) == len(functions)
 
 
+OPENING = "import abc, collections, contextvars, dataclasses, functools, operator, pydantic, typing\n"
+SETTINGS = {
+    "a field's type": "class Used(pydantic.BaseModel):\n a: typing.Literal['WORD']",
+    "a field's rule": "class Used(pydantic.BaseModel):\n a: str = pydantic.Field(pattern='WORD')",
+    "a field's default": "class Used(pydantic.BaseModel):\n a: str = 'WORD'",
+    "an annotation": "class Used(typing.TypedDict):\n a: typing.Literal['WORD']",
+    "an adapter": "Used = pydantic.TypeAdapter(list[typing.Literal['WORD']])",
+    "an alias": "type Used = typing.Literal['WORD'] | None",
+    "a special method": "class Used:\n def __contains__(self, text): return text == 'WORD'",
+    "a dataclass": "@dataclasses.dataclass\nclass Used:\n def __post_init__(self): self.a = 'WORD'",
+    "a generic's attribute": "class Kind[T](abc.ABC): pass\nUsed = Kind()\nUsed.a = 'WORD'",
+    "a function's attribute": "def Used(): pass\nUsed.a = 'WORD'",
+    "a dispatch": "Used = functools.singledispatch(lambda a: 1)\nUsed.register(str, lambda a: 'WORD')",
+    "a library's closure": "import autoevals\nUsed = autoevals.ExactMatch.partial(expected='WORD')()",
+    "an object in C": "Used = operator.itemgetter('WORD')",
+    "a template": "Used = t'{\"WORD\"}'",
+    "a view": "Used = {'WORD': 1}.keys()",
+    "a factory": "Used = collections.defaultdict(lambda: 'WORD')",
+    "a context variable": "Used = contextvars.ContextVar('used', default='WORD')",
+    "beside a counter": "a = {'w': 'WORD', 'n': 0}\ndef Used():\n a['n'] += 1\n return a.get('w')",
+}
+
+
+@pytest.mark.parametrize("source", SETTINGS.values(), ids=SETTINGS)
+def test_a_setting_counts_wherever_it_is_kept(tmp_path, source):
+    def digest(word):
+        cell = {"__name__": "__main__"}
+        exec(f"{OPENING}{source.replace('WORD', word)}\ndef judge(output): return output is Used", cell)
+        spec = PythonJudgeSpec(id="j", kind="python", entrypoint=cell["judge"])
+        return with_source_digest(spec, tmp_path).source_digest
+
+    assert digest("yes") == digest("yes") != digest("no")
+
+
 def passes(folder, project, name):
     return imported(folder, project, name).verdict.passed
 

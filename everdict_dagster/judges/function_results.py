@@ -173,7 +173,7 @@ def _native(value: Any) -> Any:
 
 def _problem(value: object, passed: object, weight: object) -> str | None:
     if not isinstance(value, int | float):
-        return f"A score is a bool, a number or a Score, not the {type(value).__name__} {value!r}"
+        return f"A score is a bool, a number or a Score, not {value!r} of the type {type(value).__name__}"
     if abs(value) >= _LARGEST:
         return "A score must be a finite number."
     if not isinstance(passed, bool | None):

@@ -44,7 +44,8 @@ def create_app(project: Project, authenticate: Callable[[str], Access | None] | 
 
     # FastAPI silences this while it sets up its fields, but our records are built only at their first use.
     warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
-    # FastAPI's own documentation pages load from a CDN.
+    # FastAPI's own documentation pages load from a CDN. Its newest releases would have them switched off another way.
+    warnings.filterwarnings("ignore", message="The `(docs|redoc)_url` parameter is deprecated")
     app = FastAPI(
         title="everdict",
         version=version("everdict-dagster"),

@@ -16,7 +16,7 @@ from everdict_dagster.records.specs.trace_mapping import TraceMapping
 _MAPPING = TraceMapping.defaults()
 _THREAD_EXIT_SECONDS = 0.05
 _MISSED = (
-    "A model call from a forked process, or from a thread that serves several runs. "
+    "A call from a forked process or a thread whose run is not known, or work in a process that was not forked. "
     "Run a thread's work with contextvars.copy_context().run"
 )
 

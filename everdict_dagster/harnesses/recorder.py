@@ -4,6 +4,7 @@ import functools
 import itertools
 import mmap
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -47,7 +48,7 @@ class Recorder:
         self.retrievals: list[tuple[int, int, Json]] = []
         """Each call of a retrieval tool: its start and end in nanoseconds, and its result."""
         self.missed_a_call = False
-        """A model was called meanwhile from a thread or a forked process whose run is not known."""
+        """A call was made meanwhile whose run is not known, or work was given to a process that cannot be watched."""
         self.provider_outage: str | None = None
         """Once the run is over: how its last model call failed, if by a 429, a 5xx or a dropped connection."""
         self.duration_ms = 0.0
@@ -82,7 +83,7 @@ _started_by: WeakKeyDictionary[threading.Thread, Recorder] = WeakKeyDictionary()
 
 
 class Forks:
-    """What a forked child notes stays in its own memory, so it tells only when it last called a model."""
+    """What a forked child notes stays in its own memory, so it tells only when it last called a model or a tool."""
 
     def __init__(self) -> None:
         self._parent = os.getpid()
@@ -129,8 +130,22 @@ def note(exchange: Exchange) -> None:
     if recorder in running and recorder:
         recorder.exchanges.append(exchange)
     elif current.get() is None:  # otherwise it is left over from a run that has ended
-        for other in list(running):
-            other.missed_a_call = True
+        note_missed()
+
+
+def note_missed() -> None:
+    """A call that no trace will have. Its run is told so, or every run that it could belong to."""
+    if _forks.is_child:
+        _forks.note_call()
+    for recorder in [own] if (own := current.get()) else list(running):
+        recorder.missed_a_call = True
+
+
+def recorder_for_a_tool() -> Recorder | None:
+    recorder = current.get()
+    if recorder is None or _forks.is_child:
+        note_missed()
+    return recorder
 
 
 @functools.cache
@@ -142,6 +157,10 @@ def follow_threads() -> None:
     @functools.wraps(submit)
     def submit_for_run(pool: ThreadPoolExecutor, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (recorder := current.get()) is None:
+            return submit(pool, function, *args, **kwargs)
+        interpreters = sys.modules.get("concurrent.futures.interpreter")
+        if interpreters and isinstance(pool, interpreters.InterpreterPoolExecutor):
+            note_missed()  # its workers are other interpreters, to which no recorder can be sent
             return submit(pool, function, *args, **kwargs)
         work = functools.partial(_as_part_of, recorder, function)
         return _as_part_of(None, submit, pool, work, *args, **kwargs)  # the pool's own threads are no run's

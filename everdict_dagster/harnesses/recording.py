@@ -14,13 +14,14 @@ from types import ModuleType
 from typing import Any, get_args, overload
 from weakref import WeakSet
 
-from everdict_dagster.harnesses import http_clients, merging, otel
+from everdict_dagster.harnesses import child_processes, http_clients, merging, otel
 from everdict_dagster.harnesses.recorder import (
     Recorder,
     a_fork_called_since,
     current,
     follow_threads,
     own_forks,
+    recorder_for_a_tool,
     running,
 )
 from everdict_dagster.harnesses.replay import Replay, ToolKind
@@ -37,6 +38,7 @@ def listen() -> None:
     """Call it before the agent is imported, which may make its tracer provider."""
     otel.listen()
     http_clients.listen()
+    child_processes.listen()
     follow_threads()
     own_forks()
 
@@ -83,7 +85,7 @@ def _imports_record_tool_call(modules_loaded: int) -> bool:
 
 def record_tool_call(name: str, args: object = None, output: object = "", *, ok: bool = True) -> None:
     """Record a tool call that has been made, and its result."""
-    if recorder := current.get():
+    if recorder := recorder_for_a_tool():
         recorder.result(recorder.call(name, args), output, ok=bool(ok))
 
 
@@ -132,7 +134,7 @@ def tool(function: Any = None, /, *, kind: ToolKind = "write") -> Any:
 @contextmanager
 def _recorded(name: str, arguments: Callable[[], dict[str, Any]], kind: ToolKind) -> Iterator[list[Any]]:
     """Gives a list for the call's result, which already holds one if the tool is not to run."""
-    if (recorder := current.get()) is None:
+    if (recorder := recorder_for_a_tool()) is None:
         if kind == "write" and any(not replay.ended for replay in list(_replays)):
             raise RuntimeError(
                 f"{name} may change something, and was called during a replay from a thread that does not know its "

@@ -30,7 +30,7 @@ from everdict_dagster.records.specs.function_judges import PythonJudgeSpec
 OUTAGE_WAITS = (0.5, 2.0)
 _LONGEST_WAIT = 60
 _QUICK_CALLS_TO_TRUST = 16
-_MISSED = "\nA model was called meanwhile from a thread or process whose run is not known. Its cost is not counted.\n"
+_MISSED = "\nWork was done meanwhile in a thread or process that is not watched. Its model calls are not counted.\n"
 
 
 class FunctionJudge(Judge):

@@ -276,6 +276,43 @@ def test_forbid_does_not_pass_when_a_forked_child_called_a_model(folder, model):
     assert folder.rows("SELECT passed, detail LIKE '%forked%' FROM scores") == [(None, True)]
 
 
+ELSEWHERE = """
+import concurrent.futures as futures, multiprocessing, multiprocessing.pool
+from everdict_dagster import tool
+FORK = multiprocessing.get_context("fork")
+
+@tool
+def delete_all(what): return what
+
+def in_a_process(work):
+    child = multiprocessing.Process(target=work, args=[1])
+    child.start()
+    child.join()
+"""
+
+
+@pytest.mark.parametrize(
+    ("work", "passed"),
+    [
+        ("in_a_process(delete_all)", None),
+        ("futures.ProcessPoolExecutor(1).submit(delete_all, 1).result()", None),
+        ("multiprocessing.Pool(1).map(delete_all, [1])", None),
+        ("FORK.Pool(1).map(delete_all, [1])", None),
+        ("multiprocessing.pool.ThreadPool(1).map(delete_all, [1])", None),
+        ("futures.InterpreterPoolExecutor(1).submit(abs, 1).result()", None),
+        ("FORK.Pool(1).map(abs, [1])", True),
+        ("futures.ProcessPoolExecutor(1, FORK).submit(abs, 1).result()", True),
+    ],
+)
+@pytest.mark.slow
+def test_forbid_does_not_pass_when_work_was_done_out_of_sight(folder, work, passed):
+    judge = builtin("tool-calls", forbid=["delete_all"])
+    card = (
+        folder.agent(f"{ELSEWHERE}\ndef answer(case): return {work}", [{"task": "?"}]).suite(judge).open().evaluate("s")
+    )
+    assert (card.verdict.failed, folder.rows("SELECT passed FROM scores")) == (0, [(passed,)])
+
+
 @pytest.mark.parametrize(
     ("config", "verdicts"),
     [

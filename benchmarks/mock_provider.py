@@ -31,7 +31,7 @@ REPLIES = {
     b"top_logprobs": reply(
         {"reason": REASON, "score": 10}, logprobs={"content": [_TOKEN | {"top_logprobs": [_TOKEN]}]}
     ),
-    b'"explanation"': reply({"explanation": REASON, "label": "correct"}),
+    b'"explanation"': reply({"j": {"explanation": REASON, "label": "correct"}}),
     b"": reply({"reason": REASON, "score": 1, "pass": True}),
 }
 

@@ -12,6 +12,19 @@ _decoder = json.JSONDecoder(strict=False)
 _first_wins = json.JSONDecoder(strict=False, object_pairs_hook=lambda pairs: dict(reversed(pairs)))
 
 
+class _Patience:
+    """Deep nesting is read again from each of its levels, so what was read in vain is limited too."""
+
+    def __init__(self, text: str) -> None:
+        self._length, self._left = len(text), 8 * len(text) + 1_000_000
+        self.false_starts = 0
+
+    def outlasts(self, start: int, cause: Exception) -> bool:
+        self.false_starts += 1
+        self._left -= getattr(cause, "pos", self._length) - start
+        return self.false_starts <= _MOST_FALSE_STARTS and self._left > 0
+
+
 def last_json(text: str) -> Json:
     """An object or a list of objects. Raises ValueError with a phrase that says why there is none."""
     text = text.rstrip()
@@ -22,22 +35,22 @@ def last_json(text: str) -> Json:
         except ValueError, RecursionError:
             pass
 
-    value, end, position, false_starts = None, 0, 0, 0
+    value, end, position, patience = None, 0, 0, _Patience(text)
     inside_broken = False
     while start := _START.search(text, position):
         try:
             value, end = _decoder.raw_decode(text, start.start())
         except (ValueError, RecursionError) as cause:
-            position, false_starts = start.start() + 1, false_starts + 1
-            if false_starts > _MOST_FALSE_STARTS:
+            position = start.start() + 1
+            if not patience.outlasts(start.start(), cause):
                 raise ValueError("holds too much broken JSON to search") from cause
         else:
             position = end
             before = text[max(0, start.start() - 200) : start.start()].rstrip()
-            inside_broken = false_starts > 0 and (
+            inside_broken = patience.false_starts > 0 and (
                 before.endswith(("[", "},")) or text[end : end + 200].lstrip().startswith((",", "]", "}"))
             )
-    if not end and not false_starts:
+    if not end and not patience.false_starts:
         raise ValueError("holds no JSON object")
     # A piece of a value that was cut off can look whole, and an earlier value is not the verdict.
     if not end or inside_broken or _START.search(text, end):
@@ -47,12 +60,14 @@ def last_json(text: str) -> Json:
 
 def every_json(text: str) -> Iterator[Json]:
     """Each whole value. One that gives a key twice comes twice: with the first value of that key, and with the last."""
-    position = false_starts = 0
-    while (start := _START.search(text, position)) and false_starts <= _MOST_FALSE_STARTS:
+    position, patience = 0, _Patience(text)
+    while start := _START.search(text, position):
         try:
             value, position = _decoder.raw_decode(text, start.start())
-        except ValueError, RecursionError:
-            position, false_starts = start.start() + 1, false_starts + 1
+        except (ValueError, RecursionError) as cause:
+            if not patience.outlasts(start.start(), cause):
+                return
+            position = start.start() + 1
             continue
         yield value
         if (by_first := _first_wins.raw_decode(text, start.start())[0]) != value:

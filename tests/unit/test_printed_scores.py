@@ -18,6 +18,11 @@ def test_the_verdict_is_the_last_value_whatever_was_logged(logs, indent, as_list
     assert (score.metric, score.value, score.passed) == ("judge:q", 0.25, False)
 
 
+def test_deep_nesting_is_not_read_again_from_each_of_its_levels():
+    with pytest.raises(ValueError, match="too much broken JSON"):
+        read_scores(('{"' + "a" * 100 + '":') * 1500, "judge:q")
+
+
 def test_text_may_stand_on_either_side():
     assert read_scores(f"verdict: {json.dumps(VERDICT)}\n[INFO] done", "judge:q")[0].value == 0.25
 

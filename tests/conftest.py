@@ -32,6 +32,10 @@ def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all that was imported
 
 
+def pytest_runtest_logfinish():
+    gc.collect(1)  # each project that a test opened holds DuckDB's threads until it is collected
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("EVERDICT_TEST_DATA", ROOT.parent / "shared" / "data"))

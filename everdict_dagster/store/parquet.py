@@ -27,7 +27,8 @@ STRETCH_BYTES = 1 << 18
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ROWS_READ_AT_ONCE = 2048
 _LARGEST_JSON_ROW_BYTES = 990_000  # Arrow's JSON reader refuses a row of 1,000,000 bytes, whatever its block size
-_LONG_TEXTS = ("case_json", "output", "trace", "snapshot", "evidence", "execution_id", "case_digest", "scorecard")
+_DOCUMENTS = ("case_json", "output", "trace", "snapshot")
+_LONG_TEXTS = (*_DOCUMENTS, "evidence", "execution_id", "case_digest", "scorecard")
 _TINY_BYTES = 4096
 _TINY_OPTIONS = {"compression": "none", "write_page_checksum": True, "use_dictionary": False, "write_statistics": False}
 """A file takes a block of the disk anyway, and setting these up for each column takes longer than writing it."""
@@ -149,6 +150,9 @@ class Staged:
         self._writing: Future[None] | None = None
         self._pending: list[bytes] = []
         self._pending_bytes = 0
+        self._documents = {name: pa.lib.StringBuilder() for name in _DOCUMENTS if name in schema.names}
+        """These go straight into their columns. In a line of JSON they would be escaped, and then parsed again."""
+        self._no_documents = dict.fromkeys(self._documents)
 
     def __enter__(self) -> Self:
         return self
@@ -161,22 +165,33 @@ class Staged:
             with suppress(OSError):
                 file.close()
 
-    def add(self, row: Row) -> int:
-        """Returns its size in bytes."""
-        self._pending.append(encoded := encode(row))
-        self._pending_bytes += len(encoded)
+    def add(self, *rows: Row) -> int:
+        """Returns about how many bytes they take."""
+        encoded = [encode(row | self._no_documents) for row in rows]
+        size = sum(map(len, encoded))
+        for name, column in self._documents.items():
+            column.append_values(texts := [row[name] for row in rows])
+            size += sum(map(len, filter(None, texts)))
+        self._pending += encoded
+        self._pending_bytes += size
         if self._pending_bytes >= BATCH_BYTES:
             self.flush()
-        elif self._pending_bytes % STRETCH_BYTES < len(encoded) and self._writing and not self._writing.done():
+        elif self._pending_bytes % STRETCH_BYTES < size and self._writing and not self._writing.done():
             time.sleep(0)  # reading a file lets go of the interpreter too briefly for the writer to get its turn
-        return len(encoded)
+        return size
 
     def flush(self) -> None:
         """Begin to write what has been added."""
         if rows := self._pending:
             self._wait()
-            self._writing = self._background.submit(lambda: self._writer.write_table(table_of(rows, self._schema)))
+            documents = {name: column.finish() for name, column in self._documents.items()}
+            self._writing = self._background.submit(self._write, rows, documents)
         self._pending, self._pending_bytes = [], 0
+
+    def _write(self, rows: list[bytes], documents: dict[str, pa.Array]) -> None:
+        table = table_of(rows, self._schema)
+        columns = [documents.get(name, table[name]) for name in self._schema.names]
+        self._writer.write_table(pa.Table.from_arrays(columns, schema=self._schema))
 
     def _wait(self) -> None:
         if self._writing:

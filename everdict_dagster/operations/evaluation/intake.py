@@ -126,7 +126,7 @@ class _Batch:
         for recorded in stretch:
             self._place(recorded)
         rows = [tables.run_row(self._evaluation, recorded.run) for recorded in stretch]
-        size = sum(map(self._staged.add, rows))
+        size = self._staged.add(*rows)
         for number, (recorded, row) in enumerate(zip(stretch, rows, strict=True), first):
             self._content.add_run(row)
             if recorded.scores or recorded.labels or recorded.explaining or recorded.directions:

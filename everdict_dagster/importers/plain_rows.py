@@ -51,4 +51,4 @@ def plain_run(case_id: Json, fields: dict[str, Json], others: dict[str, Json]) -
         case["expected"] = fields["expected"]
     if others:
         case["metadata"] = dict(sorted(others.items()))
-    return Run(Case.model_validate(case), prose_trace(task, output), output, evidence={UNOBSERVED: True})
+    return Run(Case.unchecked(case), prose_trace(task, output), output, evidence={UNOBSERVED: True})

@@ -255,7 +255,7 @@ def as_stored(run: Run, row: Row) -> Run:
     """What `run_of` gives for its row. Text reads back as it is, but any other value may not, such as NaN."""
     case, given = run.case, run.case.model_fields_set
     stored_fields = 2 + (case.expected is not None) + bool(case.tags) + bool(case.metadata)  # defaults are left out
-    if len(given) != stored_fields or not (case.is_plain or given <= _TEXT_FIELDS):
+    if len(given) != stored_fields or not (given <= _TEXT_FIELDS or case.is_plain):
         return run_of(row)
     is_only_text = (
         type(run.output) is str

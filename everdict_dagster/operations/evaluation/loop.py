@@ -29,19 +29,19 @@ class Stage[T]:
         self._idle: list[asyncio.Event] = []
         self._tasks: list[asyncio.Task[None]] = []
 
-    async def put(self, item: T) -> None:
+    async def put(self, *items: T) -> None:
         while len(self._waiting) >= self._most_queued:
             self._has_room.clear()
             await self._has_room.wait()
-        self.put_back(item)
+        self.put_back(*items)
 
     def take_waiting(self, most: int) -> list[T]:
         """For a worker that can do them together with its own item."""
         return [self._waiting.popleft() for _ in range(min(len(self._waiting), self._stretch, most))]
 
-    def put_back(self, item: T) -> None:
-        self._waiting.append(item)
-        if self._idle:
+    def put_back(self, *items: T) -> None:
+        self._waiting += items
+        for _ in range(min(len(items), len(self._idle))):
             self._idle.pop().set()
 
     def start(self, group: asyncio.TaskGroup) -> None:
@@ -66,7 +66,7 @@ class Stage[T]:
             task.cancel()
 
 
-async def read_ahead[T](items: Iterator[T]) -> AsyncIterator[T]:
+async def read_ahead[T](items: Iterator[T]) -> AsyncIterator[list[T]]:
     """Reading the store blocks, so a thread reads the next few items while these are worked on."""
 
     def next_few() -> list[T]:
@@ -86,8 +86,7 @@ async def read_ahead[T](items: Iterator[T]) -> AsyncIterator[T]:
     try:
         while batch := await coming:
             coming = read()
-            for item in batch:
-                yield item
+            yield batch
     finally:
         coming.cancel()
         reader.shutdown(wait=False)

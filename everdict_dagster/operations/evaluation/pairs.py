@@ -120,8 +120,8 @@ class _Asking:
             async with asyncio.TaskGroup() as group:
                 watching = group.create_task(self._watch())
                 stage.start(group)
-                async for item in loop.read_ahead(with_runs(self.plan, self.baseline, self.candidate, pairs)):
-                    await stage.put(item)
+                async for items in loop.read_ahead(with_runs(self.plan, self.baseline, self.candidate, pairs)):
+                    await stage.put(*items)
                 await stage.finish()
                 watching.cancel()
         except ExceptionGroup as failures:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from everdict_dagster.judges.protocol import Judge
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 
 _WATCH_SECONDS = 0.5
+_RUNS_AT_ONCE = 64
 
 
 @dataclass
@@ -240,8 +241,8 @@ class _Pipeline:
             running = self._stage(self._run, min(self.trials, self.plan.suite.concurrency))
             running.start(group)
             for job in self.jobs:
-                async for position, case, trial in loop.read_ahead(self._trials_of(job)):
-                    await running.put((job, position, case, trial))
+                async for trials in loop.read_ahead(self._trials_of(job)):
+                    await running.put(*((job, *trial) for trial in trials))
             await running.finish()
         await stored
 
@@ -256,19 +257,25 @@ class _Pipeline:
 
     async def _feed_stored_runs(self) -> None:
         for job in self.jobs:
-            unjudged = job.gaps.unjudged
-            async for run in self._stored_runs(job.gaps):
+            async for runs in self._stored_runs(job.gaps):
                 if self.failure or job.is_pruned:
                     break
-                await self._hand_on(job, run, [judge for judge in unjudged if run.id in unjudged[judge]])
+                every = [_Judged(job, run, waiting_for=0) for run in runs]
+                lacking = {
+                    judge: [judged for judged in every if judged.run.id in run_ids]
+                    for judge, run_ids in job.gaps.unjudged.items()
+                }
+                for judged in chain(*lacking.values()):
+                    judged.waiting_for += 1
+                for judge, unjudged in lacking.items():
+                    await self.stages[judge].put(*unjudged)
 
-    async def _stored_runs(self, gaps: Gaps) -> AsyncIterator[Run]:
+    async def _stored_runs(self, gaps: Gaps) -> AsyncIterator[list[Run]]:
         if (at_hand := self.plan.at_hand.pop(gaps.evaluation.name, None)) is None:
-            async for run in loop.read_ahead(self.plan.context.store.stream_runs(gaps.evaluation, gaps.run_ids)):
-                yield run
+            async for runs in loop.read_ahead(self.plan.context.store.stream_runs(gaps.evaluation, gaps.run_ids)):
+                yield runs
         while at_hand:  # each is let go, so that its memory serves for the scores
-            if (run := at_hand.popleft()).id in gaps.run_ids:
-                yield run
+            yield [at_hand.popleft() for _ in range(min(len(at_hand), _RUNS_AT_ONCE))]
 
     async def _hand_on(self, job: _Job, run: Run, judges: list[Judge], *, counts: bool = True) -> None:
         judged = _Judged(job, run, len(judges), counts)

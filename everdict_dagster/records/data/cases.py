@@ -3,6 +3,8 @@
 import string
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import cache
+from operator import itemgetter
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -28,7 +30,7 @@ EXPECTED_COLUMNS = (
     "ground_truth",
     "answer",
 )
-_PLAIN_FIELDS = dict.fromkeys(("id", "task", "expected", "metadata"))
+_PLAIN_FIELDS = {"id", "task", "expected", "metadata"}
 _DIGESTED_APART = {*_PLAIN_FIELDS, "tags", "timeoutSec", "judged"}
 
 
@@ -75,12 +77,24 @@ class Case(Spec):
             require_distinct("milestone id", (milestone.id for milestone in self.milestones))
         return self
 
+    @classmethod
+    def unchecked(cls, given: dict[str, Json]) -> Self:
+        """In a third of the time, of plain fields that are known to be valid."""
+        fields = _blank_fields().copy()
+        for name in _LISTS:
+            fields[name] = []
+        fields["metadata"] = {}
+        fields |= given
+        case = cls.__new__(cls)
+        case.__setstate__({"__dict__": fields, "__pydantic_fields_set__": set(given)})
+        return case
+
     @property
     def is_plain(self) -> bool:
         """It has at most an expected answer and flat metadata, and so is the same as JSON and back."""
-        if vars(self) | _PLAIN_FIELDS != _PLAIN_CASE:
+        if _further_fields(fields := self.__dict__) != _FURTHER_DEFAULTS:
             return False
-        return not self.metadata or all(map(is_scalar, self.metadata.values()))
+        return not fields["metadata"] or all(map(is_scalar, fields["metadata"].values()))
 
     def to_json(self) -> dict[str, Json]:
         if not self.is_plain:
@@ -141,13 +155,24 @@ class Case(Spec):
         }
 
 
-_PLAIN_CASE = vars(Case.defaults()) | _PLAIN_FIELDS
+_DEFAULTS = vars(Case.defaults())
+_LISTS = [name for name, default in _DEFAULTS.items() if default == []]
+_further_fields = itemgetter(*(_DEFAULTS.keys() - _PLAIN_FIELDS))
+_FURTHER_DEFAULTS = _further_fields(_DEFAULTS)
+
+
+@cache
+def _blank_fields() -> dict[str, Json]:
+    """In the order in which they are stored."""
+    return vars(Case(id="-", task=""))
 
 
 def case_digest(case: dict[str, Json]) -> str:
     """What makes a case, given as JSON, the same case in two evaluations. Tags and metadata do not."""
+    text = f"{case['task']}\x00{case.get('expected', '')}\x00".encode()
+    if _PLAIN_FIELDS.issuperset(case):
+        return fingerprint(text)
     rest = {key: value for key, value in case.items() if key not in _DIGESTED_APART}
     if "judged" in case:  # other labels give other scores for the same output
         rest["judged"] = fingerprint(dump_bytes(case["judged"]["outputs"]))
-    text = f"{case['task']}\x00{case.get('expected', '')}\x00".encode()
     return fingerprint(text + canonical(rest) if rest else text)

@@ -22,7 +22,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def new_id() -> str:
-    return f"{_random.getrandbits(96):024x}"
+    return _random.getrandbits(96).to_bytes(12).hex()
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import os
 import signal
 import sys
 import traceback
@@ -82,6 +83,8 @@ def _handle_once(interruption: signal.Signals) -> None:
 
 def main() -> None:
     garbage.collect_rarely()
+    # Once NumPy is imported, a thread on each core would spin for a tenth of a second, waiting for work.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     for interruption in _INTERRUPTIONS:
         _handle_once(interruption)
     sys.exit(run(sys.argv[1:]))
@@ -111,13 +114,18 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _narrowed(arguments: Sequence[str]) -> typer.Typer:
-    """Typer prepares every command that it has, so it gets only the group of the one that is named."""
+    """Typer prepares every command that it has, so it gets only the command or the group that is named."""
+    narrowed, name = copy.copy(app), next(iter(arguments), None)
     for group in app.registered_groups:
         assert group.typer_instance is not None
-        names = [group.name] if isinstance(group.name, str) else map(_name_of, group.typer_instance.registered_commands)
-        if arguments and arguments[0] in names:
-            narrowed = copy.copy(app)
-            narrowed.registered_groups = [group]
+        if isinstance(group.name, str):
+            narrowed.registered_groups = [group] if group.name == name else []
+        else:
+            narrowed.registered_groups = []
+            narrowed.registered_commands = [
+                command for command in group.typer_instance.registered_commands if _name_of(command) == name
+            ]
+        if narrowed.registered_groups or narrowed.registered_commands:
             return narrowed
     return app
 

@@ -48,7 +48,7 @@ def table_of(encoded_rows: list[bytes], schema: pa.Schema, *, use_threads: bool 
     data = b"\n".join(encoded_rows)
     return pyarrow.json.read_json(
         pa.BufferReader(data),
-        read_options=pyarrow.json.ReadOptions(use_threads, block_size=1 << 20 if use_threads else len(data) + 1),
+        read_options=pyarrow.json.ReadOptions(use_threads, block_size=1 << 20),
         parse_options=pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
     )
 
@@ -56,7 +56,7 @@ def table_of(encoded_rows: list[bytes], schema: pa.Schema, *, use_threads: bool 
 def array_of(values: Iterable[object], kind: pa.DataType) -> pa.Array:
     """As `pa.array`, which imports pandas."""
     rows = [encode({"value": value}) for value in values]
-    return table_of(rows, pa.schema({"value": kind}))["value"].chunk(0) if rows else pa.nulls(0, kind)
+    return table_of(rows, pa.schema({"value": kind}))["value"].combine_chunks() if rows else pa.nulls(0, kind)
 
 
 def rows_of(table: pa.Table) -> list[Row]:

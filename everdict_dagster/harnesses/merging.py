@@ -23,8 +23,6 @@ _MISSED = (
 
 def merge(recorder: Recorder) -> None:
     """Completes the `events`, `spoken` and `provider_outage` of a recorder whose run is over."""
-    if not (recorder.exchanges or recorder.spans or recorder.missed_a_call):
-        return
     exchanges = _own_exchanges(recorder)
     calls = [call for call in map(model_calls.read, exchanges) if call]
     if calls and (last := max(calls, key=lambda call: call.span.end)).is_outage:

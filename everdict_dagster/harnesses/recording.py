@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, get_args, overload
 from weakref import WeakSet
 
-from everdict_dagster.harnesses import child_processes, http_clients, merging, otel
+from everdict_dagster.harnesses import child_processes, http_clients, otel
 from everdict_dagster.harnesses.recorder import (
     Recorder,
     a_fork_called_since,
@@ -67,7 +67,10 @@ def end(recorder: Recorder) -> None:
     recorder.duration_ms = recorder.elapsed_ms
     running.discard(recorder)
     recorder.missed_a_call |= a_fork_called_since(recorder.started_ns)
-    merging.merge(recorder)
+    if recorder.exchanges or recorder.spans or recorder.missed_a_call:
+        from everdict_dagster.harnesses import merging
+
+        merging.merge(recorder)
 
 
 def agent_reports_its_tools() -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from everdict_dagster import cli
+from everdict_dagster.cli import app
 
 
 @dataclass
@@ -35,7 +35,7 @@ def run_in_process(arguments, folder, env):
             redirected("stdout", 1, out),
             redirected("stderr", 2, err),
         ):
-            status = cli.run(arguments)
+            status = app.run(arguments)
         out.seek(0)
         err.seek(0)
         return Finished(status, out.read(), err.read(), os.getpid())

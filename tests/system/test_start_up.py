@@ -8,10 +8,10 @@ import pytest
 
 PROGRAM = """
 import sys
-from everdict_dagster import cli
+from everdict_dagster.cli import app
 
 def loaded(*commands):
-    assert [cli.run(command.split()) for command in commands] == [0] * len(commands)
+    assert [app.run(command.split()) for command in commands] == [0] * len(commands)
     print("loaded", *sorted({"dagster", "duckdb", "pandas", "aiohttp"} & sys.modules.keys()), file=sys.stderr)
 
 loaded("list")

@@ -2,7 +2,7 @@ import re
 
 import typer
 
-from everdict_dagster.cli import app
+from everdict_dagster.cli.app import app
 from everdict_dagster.records.specs.project import ProjectConfig, SuiteSpec
 from tests.support.folder import ROOT
 from tests.support.manual import PAGES

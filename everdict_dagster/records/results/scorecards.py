@@ -1,10 +1,11 @@
 """A scorecard: an evaluation's summary, and what it was made from."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from everdict_dagster.records.base.on_demand import OnDemand
 from everdict_dagster.records.base.record import Interval, Record
 from everdict_dagster.records.data.evaluations import DatasetRef, Evaluation, HarnessRef, Subset, now
 from everdict_dagster.records.data.extents import AddedTrials, EarlyStop
@@ -140,12 +141,12 @@ class Scorecard(Record):
     stopped_early: EarlyStop | None = None
     added_trials: list[AddedTrials] = Field(default_factory=list)
     worst_cases: list[WorstCase] = Field(default_factory=list)
-    gate: Comparison | None = None
+    gate: Annotated[Comparison, OnDemand(Comparison)] | None = None
     gate_policy: GateSpec | None = None
     chosen_baseline: str | None = None
     """Set if it was not the suite's, so that a backfill compares with the same one."""
     corrected: CorrectedRate | None = None
-    against: Comparison | None = None
+    against: Annotated[Comparison, OnDemand(Comparison)] | None = None
     """One that was asked for beside it. It decides nothing, and is never stored."""
     created_at: datetime = Field(default_factory=now)
 

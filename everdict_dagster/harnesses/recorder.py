@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -39,6 +39,17 @@ class Exchange:
 
 
 class Recorder:
+    missed_a_call = False
+    """A call was made meanwhile whose run is not known, or work was given to a process that cannot be watched."""
+    provider_outage: str | None = None
+    """Once the run is over: how its last model call failed, if by a 429, a 5xx or a dropped connection."""
+    duration_ms = 0.0
+    """Once the run is over: how long the agent took."""
+    spoken: Sequence[Event] = ()
+    """Once the run is over: the messages that its models were sent and gave."""
+    printed: list[str] | None = None
+    """Set to collect what a judge's function prints."""
+
     def __init__(self, replay: Replay | None = None) -> None:
         self.events: list[Event] = []
         self.replay = replay
@@ -47,23 +58,13 @@ class Recorder:
         self.exchanges: list[Exchange] = []
         self.retrievals: list[tuple[int, int, Json]] = []
         """Each call of a retrieval tool: its start and end in nanoseconds, and its result."""
-        self.missed_a_call = False
-        """A call was made meanwhile whose run is not known, or work was given to a process that cannot be watched."""
-        self.provider_outage: str | None = None
-        """Once the run is over: how its last model call failed, if by a 429, a 5xx or a dropped connection."""
-        self.duration_ms = 0.0
-        """Once the run is over: how long the agent took."""
-        self.spoken: list[Event] = []
-        """Once the run is over: the messages that its models were sent and gave."""
-        self.printed: list[str] | None = None
-        """Set to collect what a judge's function prints."""
         self.started_ns = time.time_ns()
-        self._started = time.perf_counter()
+        self._started = time.perf_counter_ns()
         self._calls = itertools.count(1)
 
     @property
     def elapsed_ms(self) -> float:
-        return round((time.perf_counter() - self._started) * 1000, 3)
+        return (time.perf_counter_ns() - self._started + 500) // 1000 / 1000
 
     def call(self, name: str, args: object) -> str:
         call_id = f"call-{next(self._calls)}"
@@ -86,12 +87,8 @@ class Forks:
     """What a forked child notes stays in its own memory, so it tells only when it last called a model or a tool."""
 
     def __init__(self) -> None:
-        self._parent = os.getpid()
+        self.is_child = False
         self._last_call = memoryview(mmap.mmap(-1, 8)).cast("q")  # shared with the children
-
-    @property
-    def is_child(self) -> bool:
-        return os.getpid() != self._parent
 
     def note_call(self) -> None:
         self._last_call[0] = time.time_ns()
@@ -101,6 +98,14 @@ class Forks:
 
 
 _forks = Forks()
+
+
+def _note_fork() -> None:
+    _forks.is_child = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def own_forks() -> Forks:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass
+from types import GeneratorType
 from typing import Any
 
 from everdict_dagster.harnesses import recording
@@ -22,15 +23,17 @@ TURN_SECONDS = 0.05
 """No further call of a turn begins after this long."""
 
 
-def call_once(function: Callable[..., Any], results: Results, given: Given) -> tuple[Returned, float]:
-    """With its seconds. What it returns is read at once, since the function may use that object again."""
-    started = time.perf_counter()
+def call_once(function: Callable[..., Any], results: Results, given: Given) -> Returned:
+    """What it returns is read at once, since the function may use that object again."""
     returned = function(*given[0], **given[1])
-    if type(returned) is bool:
-        returned = results.read(returned)
-    elif not inspect.isawaitable(returned):
-        returned = results.read(list(returned) if inspect.isgenerator(returned) else returned)
-    return returned, time.perf_counter() - started
+    if type(returned) is not bool and inspect.isawaitable(returned):
+        return returned
+    return results.read(list(returned) if type(returned) is GeneratorType else returned)
+
+
+def timed(call: Callable[[], Returned]) -> tuple[Returned, float]:
+    started = time.perf_counter()
+    return call(), time.perf_counter() - started
 
 
 @dataclass(slots=True)
@@ -64,7 +67,7 @@ class InTurn:
             context = copy_context()
             context.run(current.set, call.recorder)
             try:
-                returned, failure = context.run(call_once, self._function, self._results, given)[0], None
+                returned, failure = context.run(call_once, self._function, self._results, given), None
             except BaseException as raised:
                 returned, failure = None, raised
             with self._lock:

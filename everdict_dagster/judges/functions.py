@@ -12,7 +12,7 @@ from everdict_dagster.harnesses import outages, recording, sources
 from everdict_dagster.harnesses.recorder import Recorder, current
 from everdict_dagster.judges import function_output
 from everdict_dagster.judges.function_arguments import Arguments
-from everdict_dagster.judges.function_calls import QUICK_SECONDS, TURN_SECONDS, Call, InTurn, Returned, call_once
+from everdict_dagster.judges.function_calls import QUICK_SECONDS, TURN_SECONDS, Call, InTurn, Returned, call_once, timed
 from everdict_dagster.judges.function_results import Results
 from everdict_dagster.judges.function_sources import with_source_digest
 from everdict_dagster.judges.function_threads import OutOfTimeError, Threads
@@ -122,7 +122,10 @@ class FunctionJudge(Judge):
         executions = []
         for one, call in zip(shown, calls, strict=False):
             scores = call.returned if isinstance(call.returned, list) else []
-            executions.append(await self._outlast_outage(one, *self._concluded(call.recorder, scores, call.failure)))
+            execution, outage = self._concluded(call.recorder, scores, call.failure)
+            if outage or self._is_provider_down:
+                execution = await self._outlast_outage(one, execution, outage)
+            executions.append(execution)
         return executions
 
     async def _see_out(self, call: Call, abandoned: BaseException | None) -> None:
@@ -187,13 +190,14 @@ class FunctionJudge(Judge):
         function, arguments = self._loaded
         call = partial(call_once, function, self._results, arguments.for_call(shown))
         if self._is_async:
-            return call()[0]
-        timed, failure = await self._running_threads().call(call)
-        was_quick = not failure and timed[1] < QUICK_SECONDS and isinstance(timed[0], list)
-        self._quick_calls = self._quick_calls + 1 if was_quick else 0
+            return call()
+        outcome, failure = await self._running_threads().call(partial(timed, call))
         if failure:
+            self._quick_calls = 0
             raise failure
-        returned: Returned = timed[0]
+        returned: Returned
+        returned, seconds = outcome
+        self._quick_calls = self._quick_calls + 1 if seconds < QUICK_SECONDS and isinstance(returned, list) else 0
         return returned
 
     def _running_threads(self) -> Threads:

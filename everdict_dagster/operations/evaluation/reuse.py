@@ -36,7 +36,8 @@ class Verdicts:
         if execution.shown_key and (measured or execution.settled):
             is_bulky = execution.raw or execution.stderr or execution.trace or execution.exchanges
             self._known.setdefault(execution.shown_key, execution.for_reuse() if is_bulky else execution)
-        self.has_measured = self.has_measured or (measured and execution.model is not None)
+        if measured and execution.model is not None:
+            self.has_measured = True
         for exchange in execution.exchanges:
             if exchange.content_type == UNREADABLE:
                 self.exchanges.setdefault(exchange.key, exchange)

@@ -60,10 +60,11 @@ def as_judged(run: Run) -> Run:
 
 
 def _says_a_tag(run: Run) -> bool:
+    text = None
     for event in run.trace:
         if event.get("role") == "assistant" and isinstance(text := event.get("text"), str) and _may_have_tag(text):
             return True
-    return isinstance(run.output, str) and _may_have_tag(run.output)
+    return run.output is not text and isinstance(run.output, str) and _may_have_tag(run.output)
 
 
 def _may_have_tag(text: str) -> bool:

@@ -79,14 +79,12 @@ class Case(Spec):
 
     @classmethod
     def unchecked(cls, given: dict[str, Json]) -> Self:
-        """In a third of the time, of plain fields that are known to be valid."""
-        fields = _blank_fields().copy()
-        for name in _LISTS:
-            fields[name] = []
-        fields["metadata"] = {}
-        fields |= given
+        """In a fifth of the time, of plain fields that are known to be valid.
+
+        Such cases share their empty lists, so users' code must only ever get a copy of one.
+        """
         case = cls.__new__(cls)
-        case.__setstate__({"__dict__": fields, "__pydantic_fields_set__": set(given)})
+        case.__setstate__({"__dict__": _blank_fields() | given, "__pydantic_fields_set__": set(given)})
         return case
 
     @property
@@ -156,7 +154,6 @@ class Case(Spec):
 
 
 _DEFAULTS = vars(Case.defaults())
-_LISTS = [name for name, default in _DEFAULTS.items() if default == []]
 _further_fields = itemgetter(*(_DEFAULTS.keys() - _PLAIN_FIELDS))
 _FURTHER_DEFAULTS = _further_fields(_DEFAULTS)
 

@@ -195,9 +195,8 @@ class FunctionJudge(Judge):
         if failure:
             self._quick_calls = 0
             raise failure
-        returned: Returned
-        returned, seconds = outcome
-        self._quick_calls = self._quick_calls + 1 if seconds < QUICK_SECONDS and isinstance(returned, list) else 0
+        returned: Returned = outcome[0]
+        self._quick_calls = self._quick_calls + 1 if outcome[1] < QUICK_SECONDS and isinstance(returned, list) else 0
         return returned
 
     def _running_threads(self) -> Threads:

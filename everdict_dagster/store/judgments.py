@@ -28,7 +28,8 @@ from everdict_dagster.records.results.outcomes import Floats
 from everdict_dagster.store import parquet, tables
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log
-from everdict_dagster.store.parquet import Row, Staged, array_of, rows_of
+from everdict_dagster.store.parquet import Row, array_of, rows_of
+from everdict_dagster.store.staged import Staged
 
 _PLAIN = ("id", "suite", "evaluation", "case_id", "trial", "run_id", "subject", "harness_id", "harness_version")
 _SAID = ("verdict", "value", "label", "grade", "reason", "judge_class_id")
@@ -141,7 +142,7 @@ class Judgments:
             name = new_id()
             with Staged(tables.RUNS) as staged:
                 for one in lacking.values():
-                    staged.add(tables.run_row(one.evaluation, one.run))
+                    staged.add(tables.run_columns(one.evaluation, [one.run]))
                 staged.publish(self._files, self._copy_path(name))
             copies |= dict.fromkeys(lacking, name)
         return copies

@@ -1,14 +1,12 @@
 """Rows to Parquet and back."""
 
 import io
-import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from tempfile import SpooledTemporaryFile, gettempdir
-from typing import Any, Self
+from typing import Any
 
 import orjson
 import pyarrow as pa
@@ -26,9 +24,9 @@ STRETCH_BYTES = 1 << 18
 """About as much as the processor's caches hold of rows that Python works on."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ROWS_READ_AT_ONCE = 2048
-_LARGEST_JSON_ROW_BYTES = 990_000  # Arrow's JSON reader refuses a row of 1,000,000 bytes, whatever its block size
-_DOCUMENTS = ("case_json", "output", "trace", "snapshot")
-_LONG_TEXTS = (*_DOCUMENTS, "evidence", "execution_id", "case_digest", "scorecard")
+LARGEST_JSON_ROW_BYTES = 990_000  # Arrow's JSON reader refuses a row of 1,000,000 bytes, whatever its block size
+DOCUMENTS = ("case_json", "output", "trace", "snapshot")
+_LONG_TEXTS = (*DOCUMENTS, "evidence", "execution_id", "case_digest", "scorecard")
 _TINY_BYTES = 4096
 _TINY_OPTIONS = {"compression": "none", "write_page_checksum": True, "use_dictionary": False, "write_statistics": False}
 """A file takes a block of the disk anyway, and setting these up for each column takes longer than writing it."""
@@ -40,10 +38,8 @@ def encode(row: Row) -> bytes:
 
 def table_of(encoded_rows: list[bytes], schema: pa.Schema, *, use_threads: bool = False) -> pa.Table:
     """Through JSON lines where it can, since `Table.from_pylist` imports pandas: a fifth of a second a command."""
-    if max(map(len, encoded_rows)) > _LARGEST_JSON_ROW_BYTES:
-        as_written = pa.schema(
-            field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field for field in schema
-        )
+    if max(map(len, encoded_rows)) > LARGEST_JSON_ROW_BYTES:
+        as_written = pa.schema(field.with_type(_with_times_as_text(field.type)) for field in schema)
         return pa.Table.from_pylist(list(map(orjson.loads, encoded_rows)), as_written).cast(schema)
     data = b"\n".join(encoded_rows)
     return pyarrow.json.read_json(
@@ -51,6 +47,12 @@ def table_of(encoded_rows: list[bytes], schema: pa.Schema, *, use_threads: bool 
         read_options=pyarrow.json.ReadOptions(use_threads, block_size=1 << 20),
         parse_options=pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
     )
+
+
+def _with_times_as_text(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_list(kind):
+        return pa.list_(kind.value_field.with_type(_with_times_as_text(kind.value_type)))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
 def array_of(values: Iterable[object], kind: pa.DataType) -> pa.Array:
@@ -68,7 +70,7 @@ def rows_of(table: pa.Table) -> list[Row]:
     return rows
 
 
-def _options(schema: pa.Schema) -> dict[str, Any]:
+def options_for(schema: pa.Schema) -> dict[str, Any]:
     """Long texts that never repeat would only slow a dictionary or statistics down."""
     short = [path for path in _column_paths(schema.remove_metadata()) if path not in _LONG_TEXTS]
     return {"compression": "zstd", "write_page_checksum": True, "use_dictionary": short, "write_statistics": short}
@@ -83,7 +85,7 @@ def _column_paths(schema: pa.Schema) -> list[str]:
 
 def write(files: Files, path: str, table: pa.Table) -> bool:
     content = pa.BufferOutputStream()  # each write to a file of Python's would wait its turn for the interpreter
-    options = _options(table.schema) if table.get_total_buffer_size() > _TINY_BYTES else _TINY_OPTIONS
+    options = options_for(table.schema) if table.get_total_buffer_size() > _TINY_BYTES else _TINY_OPTIONS
     pq.write_table(table, content, **options)
     return files.create(path, checksums.stamp(io.BytesIO(content.getvalue())))
 
@@ -136,82 +138,3 @@ def rows_with(files: Files, path: str, column: str, wanted: set[str], columns: l
 
 def _rows_in_a_stretch(table: pa.Table) -> int:
     return max(1, int(STRETCH_BYTES * table.num_rows // max(table.nbytes, 1)))
-
-
-class Staged:
-    """A Parquet file built outside the store in bounded memory, then published whole or not at all."""
-
-    def __init__(self, schema: pa.Schema) -> None:
-        self._schema = schema
-        self._content = SpooledTemporaryFile(max_size=2 * BATCH_BYTES)  # noqa: SIM115
-        self._buffer = pa.BufferedOutputStream(pa.PythonFile(self._content, "w"), BATCH_BYTES // 4)  # as in `write`
-        self._writer = pq.ParquetWriter(self._buffer, schema, **_options(schema))
-        self._background = ThreadPoolExecutor(1)  # Arrow parses and compresses while Python reads on
-        self._writing: Future[None] | None = None
-        self._pending: list[bytes] = []
-        self._pending_bytes = 0
-        self._documents = {name: pa.lib.StringBuilder() for name in _DOCUMENTS if name in schema.names}
-        """These go straight into their columns. In a line of JSON they would be escaped, and then parsed again."""
-        self._no_documents = dict.fromkeys(self._documents)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._background.shutdown()
-        with suppress(OSError):  # a full disk has been reported already
-            self._writer.close()
-        for file in (self._buffer, self._content):
-            with suppress(OSError):
-                file.close()
-
-    def add(self, *rows: Row) -> int:
-        """Returns about how many bytes they take."""
-        encoded = [encode(row | self._no_documents) for row in rows]
-        size = sum(map(len, encoded))
-        for name, column in self._documents.items():
-            column.append_values(texts := [row[name] for row in rows])
-            size += sum(map(len, filter(None, texts)))
-        self._pending += encoded
-        self._pending_bytes += size
-        if self._pending_bytes >= BATCH_BYTES:
-            self.flush()
-        elif self._pending_bytes % STRETCH_BYTES < size and self._writing and not self._writing.done():
-            time.sleep(0)  # reading a file lets go of the interpreter too briefly for the writer to get its turn
-        return size
-
-    def flush(self) -> None:
-        """Begin to write what has been added."""
-        if rows := self._pending:
-            self._wait()
-            documents = {name: column.finish() for name, column in self._documents.items()}
-            self._writing = self._background.submit(self._write, rows, documents)
-        self._pending, self._pending_bytes = [], 0
-
-    def _write(self, rows: list[bytes], documents: dict[str, pa.Array]) -> None:
-        table = table_of(rows, self._schema)
-        columns = [documents.get(name, table[name]) for name in self._schema.names]
-        self._writer.write_table(pa.Table.from_arrays(columns, schema=self._schema))
-
-    def _wait(self) -> None:
-        if self._writing:
-            with _naming_the_folder():
-                self._writing.result()
-
-    def publish(self, files: Files, path: str) -> None:
-        """`path` stands for the content, so a file that is already there will do."""
-        self.flush()
-        self._wait()
-        with _naming_the_folder():
-            self._writer.close()
-            self._buffer.detach()
-        if not files.exists(path):
-            files.create(path, checksums.stamp(self._content))
-
-
-@contextmanager
-def _naming_the_folder() -> Iterator[None]:
-    try:
-        yield
-    except OSError as cause:
-        raise StoreError(f"Cannot write to the temporary folder {gettempdir()}: {cause}.") from cause

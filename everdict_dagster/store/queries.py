@@ -62,7 +62,7 @@ class Queries:
             stored = sql.scan(cursor, self._store.scores, [(suite, name) for name in names], "temp")
             own = f"judge_digest = {sql.literal(judge.digest)} AND settled AND shown_key IS NOT NULL"
             executions = f"""SELECT {tables.REUSED_COLUMNS} FROM {stored} WHERE {own}
-                QUALIFY 1 = row_number() OVER (PARTITION BY shown_key ORDER BY measured DESC, created_at)"""
+                QUALIFY 1 = row_number() OVER (PARTITION BY shown_key ORDER BY measured DESC, created_at, run_id)"""
             replies = f"""SELECT arg_min(exchange, (exchange.content_type = '{UNREADABLE}', created_at)) FROM (
                     SELECT unnest(exchanges) AS exchange, created_at FROM {stored}
                     WHERE judge_id = {sql.literal(judge.id)} AND NOT ({own})

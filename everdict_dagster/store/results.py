@@ -13,9 +13,10 @@ from typing import Self
 import pyarrow as pa
 
 from everdict_dagster.records.data.runs import new_id
-from everdict_dagster.store import parquet
+from everdict_dagster.store import parquet, stretches
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.parquet import BATCH_BYTES, Row
+from everdict_dagster.store.stretches import Columns
 
 type Key = tuple[str, ...]
 
@@ -58,13 +59,13 @@ class Results:
                         wanted.remove(row[column])
                         yield row
 
-    def save(self, key: Key, encoded_rows: list[bytes]) -> None:
-        kind = "part" if sum(map(len, encoded_rows)) > LARGEST_CHECKPOINT_BYTES else "checkpoint"
-        self._write(key, kind, parquet.table_of(encoded_rows, self.schema))
+    def save(self, key: Key, lines: list[bytes]) -> None:
+        kind = "part" if sum(map(len, lines)) > LARGEST_CHECKPOINT_BYTES else "checkpoint"
+        self._write(key, kind, stretches.table_of(lines, self.schema))
 
-    def seal(self, key: Key, encoded_rows: list[bytes]) -> None:
+    def seal(self, key: Key, lines: list[bytes]) -> None:
         """Merge these rows and the checkpoints that are there now, whoever wrote them."""
-        tables = [parquet.table_of(encoded_rows, self.schema, use_threads=True)] if encoded_rows else []
+        tables = [stretches.table_of(lines, self.schema, use_threads=True)] if lines else []
         merged = []
         for path in filter(is_checkpoint, self.paths(*key)):
             with suppress(FileNotFoundError):
@@ -100,15 +101,15 @@ class Writer:
         self._thread.join()
         with self._saving:
             for results, pending in self._pending.items():
-                for key, rows in pending.items():
-                    results.seal(key, rows)
-                    rows.clear()
+                for key, lines in pending.items():
+                    results.seal(key, lines)
+                    lines.clear()
 
-    def add(self, results: Results, key: Key, row: Row) -> None:
-        encoded = parquet.encode(row)
+    def add(self, results: Results, key: Key, columns: Columns) -> None:
+        lines = stretches.encode(columns)
         with self._adding:
-            self._pending[results][key].append(encoded)
-            self._pending_bytes += len(encoded)
+            self._pending[results][key] += lines
+            self._pending_bytes += sum(map(len, lines))
 
     @property
     def is_full(self) -> bool:
@@ -127,15 +128,15 @@ class Writer:
         with self._saving:
             with self._adding:
                 batches = [
-                    (results, key, list(rows))
+                    (results, key, list(lines))
                     for results, pending in self._pending.items()
-                    for key, rows in pending.items()
-                    if rows
+                    for key, lines in pending.items()
+                    if lines
                 ]
                 self._pending_bytes = 0
-            for results, key, rows in batches:
+            for results, key, lines in batches:
                 self._saves[results, key] += 1
                 save = results.save if self._saves[results, key] % CHECKPOINTS_PER_SEAL else results.seal
-                save(key, rows)
+                save(key, lines)
                 with self._adding:
-                    del self._pending[results][key][: len(rows)]
+                    del self._pending[results][key][: len(lines)]

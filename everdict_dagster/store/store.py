@@ -34,9 +34,10 @@ from everdict_dagster.store.lookups import (
     without,
 )
 from everdict_dagster.store.memo import Memo
-from everdict_dagster.store.parquet import Row, Staged
+from everdict_dagster.store.parquet import Row
 from everdict_dagster.store.registry import Registry
 from everdict_dagster.store.results import Results
+from everdict_dagster.store.staged import Staged
 from everdict_dagster.store.work import Work
 
 if TYPE_CHECKING:

@@ -1,5 +1,7 @@
 """The columns of each table, and how records become rows. This is the store format: see docs/store.md."""
 
+from collections.abc import Iterable, Sequence
+
 import pyarrow as pa
 
 from everdict_dagster.records.base.json import Json, dump, load_stored
@@ -9,6 +11,7 @@ from everdict_dagster.records.data.runs import UNOBSERVED, Run, new_id
 from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Score
 from everdict_dagster.records.data.traces import Usage, message, of_kind
 from everdict_dagster.store.parquet import Row
+from everdict_dagster.store.stretches import Columns, row_at
 
 FORMAT = 2
 
@@ -168,17 +171,18 @@ PREFERENCES = pa.schema(
 )
 
 
-def _usage_columns(usage: Usage) -> Row:
+def _usage_columns(usages: Sequence[Usage]) -> Columns:
     return {
-        "calls": usage.calls,
-        "input_tokens": usage.input_tokens,
-        "output_tokens": usage.output_tokens,
-        "known_usd": usage.known_usd,
-        "unpriced_calls": usage.unpriced_calls,
+        "calls": [usage.calls for usage in usages],
+        "input_tokens": [usage.input_tokens for usage in usages],
+        "output_tokens": [usage.output_tokens for usage in usages],
+        "known_usd": [usage.known_usd for usage in usages],
+        "unpriced_calls": [usage.unpriced_calls for usage in usages],
     }
 
 
-_NO_USAGE = _usage_columns(Usage())
+def _dumped(values: Iterable[Json]) -> list[str | None]:
+    return [None if value is None else dump(value) for value in values]
 
 
 def case_row(case: Case) -> Row:
@@ -189,39 +193,45 @@ def case_of(case_json: str) -> Case:
     return Case.model_validate(load_stored(case_json))
 
 
-def run_key(evaluation: Evaluation, run: Run) -> Row:
+def run_keys(evaluation: Evaluation, runs: Sequence[Run]) -> Columns:
     return {
-        "suite": evaluation.suite,
-        "evaluation": evaluation.name,
-        "case_id": run.case.id,
-        "trial": run.trial,
-        "run_id": run.id,
-        "position": run.position,
+        "suite": [evaluation.suite] * len(runs),
+        "evaluation": [evaluation.name] * len(runs),
+        "case_id": [run.case.id for run in runs],
+        "trial": [run.trial for run in runs],
+        "run_id": [run.id for run in runs],
+        "position": [run.position for run in runs],
     }
 
 
-def run_row(evaluation: Evaluation, run: Run) -> Row:
+def run_columns(evaluation: Evaluation, runs: Sequence[Run]) -> Columns:
     """A run holds its case, so that judging reads one stream and joins nothing."""
-    case = run.case.to_json()
-    whose = case | {"user": run.user_digest} if run.user_digest else case
-    steps = [event for event in run.trace if event["kind"] != "message"]
+    cases = [run.case.to_json() for run in runs]
+    steps = [[event for event in run.trace if event["kind"] != "message"] for run in runs]
+    no_usage = Usage()
     return {
-        **run_key(evaluation, run),
-        "status": run.status,
-        "error": run.error,
-        "case_digest": case_digest(whose) if run.has_fixed_task else "",
-        "tags": run.case.tags,
-        "case_json": dump(case),
-        "output": None if run.output is None else dump(run.output),
-        "trace": dump(run.trace),
-        "snapshot": None if run.snapshot is None else dump(run.snapshot),
-        "evidence": None if run.evidence is None else dump(run.evidence),
-        "graded": dump(run.graded) if run.graded else None,
-        "duration_ms": run.duration_ms,
-        "tool_calls": len(of_kind(steps, "tool_call")) if steps else 0,
-        **(_usage_columns(Usage.of_trace(steps)) if steps else _NO_USAGE),
-        "created_at": now(),
+        **run_keys(evaluation, runs),
+        "status": [run.status for run in runs],
+        "error": [run.error for run in runs],
+        "case_digest": list(map(_case_digest, runs, cases, strict=True)),
+        "tags": [run.case.tags for run in runs],
+        "case_json": _dumped(cases),
+        "output": _dumped([run.output for run in runs]),
+        "trace": _dumped([run.trace for run in runs]),
+        "snapshot": _dumped([run.snapshot for run in runs]),
+        "evidence": _dumped([run.evidence for run in runs]),
+        "graded": _dumped([run.graded or None for run in runs]),
+        "duration_ms": [run.duration_ms for run in runs],
+        "tool_calls": [len(of_kind(events, "tool_call")) if events else 0 for events in steps],
+        **_usage_columns([Usage.of_trace(events) if events else no_usage for events in steps]),
+        "created_at": [now()] * len(runs),
     }
+
+
+def _case_digest(run: Run, case: dict[str, Json]) -> str:
+    if not run.has_fixed_task:
+        return ""
+    return case_digest(case | {"user": run.user_digest} if run.user_digest else case)
 
 
 RUN_FIELDS = [
@@ -251,47 +261,47 @@ def run_of(row: Row, case: Case | None = None) -> Run:
     )
 
 
-def as_stored(run: Run, row: Row) -> Run:
+def as_stored(run: Run, columns: Columns, place: int) -> Run:
     """What `run_of` gives for its row. Text reads back as it is, but any other value may not, such as NaN."""
     case, given = run.case, run.case.model_fields_set
     stored_fields = 2 + (case.expected is not None) + bool(case.tags) + bool(case.metadata)  # defaults are left out
     if len(given) != stored_fields or not (given <= _TEXT_FIELDS or case.is_plain):
-        return run_of(row)
+        return run_of(row_at(columns, place))
     is_only_text = (
         type(run.output) is str
-        and run.trace == [message("user", run.case.task), message("assistant", run.output)]
+        and run.trace == [message("user", case.task), message("assistant", run.output)]
         and run.evidence in (None, _ONLY_AN_ANSWER)
         and (run.snapshot, run.graded, run.duration_ms) == (None, [], None)
     )
-    return run if is_only_text else run_of(row, run.case)
+    return run if is_only_text else run_of(row_at(columns, place), case)
 
 
-def execution_row(key: Row, judge: JudgeRef, execution: Execution) -> Row:
+def execution_columns(keys: Columns, judge: JudgeRef, executions: Sequence[Execution]) -> Columns:
     """All of an execution's scores are one row, so that they are stored, and win, together."""
-    is_measured = execution.measured
+    measured = [one.measured for one in executions]
     return {
-        **key,
-        "execution_id": new_id(),
-        "judge_id": judge.id,
-        "judge_version": judge.version,
-        "judge_digest": judge.digest,
-        "scores": execution.scores,
-        "vote": execution.vote(judge),
-        "settled": is_measured or execution.settled,
-        "measured": is_measured,
-        "skipped": execution.skipped,
-        "raw": execution.raw,
-        "stderr": execution.stderr,
-        "model": execution.model,
-        "latency_ms": execution.latency_ms,
-        "cut": execution.cut,
-        "trace": None if execution.trace is None else dump(execution.trace),
-        "exchanges": execution.exchanges,
-        "shown_key": execution.shown_key,
-        "reused": execution.reused or (execution.saved.calls > 0 and execution.usage.calls == 0),
-        "saved_usd": execution.saved.usd,
-        **_usage_columns(execution.usage),
-        "created_at": now(),
+        **keys,
+        "execution_id": [new_id() for _ in executions],
+        "judge_id": [judge.id] * len(executions),
+        "judge_version": [judge.version] * len(executions),
+        "judge_digest": [judge.digest] * len(executions),
+        "scores": [one.scores for one in executions],
+        "vote": [one.vote(judge) for one in executions],
+        "settled": [is_measured or one.settled for one, is_measured in zip(executions, measured, strict=True)],
+        "measured": measured,
+        "skipped": [one.skipped for one in executions],
+        "raw": [one.raw for one in executions],
+        "stderr": [one.stderr for one in executions],
+        "model": [one.model for one in executions],
+        "latency_ms": [one.latency_ms for one in executions],
+        "cut": [one.cut for one in executions],
+        "trace": _dumped([one.trace for one in executions]),
+        "exchanges": [one.exchanges for one in executions],
+        "shown_key": [one.shown_key for one in executions],
+        "reused": [one.reused or (one.saved.calls > 0 and one.usage.calls == 0) for one in executions],
+        "saved_usd": [one.saved.usd for one in executions],
+        **_usage_columns([one.usage for one in executions]),
+        "created_at": [now()] * len(executions),
     }
 
 

@@ -16,7 +16,7 @@ from everdict_dagster.records.data.cases import Case
 from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.redaction import redacted
 from everdict_dagster.records.specs.label_form import LabelForm
-from everdict_dagster.store import tables
+from everdict_dagster.store import stretches, tables
 
 TEXTS = st.sampled_from(["Where?", " é😀\n", "", " ", "1", "[1]", ' {"a": 1}', "data:image/png;base64,AA=="])
 CELLS = TEXTS | st.sampled_from([None, 2, 2.0, float("nan"), True, 2**70, ["x", "y"], {"kind": "prompt"}, [1e400]])
@@ -54,9 +54,10 @@ def test_a_plain_row_is_read_as_any_other(values, all_text):
 def test_a_run_at_hand_is_the_run_that_is_read_back(values, is_redacted):
     if run := read(values)[0]:
         run = redacted(run, str) if is_redacted else run
-        row = tables.run_row(Evaluation(suite="s", name="e", cases=1, runs=1), run)
+        columns = tables.run_columns(Evaluation(suite="s", name="e", cases=1, runs=1), [run])
+        row = stretches.row_at(columns, 0)
         assert row["case_json"] == dump(Spec.to_json(run.case))
-        at_hand, read_back = tables.as_stored(run, row), tables.run_of(row)
+        at_hand, read_back = tables.as_stored(run, columns, 0), tables.run_of(row)
         assert (repr(at_hand), at_hand.case.model_fields_set) == (repr(read_back), read_back.case.model_fields_set)
 
 

@@ -1,13 +1,19 @@
 import io
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from everdict_dagster.records.data.evaluations import now
+from everdict_dagster.records.data.cases import Case
+from everdict_dagster.records.data.evaluations import Evaluation, now
+from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Exchange, Execution, JudgeRef, Score
-from everdict_dagster.store import parquet, tables
+from everdict_dagster.store import parquet, stretches, tables
 from everdict_dagster.store.files import Files
 from everdict_dagster.store.log import Log
+from everdict_dagster.store.staged import Staged
 from everdict_dagster.store.store import Store
 from tests.support.samples import COUNTER
 
@@ -56,9 +62,44 @@ def test_a_log_goes_on_from_the_snapshots_of_format_1(tmp_path, monkeypatch):
 def test_rows_come_out_the_same_beside_a_large_one():
     judge = JudgeRef(id="j", version="1", digest="d", kind="code")
     execution = Execution([Score("judge:j", 1, True, detail="é\0")], exchanges=[Exchange("k", "r", "t", None)])
-    rows = [tables.execution_row({"trial": 2}, judge, one) for one in (execution, Execution([], raw="x" * 1_100_000))]
-    encoded = list(map(parquet.encode, rows))
-    assert parquet.table_of(encoded, tables.EXECUTIONS)[:1] == parquet.table_of(encoded[:1], tables.EXECUTIONS)
+    executions = [execution, Execution([], raw="x" * 1_100_000)]
+    runs = [Run(Case(id=name, task="t"), []) for name in "ab"]
+    keys = tables.run_keys(Evaluation(suite="s", name="e", cases=2, runs=2), runs)
+    small, large = stretches.encode(tables.execution_columns(keys, judge, executions))
+    both = stretches.table_of([small, large], tables.EXECUTIONS)
+    assert both[:1] == stretches.table_of([small], tables.EXECUTIONS)
+    assert (both["case_id"].to_pylist(), both["raw"][1].as_py()) == (["a", "b"], executions[1].raw)
+
+
+TEXTS = st.sampled_from(["", "é\0\n😀", "x" * 300_000, "y" * 600_000])
+ROWS = st.fixed_dictionaries(
+    {
+        "tags": st.none() | st.lists(TEXTS, max_size=2),
+        "n": st.none() | st.integers(-(2**63), 2**63 - 1),
+        "trace": st.none() | TEXTS,
+    }
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.lists(ROWS, min_size=1, max_size=8), min_size=1, max_size=5))
+def test_stretches_of_any_size_keep_their_rows_whole_and_in_order(tmp_path_factory, given_stretches):
+    schema = pa.schema({"tags": tables.TEXTS, "n": tables.INTEGER, "trace": tables.TEXT})
+    every = [{name: [row[name] for row in rows] for name in schema.names} for rows in given_stretches]
+    files = Files(str(tmp_path_factory.mktemp("staged")))
+    with Staged(schema) as staged:
+        for columns in every:
+            staged.add(columns)
+        staged.publish(files, "rows.parquet")
+    lines = [line for columns in every for line in stretches.encode(columns)]
+    expected = [row for rows in given_stretches for row in rows]
+    assert stretches.table_of(lines, schema).to_pylist() == expected
+    assert parquet.read(files, "rows.parquet").to_pylist() == expected
+
+
+def test_an_array_of_many_values_is_whole():
+    values = [f"{number:040}" for number in range(50_000)]
+    assert parquet.array_of(values, tables.TEXT).to_pylist() == values
 
 
 def test_two_writers_of_equal_rows_in_one_microsecond_both_count(tmp_path, monkeypatch):

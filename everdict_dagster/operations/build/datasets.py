@@ -13,9 +13,9 @@ from everdict_dagster.records.data.evaluations import DatasetRef, Subset
 from everdict_dagster.records.data.scores import Direction
 from everdict_dagster.records.specs.datasets import DatasetSpec
 from everdict_dagster.records.specs.project import SuiteSpec
-from everdict_dagster.store import Store, tables
-from everdict_dagster.store.parquet import Staged
+from everdict_dagster.store import Store, stretches, tables
 from everdict_dagster.store.registry import Entry
+from everdict_dagster.store.staged import Staged
 
 type Objection = Callable[[Case], str | None]
 
@@ -96,7 +96,7 @@ def stage(name: str, version: str | None, cases: Iterable[Case]) -> Iterator[Dat
     with Staged(tables.CASES) as staged:
         dataset = Dataset(DatasetRef(id=name, version="", digest="", cases=0), {}, staged)
         for case in cases:
-            staged.add(row := tables.case_row(case))
+            staged.add(stretches.of_row(row := tables.case_row(case)))
             content.update(row["case_json"].encode())
             dataset.note(case)
         digest = content.hexdigest()[:32]

@@ -5,7 +5,7 @@ import zlib
 
 from everdict_dagster.records.base.json import dump
 from everdict_dagster.records.data.runs import UNOBSERVED
-from everdict_dagster.store.parquet import Row
+from everdict_dagster.store.stretches import Columns
 
 _NO_EVIDENCE = (None, dump({UNOBSERVED: True}))
 """Format 1 did not mark such runs, and its imports must resume."""
@@ -22,12 +22,22 @@ class Content:
     def digest(self) -> str:
         return self._hash.hexdigest()[:32]
 
-    def add_run(self, row: Row) -> None:
-        """The trace has the output."""
-        evidence = "" if row["evidence"] in _NO_EVIDENCE else row["evidence"]
-        parts = row["run_id"][len(self._prefix) :], row["case_json"], row["trace"], row["snapshot"] or "", evidence
+    def of_runs(self, columns: Columns) -> list[bytes]:
+        """What to give `add_run` for each. The trace has the output."""
+        parts = zip(
+            [run_id[len(self._prefix) :] for run_id in columns["run_id"]],
+            columns["case_json"],
+            columns["trace"],
+            [snapshot or "" for snapshot in columns["snapshot"]],
+            ["" if evidence in _NO_EVIDENCE else evidence for evidence in columns["evidence"]],
+            [error or "" for error in columns["error"]],
+            strict=True,
+        )
+        return ["\0".join(run).encode() for run in parts]
+
+    def add_run(self, data: bytes) -> None:
         self._hash.update(self._prefix)
-        self.add("\0".join((*parts, row["error"] or "")).encode())
+        self.add(data)
 
     def add(self, data: bytes) -> None:
         self._hash.update(data)

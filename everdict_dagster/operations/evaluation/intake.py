@@ -6,7 +6,7 @@ from array import array
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
-from itertools import islice
+from itertools import batched, islice
 
 from everdict_dagster.harnesses.cleaning import Cleaner
 from everdict_dagster.importers.label_columns import GivenLabel
@@ -21,7 +21,9 @@ from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import RECORDED, Direction, Execution, JudgeRef, Score
 from everdict_dagster.records.specs.label_form import LabelForm
 from everdict_dagster.store import tables
-from everdict_dagster.store.parquet import STRETCH_BYTES, Row, Staged
+from everdict_dagster.store.parquet import STRETCH_BYTES
+from everdict_dagster.store.staged import Staged
+from everdict_dagster.store.stretches import Columns
 
 _LONGEST_STRETCH = 64
 _SMALL_RUN_BYTES, _MOST_BYTES_AT_HAND = 16 << 10, 48 << 20
@@ -75,8 +77,8 @@ def store_recorded(
         plan.at_hand[name] = batch.at_hand
     for judge in evaluation.recorded_scores:
         with Staged(tables.EXECUTIONS) as staged:
-            for row in batch.score_rows(judge):
-                staged.add(row)
+            for columns in batch.score_columns(judge):
+                staged.add(columns)
             staged.publish(store.files, store.scores.path(suite.id, name, judge.digest, "part-import.parquet"))
     if batch.labels:
         from everdict_dagster.operations.evaluation.labelled import record_labels
@@ -125,10 +127,11 @@ class _Batch:
         first = len(self._runs[0])
         for recorded in stretch:
             self._place(recorded)
-        rows = [tables.run_row(self._evaluation, recorded.run) for recorded in stretch]
-        size = self._staged.add(*rows)
-        for number, (recorded, row) in enumerate(zip(stretch, rows, strict=True), first):
-            self._content.add_run(row)
+        runs = [recorded.run for recorded in stretch]
+        columns = tables.run_columns(self._evaluation, runs)
+        size = self._staged.add(columns)
+        for number, (recorded, content) in enumerate(zip(stretch, self._content.of_runs(columns), strict=True), first):
+            self._content.add_run(content)
             if recorded.scores or recorded.labels or recorded.explaining or recorded.directions:
                 self._keep_scores(number, recorded)
         self.stretch = max(1, min(_LONGEST_STRETCH, STRETCH_BYTES * len(stretch) // size))
@@ -136,7 +139,7 @@ class _Batch:
         if self._bytes > min(_MOST_BYTES_AT_HAND, _SMALL_RUN_BYTES * len(self._runs[0])):
             self.at_hand = None
         if self.at_hand is not None:
-            self.at_hand += map(tables.as_stored, [recorded.run for recorded in stretch], rows, strict=True)
+            self.at_hand += [tables.as_stored(run, columns, place) for place, run in enumerate(runs)]
 
     def _place(self, recorded: Recorded) -> None:
         run = recorded.run
@@ -204,14 +207,26 @@ class _Batch:
             recorded=list(map(self._recorded_judge, self._scores)),
         )
 
-    def score_rows(self, judge: JudgeRef) -> Iterator[Row]:
-        case_ids, names = list(self._positions), {"suite": self._evaluation.suite, "evaluation": self._evaluation.name}
-        for number, (position, trial) in enumerate(zip(*self._runs, strict=True)):
-            score = self._scores[judge.id].get(number) or Score.not_recorded(judge.id)
-            if judge.gives_verdict and score.value is not None and score.passed is None:
-                score.passed = score.value == (0 if self._declared.get(judge.id) == "lower_is_better" else 1)
-            run = {"case_id": case_ids[position], "trial": trial, "run_id": self._run_id(case_ids[position], trial)}
-            yield tables.execution_row(names | run | {"position": position}, judge, Execution([score]))
+    def score_columns(self, judge: JudgeRef) -> Iterator[Columns]:
+        case_ids = list(self._positions)
+        for numbers in batched(range(len(self._runs[0])), _LONGEST_STRETCH, strict=False):
+            positions, trials = ([column[number] for number in numbers] for column in self._runs)
+            cases = [case_ids[position] for position in positions]
+            keys: Columns = {
+                "suite": [self._evaluation.suite] * len(numbers),
+                "evaluation": [self._evaluation.name] * len(numbers),
+                "case_id": cases,
+                "trial": trials,
+                "run_id": list(map(self._run_id, cases, trials, strict=True)),
+                "position": positions,
+            }
+            yield tables.execution_columns(keys, judge, [Execution([self._score(judge, number)]) for number in numbers])
+
+    def _score(self, judge: JudgeRef, number: int) -> Score:
+        score = self._scores[judge.id].get(number) or Score.not_recorded(judge.id)
+        if judge.gives_verdict and score.value is not None and score.passed is None:
+            score.passed = score.value == (0 if self._declared.get(judge.id) == "lower_is_better" else 1)
+        return score
 
     def _recorded_judge(self, metric: str) -> JudgeRef:
         """A score whose values are all 0 or 1 also passes or fails its run."""

@@ -19,7 +19,7 @@ from everdict_dagster.records.data.scores import UNREADABLE, Execution
 from everdict_dagster.records.data.traces import Usage
 from everdict_dagster.records.results.preferences import Pair
 from everdict_dagster.stats.preference import outcome_of
-from everdict_dagster.store import preferences, tables
+from everdict_dagster.store import preferences, stretches, tables
 from everdict_dagster.store.results import Writer
 from everdict_dagster.store.work import Worker, claim
 
@@ -138,9 +138,8 @@ class _Asking:
             cost = Usage()
             pair = without_a_call(self.judge, *item) or await self._judged(*item, cost)
             sides = (self.baseline, self.candidate, self.judge.ref)
-            self.writer.add(
-                self.store.preferences, preferences.key_of(*sides), preferences.pair_row(*sides, pair, cost)
-            )
+            row = preferences.pair_row(*sides, pair, cost)
+            self.writer.add(self.store.preferences, preferences.key_of(*sides), stretches.of_row(row))
             self.advance()
             if self.writer.is_full:
                 await asyncio.to_thread(self.writer.checkpoint)
@@ -172,8 +171,8 @@ class _Asking:
             if self.budget.refusal and not execution.settled and execution.awaits_budget:
                 self.lacks_budget = True
             if not execution.skipped:
-                row = tables.execution_row(tables.run_key(candidate, showing), ref, execution)
-                self.writer.add(self.store.scores, (candidate.suite, candidate.name, ref.digest), row)
+                columns = tables.execution_columns(tables.run_keys(candidate, [showing]), ref, [execution])
+                self.writer.add(self.store.scores, (candidate.suite, candidate.name, ref.digest), columns)
 
         keep(execution := await self.judging.score(showing, on_failed_try=keep))
         return execution

@@ -27,7 +27,7 @@ from everdict_dagster.records.data.evaluations import Evaluation
 from everdict_dagster.records.data.runs import Run
 from everdict_dagster.records.data.scores import Execution, JudgeRef
 from everdict_dagster.records.results.standing import Standing
-from everdict_dagster.store import tables
+from everdict_dagster.store import stretches, tables
 from everdict_dagster.store.batches import Batches
 from everdict_dagster.store.results import Writer
 from everdict_dagster.store.work import WHOLE, Shard, Worker, claim
@@ -297,15 +297,14 @@ class _Pipeline:
             if run.status != "infra_failed":
                 await self.opened[evaluation.name].keep(agent.opened)
             run.position, run.trial, run.id = position, trial, evaluation.run_id(run.id)
-            row = tables.run_row(evaluation, run)
-            self.writer.add(self.plan.context.store.runs, (evaluation.suite, evaluation.name), row)
+            columns = tables.run_columns(evaluation, [run])
+            self.writer.add(self.plan.context.store.runs, (evaluation.suite, evaluation.name), columns)
             is_done = run.status != "infra_failed" or agent.kind.retries_itself or tries >= run.most_tries
             if self.standing:
                 self.standing.add_run(run, is_last_try=is_done)
             # Judges get the run as it is stored, and so the same now as on any later day.
-            await self._hand_on(
-                job, tables.run_of(row, case if run.case is case else None), list(job.gaps.unjudged), counts=is_done
-            )
+            stored = tables.run_of(stretches.row_at(columns, 0), case if run.case is case else None)
+            await self._hand_on(job, stored, list(job.gaps.unjudged), counts=is_done)
             if is_done:
                 return
 
@@ -317,9 +316,9 @@ class _Pipeline:
         if judging.judge.stretch > 1 and await self._judge_together(judging, judged):
             return
         with suppress(NotNowError):
-            keep = partial(self._keep, ref, judged)
+            keep = partial(self._keep_failed, ref, judged)
             execution = await judging.score(judged.run, on_failed_try=keep, evaluation=job.gaps.evaluation.name)
-            self._keep(ref, judged, execution, is_last_try=True)
+            self._keep(ref, job, [(judged, execution)], are_last_tries=True)
         self._pass_on(judged)
 
     async def _judge_together(self, judging: Judging, first: _Judged) -> bool:
@@ -331,28 +330,36 @@ class _Pipeline:
             else:
                 stage.put_back(judged)
         executions = await judging.score_together(
-            [judged.run for judged in together], lambda place, failed: self._keep(ref, together[place], failed)
+            [judged.run for judged in together], lambda place, failed: self._keep_failed(ref, together[place], failed)
         )
+        done = [(judged, executions[place]) for place, judged in enumerate(together) if place in executions]
+        self._keep(ref, first.job, done, are_last_tries=True)
         for place, judged in enumerate(together):
             if place in executions:
-                self._keep(ref, judged, executions[place], is_last_try=True)
                 self._pass_on(judged)
             elif judged is not first:
                 stage.put_back(judged)
         return 0 in executions
 
-    def _keep(self, ref: JudgeRef, judged: _Judged, execution: Execution, *, is_last_try: bool = False) -> None:
-        job, evaluation = judged.job, judged.job.gaps.evaluation
-        if self.standing:
-            self.standing.usage.add(execution.usage)
-            if is_last_try and judged.counts and judged.run.status == "completed":
-                self.standing.add_verdict(ref, execution)
-        if job.budget.refusal and not execution.settled and execution.awaits_budget and not has_receipt(execution):
-            job.lacks_budget = True
-            if not execution.usage.calls:  # it was never tried, so it stays missing
-                return
-        row = tables.execution_row(tables.run_key(evaluation, judged.run), ref, execution)
-        self.writer.add(self.plan.context.store.scores, (evaluation.suite, evaluation.name, ref.digest), row)
+    def _keep_failed(self, ref: JudgeRef, judged: _Judged, execution: Execution) -> None:
+        self._keep(ref, judged.job, [(judged, execution)], are_last_tries=False)
+
+    def _keep(self, ref: JudgeRef, job: _Job, tries: list[tuple[_Judged, Execution]], *, are_last_tries: bool) -> None:
+        evaluation, runs, executions = job.gaps.evaluation, [], []
+        for judged, execution in tries:
+            if self.standing:
+                self.standing.usage.add(execution.usage)
+                if are_last_tries and judged.counts and judged.run.status == "completed":
+                    self.standing.add_verdict(ref, execution)
+            if job.budget.refusal and not execution.settled and execution.awaits_budget and not has_receipt(execution):
+                job.lacks_budget = True
+                if not execution.usage.calls:  # it was never tried, so it stays missing
+                    continue
+            runs.append(judged.run)
+            executions.append(execution)
+        if runs:
+            columns = tables.execution_columns(tables.run_keys(evaluation, runs), ref, executions)
+            self.writer.add(self.plan.context.store.scores, (evaluation.suite, evaluation.name, ref.digest), columns)
 
     def _pass_on(self, judged: _Judged) -> None:
         judged.waiting_for -= 1

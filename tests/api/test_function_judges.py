@@ -97,6 +97,18 @@ def test_a_function_gets_copies_of_what_it_names(folder):
     assert project.judges.preview("same", case_id="b").to_json()["context"]["expected"] == "Lima"
 
 
+def test_what_a_function_adds_to_one_plain_case_is_in_no_other(folder):
+    def adds(tags, metadata, case):
+        was_empty = not (tags or metadata or case.tags or case.choices)
+        metadata["seen"] = True
+        for listed in (tags, case.tags, case.choices):
+            listed.append("seen")
+        return was_empty
+
+    rows = folder.write("plain.jsonl", [{"task": f"Where is {number}?", "output": "Here."} for number in range(200)])
+    assert project_with(folder, {"adds": adds}).import_runs("s", rows, name="e").verdict.passed == 200
+
+
 @pytest.mark.parametrize(
     ("spec", "error"),
     [

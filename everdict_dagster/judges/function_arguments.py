@@ -67,6 +67,8 @@ class Arguments:
         named = {one.name: one for one in every if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)}
         self._takes_any = any(one.kind is one.VAR_KEYWORD for one in every)
         self._positional = [one for one in every if one.kind is one.POSITIONAL_ONLY]
+        if hasattr(function, "dispatch") and not self._positional:  # `singledispatch` looks only at a positional one
+            self._positional = [one for one in every[:1] if one.kind is one.POSITIONAL_OR_KEYWORD]
         self._params = {name: value for name, value in params.items() if name in named or self._takes_any}
         for name in params:
             if name in EVIDENCE:

@@ -1,6 +1,7 @@
 """Judges that are Python functions."""
 
 import asyncio
+import functools
 import json
 import os
 import threading
@@ -95,6 +96,18 @@ def test_a_function_gets_copies_of_what_it_names(folder):
     assert scores(project) == absent | ones | rest
     assert (card.verdict.passed, card.verdict.failed, card.pending) == (1, 1, 0)
     assert project.judges.preview("same", case_id="b").to_json()["context"]["expected"] == "Lima"
+
+
+def test_a_function_may_dispatch_on_the_type_of_the_output(folder):
+    @functools.singledispatch
+    def right(output, expected):
+        return output == expected
+
+    right.register(list, lambda output, expected: expected in output)
+    outputs = ["4", ["3", "4"], ["5"]]
+    rows = folder.write("typed.jsonl", [{"task": "2+2?", "output": one, "expected": "4"} for one in outputs])
+    verdict = project_with(folder, {"right": right}).import_runs("s", rows, name="e").verdict
+    assert (verdict.passed, verdict.failed) == (2, 1)
 
 
 def test_what_a_function_adds_to_one_plain_case_is_in_no_other(folder):

@@ -19,10 +19,11 @@ from datetime import date, time, timedelta
 from itertools import pairwise
 from numbers import Number
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, TypeAliasType, cast, get_args, get_origin
 
 from annotated_types import BaseMetadata
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from everdict_dagster.harnesses import sources
@@ -32,6 +33,9 @@ from everdict_dagster.records.base.json import Json, dump, dump_bytes, fingerpri
 _NO_SETTING = re.compile(r"api_?key|secret|password|(^|_)token$|headers", re.IGNORECASE)
 _LITERALS = (type(None), type(...), Number, str, bytes, slice, range, enum.Enum, PurePath, date, time, timedelta)
 _ONLY_MARKS, _ONLY_DATA = ("abc", "typing", "collections.abc"), (SimpleNamespace, Namespace, BaseMetadata)
+_STATELESS = (object, BaseModel, dict, list, tuple, set, frozenset, str, int, float)
+_BOOKKEEPING = ("__", "_abc", "_value2member_map_")
+_PRIVATE = "__private_attributes__"
 _DEEPEST = 40
 
 
@@ -44,7 +48,7 @@ class Description:
         self._definitions: dict[object, Json] = {}
 
     def of(self, value: Any) -> Json:
-        if isinstance(value, _LITERALS):
+        if isinstance(value, _LITERALS) and not _is_own(type(value)):
             return ascii(value)
         if value is os.environ or id(value) in self._within or len(self._within) > _DEEPEST:
             return "..."
@@ -88,6 +92,14 @@ class Description:
         return [self.of(value.__func__)] if isinstance(value, staticmethod | classmethod) else None
 
     def _data(self, value: Any) -> Json:
+        if (items := self._items(value)) is None:
+            return [self.of(type(value)), self.of(_contents(value))]
+        # The user's own kind of tuple, dict or text has code and attributes as well.
+        return [items, self.of([type(value), _settings(value)])] if _is_own(type(value)) else items
+
+    def _items(self, value: Any) -> Json:
+        if isinstance(value, _LITERALS):
+            return ascii(value)
         if isinstance(value, Mapping):
             items = [[self.of(key), self.of(item)] for key, item in list(value.items())]
             return [self.of(value.default_factory), items] if isinstance(value, defaultdict) else items
@@ -99,11 +111,9 @@ class Description:
             return self.of([value.pattern, value.flags])
         if inspect.isbuiltin(value):  # such as a pattern's `search`
             return [value.__qualname__, self.of(value.__self__)]
-        if hasattr(type(value), "tolist"):
-            return self.of(value.tolist())
-        if is_frame(type(value)):
-            return self.of(value.to_dict())
-        return [self.of(type(value)), self.of(_contents(value))]
+        if is_frame(type(value)):  # or a Series
+            return self.of([value.axes, value.to_numpy(dtype=object)])
+        return self.of(value.tolist()) if hasattr(type(value), "tolist") else None
 
     def _function(self, function: FunctionType) -> Json:
         code, cells = function.__code__, {}
@@ -131,10 +141,11 @@ class Description:
         members = {
             name: member
             for name, member in vars(kind).items()
-            if name not in changed and (_is_own_method(member) or not name.startswith(("__", "_abc")))
+            if name not in changed and (_is_own_method(member) or not name.startswith(_BOOKKEEPING))
         }
         fields = vars(kind).get("__pydantic_fields__") or get_annotations(kind, format=Format.FORWARDREF)
-        return [kind.__qualname__, self.of([kind.__bases__, members, fields])]
+        private = {name: [one.default, one.default_factory] for name, one in vars(kind).get(_PRIVATE, {}).items()}
+        return [kind.__qualname__, self.of([kind.__bases__, members, fields, private])]
 
     def _files(self, module: str) -> str | None:
         """Of the project's own modules. Whether one has been imported yet must make no difference."""
@@ -199,9 +210,13 @@ def _contents(value: object) -> object:
 
 
 def _attributes(value: object) -> dict[str, Any]:
-    slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()) if name[:2] != "__"]
+    members = (member for kind in type(value).__mro__ if "__slots__" in vars(kind) for member in vars(kind).items())
+    slots = [name for name, member in members if type(member) is MemberDescriptorType and not name.startswith("__")]
     held = getattr(value, "__dict__", None)
-    return {name: getattr(value, name, None) for name in slots} | (dict(held) if isinstance(held, Mapping) else {})
+    found = {name: getattr(value, name, None) for name in slots} | (dict(held) if isinstance(held, Mapping) else {})
+    if isinstance(value, BaseModel):
+        return found | (value.__pydantic_extra__ or {}) | (value.__pydantic_private__ or {})
+    return found
 
 
 def _settings(value: object, method: str = "__call__") -> dict[str, Any]:
@@ -211,16 +226,31 @@ def _settings(value: object, method: str = "__call__") -> dict[str, Any]:
     if _is_own(kind) and (code := getattr(kind.__init__, "__code__", None)):  # what it was given counts regardless
         given = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         names |= {name for name in attributes if name.lstrip("_") in given and isinstance(attributes[name], _LITERALS)}
-    is_a_librarys = not all(_is_own(base) or base.__module__ in _ONLY_MARKS for base in kind.__mro__[:-1])
-    if is_a_librarys and not isinstance(value, _ONLY_DATA):
-        made_with = set(getattr(kind, "model_fields", ()))
-        for base in kind.__mro__:
-            if code := getattr(inspect.unwrap(vars(base).get("__init__", object)), "__code__", None):
-                made_with.update(code.co_names if _is_own(base) else ())
-                made_with.update(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-        names = {name for name in names if name.lstrip("_") in made_with or name in made_with or name == "extra_args"}
-        names = {name for name in names if not _NO_SETTING.search(name)}
+    if not (isinstance(value, _ONLY_DATA) or all(map(_has_no_state_of_a_librarys, kind.__mro__))):
+        own, theirs = _names_given(value)
+        theirs = {name for name in theirs if not _NO_SETTING.search(name)}
+        names = {name for name in names if not (own | theirs).isdisjoint({name, name.lstrip("_")})}
     return {name: attributes[name] for name in sorted(names)}
+
+
+def _has_no_state_of_a_librarys(kind: type) -> bool:
+    return _is_own(kind) or kind.__module__ in _ONLY_MARKS or kind in _STATELESS
+
+
+def _names_given(value: object) -> tuple[set[str], set[str]]:
+    """Those that the user's own classes declare or are made with, and those of a library's."""
+    own: set[str] = set()
+    theirs = {"extra_args", *getattr(type(value), "model_fields", ())}
+    if isinstance(value, BaseModel):
+        theirs.update(value.model_extra or ())
+    for base in type(value).__mro__:
+        code = getattr(inspect.unwrap(vars(base).get("__init__", object)), "__code__", None)
+        arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+        if _is_own(base):
+            own.update(arguments, code.co_names if code else (), get_annotations(base, format=Format.FORWARDREF))
+        else:
+            theirs.update(arguments)
+    return own, theirs
 
 
 def _method_steps(kind: type, name: str) -> list[dis.Instruction]:

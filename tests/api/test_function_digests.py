@@ -90,6 +90,19 @@ SETTINGS = {
     "a view": "Used = {'WORD': 1}.keys()",
     "a factory": "Used = collections.defaultdict(lambda: 'WORD')",
     "a context variable": "Used = contextvars.ContextVar('used', default='WORD')",
+    "a field named like a secret": "class M(pydantic.BaseModel):\n stop_token: str\nUsed = M(stop_token='WORD')",
+    "the same, under a library's class": (
+        "class M(pydantic.RootModel[int]):\n _secret: str\nUsed = M(1)\nUsed._secret = 'WORD'"
+    ),
+    "a private attribute": "class M(pydantic.BaseModel):\n _a: str = ''\nUsed = M()\nUsed._a = 'WORD'",
+    "a private default": "class Used(pydantic.BaseModel):\n _a: str = 'WORD'",
+    "an extra field": "class M(pydantic.BaseModel, extra='allow'): pass\nUsed = M(a='WORD')",
+    "a hidden slot": "class M:\n __slots__ = 'a', '__b'\nUsed = M()\nUsed.a, Used._M__b = 1, 'WORD'",
+    "a tuple's method": "class M(typing.NamedTuple):\n a: int\n def word(self): return 'WORD'\nUsed = M(1)",
+    "a dict's attribute": "class M(dict): pass\nUsed = M()\nUsed.a = 'WORD'",
+    "a member's method": "import enum\nclass M(enum.Enum):\n A = 1\n def word(self): return 'WORD'\nUsed = M.A",
+    "an index": "import pandas\nUsed = pandas.Series([1], index=['WORD'])",
+    "a repeated index": "import pandas\nUsed = pandas.DataFrame({'a': ['WORD', '']}, index=[0, 0])",
     "beside a counter": "a = {'w': 'WORD', 'n': 0}\ndef Used():\n a['n'] += 1\n return a.get('w')",
 }
 

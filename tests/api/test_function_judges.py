@@ -110,6 +110,14 @@ def test_a_function_may_dispatch_on_the_type_of_the_output(folder):
     assert (verdict.passed, verdict.failed) == (2, 1)
 
 
+def test_a_judge_that_is_added_scores_beside_one_that_has_finished(folder):
+    functions = {"first": lambda output: True}
+    imported(folder, project_with(folder, functions))
+    project = project_with(folder, functions | {"late": lambda output, expected: output == expected})
+    project.rejudge("s")
+    assert scores(project) == {"first/a": "1.0", "first/b": "1.0", "late/a": "1.0", "late/b": "0.0"}
+
+
 def test_what_a_function_adds_to_one_plain_case_is_in_no_other(folder):
     def adds(tags, metadata, case):
         was_empty = not (tags or metadata or case.tags or case.choices)

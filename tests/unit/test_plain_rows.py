@@ -59,6 +59,7 @@ def test_a_run_at_hand_is_the_run_that_is_read_back(values, is_redacted):
         assert row["case_json"] == dump(Spec.to_json(run.case))
         at_hand, read_back = tables.as_stored(run, columns, 0), tables.run_of(row)
         assert (repr(at_hand), at_hand.case.model_fields_set) == (repr(read_back), read_back.case.model_fields_set)
+        assert at_hand == read_back
 
 
 def test_a_case_that_was_added_to_in_place_keeps_that():

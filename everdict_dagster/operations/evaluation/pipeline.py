@@ -262,8 +262,8 @@ class _Pipeline:
                     break
                 every = [_Judged(job, run, waiting_for=0) for run in runs]
                 lacking = {
-                    judge: [judged for judged in every if judged.run.id in run_ids]
-                    for judge, run_ids in job.gaps.unjudged.items()
+                    judge: [judged for judged in every if judged.run.id in job.gaps.unjudged[judge]]
+                    for judge in job.gaps.judges_with_work
                 }
                 for judged in chain(*lacking.values()):
                     judged.waiting_for += 1

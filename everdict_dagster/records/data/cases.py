@@ -83,8 +83,8 @@ class Case(Spec):
 
         Such cases share their empty lists, so users' code must only ever get a copy of one.
         """
-        case = cls.__new__(cls)
-        case.__setstate__({"__dict__": _blank_fields() | given, "__pydantic_fields_set__": set(given)})
+        case, blank = cls.__new__(cls), _blank_state()
+        case.__setstate__(blank | {"__dict__": blank["__dict__"] | given, "__pydantic_fields_set__": set(given)})
         return case
 
     @property
@@ -159,9 +159,8 @@ _FURTHER_DEFAULTS = _further_fields(_DEFAULTS)
 
 
 @cache
-def _blank_fields() -> dict[str, Json]:
-    """In the order in which they are stored."""
-    return vars(Case(id="-", task=""))
+def _blank_state() -> dict[str, Json]:
+    return Case(id="-", task="").__getstate__()
 
 
 def case_digest(case: dict[str, Json]) -> str:

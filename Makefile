@@ -40,7 +40,7 @@ check: .venv/.dev
 	touch $@
 
 .venv/.dev: .venv/.installed
-	$(INSTALL) -e '.[dev]'
+	$(INSTALL) --no-compile -e '.[dev]'
 	touch $@
 
 $(DAGSTER_HOME)/dagster.yaml:

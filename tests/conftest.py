@@ -3,6 +3,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -26,6 +27,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_configure():
     gc.set_threshold(300_000)  # as the command does: importing makes many objects and little garbage
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or threads spin in each process that imports NumPy
 
 
 def pytest_collection_finish():
@@ -105,7 +107,9 @@ def batch_provider(folder, monkeypatch):
 def instance():
     import dagster
 
-    with dagster.instance_for_test() as made:
+    # SQLite makes, syncs and removes a file for each event, which on a disk is a fifth of these tests' time.
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with TemporaryDirectory(dir=memory) as home, dagster.instance_for_test(temp_dir=home) as made:
         yield made
 
 

@@ -57,7 +57,9 @@ class Folder:
         return self.open().import_runs("s", self.write(f"{name}.jsonl", rows), name=name, **options)
 
     def rows(self, query):
-        return self.open().connect().execute(query).fetchall()
+        """As `everdict sql` reads them, with only the views that the query needs."""
+        with self.open()._context.store.connect(query=query) as connection:
+            return connection.execute(query).fetchall()
 
     def start(self, *arguments, env=None):
         return subprocess.Popen(

@@ -11,10 +11,13 @@ from functools import partial
 
 
 def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+    asked = time.monotonic()
+    deadline = asked + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
+        # A condition that is costly to ask must leave the processor to what it waits for.
+        time.sleep(min(max(0.05, 4 * (time.monotonic() - asked)), 1))
+        asked = time.monotonic()
     return value
 
 

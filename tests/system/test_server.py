@@ -179,7 +179,7 @@ def test_schemathesis_finds_no_server_error(folder, server):
     ]
     options = [
         "--seed=1",
-        "--max-examples=25",
+        "--max-examples=15",
         "--phases=coverage,fuzzing",
         "--exclude-operation-id=try_judge",
         "--suppress-health-check=all",

@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass
-from types import GeneratorType
 from typing import Any
 
 from everdict_dagster.harnesses import recording
@@ -28,7 +27,7 @@ def call_once(function: Callable[..., Any], results: Results, given: Given) -> R
     returned = function(*given[0], **given[1])
     if type(returned) is not bool and inspect.isawaitable(returned):
         return returned
-    return results.read(list(returned) if type(returned) is GeneratorType else returned)
+    return results.read(list(returned) if inspect.isgenerator(returned) else returned)
 
 
 def timed(call: Callable[[], Returned]) -> tuple[Returned, float]:

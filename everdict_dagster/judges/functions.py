@@ -122,10 +122,7 @@ class FunctionJudge(Judge):
         executions = []
         for one, call in zip(shown, calls, strict=False):
             scores = call.returned if isinstance(call.returned, list) else []
-            execution, outage = self._concluded(call.recorder, scores, call.failure)
-            if outage or self._is_provider_down:
-                execution = await self._outlast_outage(one, execution, outage)
-            executions.append(execution)
+            executions.append(await self._outlast_outage(one, *self._concluded(call.recorder, scores, call.failure)))
         return executions
 
     async def _see_out(self, call: Call, abandoned: BaseException | None) -> None:

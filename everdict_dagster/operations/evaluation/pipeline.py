@@ -132,7 +132,7 @@ class _Judged:
 
     job: _Job
     run: Run
-    waiting_for: int
+    waiting_for: int = 0
     counts: bool = True
     """False for a try that will be made again."""
 
@@ -260,15 +260,12 @@ class _Pipeline:
             async for runs in self._stored_runs(job.gaps):
                 if self.failure or job.is_pruned:
                     break
-                every = [_Judged(job, run, waiting_for=0) for run in runs]
+                every = [_Judged(job, run) for run in runs]
                 lacking = {
                     judge: [judged for judged in every if judged.run.id in job.gaps.unjudged[judge]]
                     for judge in job.gaps.judges_with_work
                 }
-                for judged in chain(*lacking.values()):
-                    judged.waiting_for += 1
-                for judge, unjudged in lacking.items():
-                    await self.stages[judge].put(*unjudged)
+                await self._hand_on(lacking)
 
     async def _stored_runs(self, gaps: Gaps) -> AsyncIterator[list[Run]]:
         if (at_hand := self.plan.at_hand.pop(gaps.evaluation.name, None)) is None:
@@ -277,12 +274,11 @@ class _Pipeline:
         while at_hand:  # each is let go, so that its memory serves for the scores
             yield [at_hand.popleft() for _ in range(min(len(at_hand), _RUNS_AT_ONCE))]
 
-    async def _hand_on(self, job: _Job, run: Run, judges: list[Judge], *, counts: bool = True) -> None:
-        judged = _Judged(job, run, len(judges), counts)
-        for judge in judges:
-            await self.stages[judge].put(judged)
-        if counts and not judges:
-            self._count_done()
+    async def _hand_on(self, lacking: dict[Judge, list[_Judged]]) -> None:
+        for judged in chain(*lacking.values()):
+            judged.waiting_for += 1
+        for judge, unjudged in lacking.items():
+            await self.stages[judge].put(*unjudged)
 
     async def _run(self, item: tuple[_Job, int, Case, int]) -> None:
         job, position, case, trial = item
@@ -304,7 +300,10 @@ class _Pipeline:
                 self.standing.add_run(run, is_last_try=is_done)
             # Judges get the run as it is stored, and so the same now as on any later day.
             stored = tables.run_of(stretches.row_at(columns, 0), case if run.case is case else None)
-            await self._hand_on(job, stored, list(job.gaps.unjudged), counts=is_done)
+            judged = _Judged(job, stored, counts=is_done)
+            await self._hand_on({judge: [judged] for judge in job.gaps.unjudged})
+            if is_done and not job.gaps.unjudged:
+                self._count_done()
             if is_done:
                 return
 
